@@ -1,0 +1,100 @@
+/* Types and error reporting shared by infinirt and infiniop. The enum values are InfiniCore's. */
+#ifndef INFINICORE_H
+#define INFINICORE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define INFINI_VERSION "0.1.0"
+
+/* InfiniCore's clients use __export and __INFINI_C in headers of their own. */
+#define __export __attribute__((visibility("default")))
+#ifdef __cplusplus
+#define __INFINI_C extern "C"
+#define INFINI_API_BEGIN _Pragma("GCC visibility push(default)") extern "C" {
+#define INFINI_API_END                                                                             \
+    }                                                                                              \
+    _Pragma("GCC visibility pop")
+#else
+#define __INFINI_C
+#define INFINI_API_BEGIN _Pragma("GCC visibility push(default)")
+#define INFINI_API_END _Pragma("GCC visibility pop")
+#endif
+
+INFINI_API_BEGIN
+
+typedef enum {
+    INFINI_STATUS_SUCCESS = 0,
+    INFINI_STATUS_INTERNAL_ERROR = 1,
+    INFINI_STATUS_NOT_IMPLEMENTED = 2,
+    INFINI_STATUS_BAD_PARAM = 3,
+    INFINI_STATUS_NULL_POINTER = 4,
+    INFINI_STATUS_DEVICE_TYPE_NOT_SUPPORTED = 5,
+    INFINI_STATUS_DEVICE_NOT_FOUND = 6,
+    INFINI_STATUS_DEVICE_NOT_INITIALIZED = 7,
+    INFINI_STATUS_DEVICE_ARCHITECTURE_NOT_SUPPORTED = 8,
+    INFINI_STATUS_BAD_TENSOR_DTYPE = 10,
+    INFINI_STATUS_BAD_TENSOR_SHAPE = 11,
+    INFINI_STATUS_BAD_TENSOR_STRIDES = 12,
+    INFINI_STATUS_INSUFFICIENT_WORKSPACE = 13
+} infiniStatus_t;
+
+typedef enum {
+    INFINI_DEVICE_CPU = 0,
+    INFINI_DEVICE_NVIDIA = 1,
+    INFINI_DEVICE_CAMBRICON = 2,
+    INFINI_DEVICE_BANG = INFINI_DEVICE_CAMBRICON,
+    INFINI_DEVICE_ASCEND = 3,
+    INFINI_DEVICE_METAX = 4,
+    INFINI_DEVICE_MOORE = 5,
+    INFINI_DEVICE_ILUVATAR = 6,
+    INFINI_DEVICE_KUNLUN = 7,
+    INFINI_DEVICE_HYGON = 8,
+    INFINI_DEVICE_QY = 9,
+    INFINI_DEVICE_ALI = 10,
+    INFINI_DEVICE_TYPE_COUNT = 11
+} infiniDevice_t;
+
+/* The digits give an element's total bits. BYTE and BOOL take one byte. */
+typedef enum {
+    INFINI_DTYPE_INVALID = 0,
+    INFINI_DTYPE_BYTE = 1,
+    INFINI_DTYPE_BOOL = 2,
+    INFINI_DTYPE_I8 = 3,
+    INFINI_DTYPE_I16 = 4,
+    INFINI_DTYPE_I32 = 5,
+    INFINI_DTYPE_I64 = 6,
+    INFINI_DTYPE_U8 = 7,
+    INFINI_DTYPE_U16 = 8,
+    INFINI_DTYPE_U32 = 9,
+    INFINI_DTYPE_U64 = 10,
+    INFINI_DTYPE_F8 = 11,
+    INFINI_DTYPE_F16 = 12,
+    INFINI_DTYPE_F32 = 13,
+    INFINI_DTYPE_F64 = 14,
+    INFINI_DTYPE_C16 = 15,
+    INFINI_DTYPE_C32 = 16,
+    INFINI_DTYPE_C64 = 17,
+    INFINI_DTYPE_C128 = 18,
+    INFINI_DTYPE_BF16 = 19
+} infiniDtype_t;
+
+/* The four calls below live in libinfinirt and serve both libraries. None returns NULL. */
+
+/* INFINI_VERSION of the library that is loaded. */
+const char *infiniVersion(void);
+
+/* The enumerator's name, such as "INFINI_STATUS_BAD_PARAM". */
+const char *infiniStatusName(infiniStatus_t status);
+
+/* Why this thread's most recent failed call failed, or "". A success leaves the text alone; the
+ * thread's next failure overwrites it. */
+const char *infiniLastError(void);
+
+/* Replaces that text with a copy of `message`, for libraries that are layered on this one. */
+void infiniSetLastError(const char *message);
+
+INFINI_API_END
+
+#endif

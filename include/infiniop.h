@@ -1,0 +1,26 @@
+/* The operators. These conventions hold for all of them.
+ *
+ * Life cycle. Create a descriptor from a handle and tensor descriptors, ask for its workspace size,
+ * run it any number of times, destroy it. Outputs come before inputs. A descriptor copies what it
+ * needs, so it outlives its handle and its tensor descriptors. Destroying NULL does nothing.
+ *
+ * Memory. A data pointer addresses index (0, ..., 0) and is aligned to its element's size; it may
+ * be NULL if the tensor is empty. An output shares no memory with itself, another tensor or the
+ * workspace, unless the operator says that it may run in place. The workspace may have any contents
+ * and any alignment, and a run allocates nothing else.
+ *
+ * Threads. Any number of threads may run one descriptor at once, each with its own workspace.
+ * Results depend neither on the thread count nor on the caller's floating-point mode.
+ *
+ * Errors. A failure returns a status and leaves its reason in infiniLastError(). A call refused for
+ * its arguments has written nothing.
+ */
+#ifndef INFINIOP_H
+#define INFINIOP_H
+
+#include "infiniop/handle.h"
+#include "infiniop/operator_descriptor.h"
+#include "infiniop/ops/random_sample.h"
+#include "infiniop/tensor_descriptor.h"
+
+#endif

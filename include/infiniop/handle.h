@@ -1,0 +1,39 @@
+/* A handle names a device and holds the settings that new descriptors take over. */
+#ifndef INFINIOP_HANDLE_H
+#define INFINIOP_HANDLE_H
+
+#include "../infinicore.h"
+
+INFINI_API_BEGIN
+
+typedef struct InfiniopHandle *infiniopHandle_t;
+
+/* On the calling thread's current device (see infinirtSetDevice). */
+infiniStatus_t infiniopCreateHandle(infiniopHandle_t *handle);
+/* On the named device. The thread's current device does not change. */
+infiniStatus_t infiniopCreateHandleOnDevice(infiniopHandle_t *handle, infiniDevice_t device,
+                                            int device_id);
+infiniStatus_t infiniopDestroyHandle(infiniopHandle_t handle);
+
+/* The most CPU threads that one call uses, the caller's included. A new handle takes
+ * INFINIOP_NUM_THREADS or else what the CPU affinity and the cgroup quota allow. */
+infiniStatus_t infiniopGetThreadCount(infiniopHandle_t handle, int *count);
+infiniStatus_t infiniopSetThreadCount(infiniopHandle_t handle, int count);
+
+/* The CPU instruction set: "portable", "avx2" or "avx512". A new handle takes INFINIOP_ISA or else
+ * the widest that the processor has. */
+infiniStatus_t infiniopGetIsa(infiniopHandle_t handle, const char **name);
+infiniStatus_t infiniopSetIsa(infiniopHandle_t handle, const char *name);
+/* The instruction sets that this processor runs, narrowest first; NULL past the last. */
+const char *infiniopAvailableIsa(int index);
+
+INFINI_API_END
+
+#ifdef __cplusplus
+extern "C++" inline infiniStatus_t infiniopCreateHandle(infiniopHandle_t *handle,
+                                                        infiniDevice_t device, int device_id) {
+    return infiniopCreateHandleOnDevice(handle, device, device_id);
+}
+#endif
+
+#endif

@@ -1,0 +1,16 @@
+/* The limits of the library. Input past one of them is refused when its descriptor is created. */
+#ifndef INFINIOP_LIMITS_H
+#define INFINIOP_LIMITS_H
+
+/* Axes of a tensor. */
+#define INFINIOP_MAX_RANK 8
+/* Elements of a tensor, and bytes from its first to its last: 2^56, so that sums cannot wrap. */
+#define INFINIOP_MAX_EXTENT 72057594037927936
+/* Logits in a sampler's row: 2^24, up to which F32 counts tokens exactly. */
+#define INFINIOP_MAX_VOCABULARY 16777216
+/* Rows in a sampler's batch, which InfiniCore passes as an int. */
+#define INFINIOP_MAX_BATCH 2147483647
+/* Threads that one call uses. */
+#define INFINIOP_MAX_THREADS 256
+
+#endif

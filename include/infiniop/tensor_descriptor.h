@@ -1,0 +1,32 @@
+/* A tensor descriptor holds a dtype, a shape and strides, but no data. */
+#ifndef INFINIOP_TENSOR_DESCRIPTOR_H
+#define INFINIOP_TENSOR_DESCRIPTOR_H
+
+#include "../infinicore.h"
+#include "limits.h"
+
+INFINI_API_BEGIN
+
+typedef struct InfiniopTensorDescriptor *infiniopTensorDescriptor_t;
+
+/* Axes are row-major. Strides count elements and may be zero or negative; NULL means dense.
+ * ndim 0 is a scalar, whose shape may be NULL. Both arrays are copied. */
+infiniStatus_t infiniopCreateTensorDescriptor(infiniopTensorDescriptor_t *desc, size_t ndim,
+                                              const size_t *shape, const ptrdiff_t *strides,
+                                              infiniDtype_t dtype);
+infiniStatus_t infiniopDestroyTensorDescriptor(infiniopTensorDescriptor_t desc);
+
+INFINI_API_END
+
+#ifdef __cplusplus
+extern "C++" inline infiniStatus_t infiniopCreateTensorDescriptor(infiniopTensorDescriptor_t *desc,
+                                                                  infiniDtype_t dtype, size_t ndim,
+                                                                  const int64_t *dims,
+                                                                  const ptrdiff_t *strides) {
+    /* A negative length turns into one past INFINIOP_MAX_EXTENT, and is refused. */
+    return infiniopCreateTensorDescriptor(desc, ndim, reinterpret_cast<const size_t *>(dims),
+                                          strides, dtype);
+}
+#endif
+
+#endif

@@ -1,0 +1,42 @@
+// A backend turns a plan into a kernel for its device.
+#pragma once
+
+#include "core/error.h"
+
+#include <cstddef>
+#include <functional>
+
+namespace infiniop {
+
+// A cache line, and the widest vector.
+constexpr size_t kWorkspaceAlignment = 64;
+
+struct Launch {
+    std::byte *workspace; // aligned to kWorkspaceAlignment
+    void *stream;
+};
+
+// `run` may refer to the plan, which lives as long as the kernel, but not to the backend.
+template <class PlanType>
+struct Kernel {
+    size_t workspace_bytes;
+    std::function<void(const typename PlanType::Args &, Launch)> run;
+};
+
+#define INFINIOP_PLAN(PlanType) struct PlanType;
+#include "ops/plans.def"
+
+class Backend {
+public:
+    explicit Backend(infiniDevice_t device) : device_(device) {}
+    virtual ~Backend() = default;
+
+    // Each declines, unless it is overridden.
+#define INFINIOP_PLAN(PlanType) virtual Kernel<PlanType> prepare(const PlanType &plan) const;
+#include "ops/plans.def"
+
+private:
+    infiniDevice_t device_;
+};
+
+} // namespace infiniop

@@ -1,0 +1,52 @@
+#include "core/dtype.h"
+
+namespace infiniop {
+namespace {
+
+constexpr DtypeTraits kDtypes[] = {
+    {INFINI_DTYPE_F16, "F16", 2, 0},
+    {INFINI_DTYPE_BF16, "BF16", 2, 0},
+    {INFINI_DTYPE_F32, "F32", 4, 0},
+    {INFINI_DTYPE_F64, "F64", 8, 0},
+    {INFINI_DTYPE_I8, "I8", 1, INT8_MAX},
+    {INFINI_DTYPE_I16, "I16", 2, INT16_MAX},
+    {INFINI_DTYPE_I32, "I32", 4, INT32_MAX},
+    {INFINI_DTYPE_I64, "I64", 8, INT64_MAX},
+    {INFINI_DTYPE_U8, "U8", 1, UINT8_MAX},
+    {INFINI_DTYPE_U16, "U16", 2, UINT16_MAX},
+    {INFINI_DTYPE_U32, "U32", 4, UINT32_MAX},
+    {INFINI_DTYPE_U64, "U64", 8, UINT64_MAX},
+    {INFINI_DTYPE_BYTE, "BYTE", 1, 0},
+    {INFINI_DTYPE_BOOL, "BOOL", 1, 0},
+    {INFINI_DTYPE_F8, "F8", 1, 0},
+    {INFINI_DTYPE_C16, "C16", 2, 0},
+    {INFINI_DTYPE_C32, "C32", 4, 0},
+    {INFINI_DTYPE_C64, "C64", 8, 0},
+    {INFINI_DTYPE_C128, "C128", 16, 0},
+};
+
+} // namespace
+
+const DtypeTraits *find_dtype(infiniDtype_t dtype) {
+    for (const DtypeTraits &entry : kDtypes)
+        if (entry.dtype == dtype) return &entry;
+    return nullptr;
+}
+
+void print(Message &out, infiniDtype_t dtype) {
+    if (const DtypeTraits *entry = find_dtype(dtype)) return out.append(entry->name);
+    print(out, int(dtype));
+}
+
+void print(Message &out, DtypeSet set) {
+    int left = 0;
+    for (const DtypeTraits &entry : kDtypes)
+        left += set.contains(entry.dtype);
+    for (const DtypeTraits &entry : kDtypes) {
+        if (!set.contains(entry.dtype)) continue;
+        --left;
+        out.format("{}{}", entry.name, left > 1 ? ", " : left == 1 ? " or " : "");
+    }
+}
+
+} // namespace infiniop

@@ -1,0 +1,47 @@
+// The table of element types, and sets of them.
+#pragma once
+
+#include "core/error.h"
+
+#include <initializer_list>
+
+namespace infiniop {
+
+struct DtypeTraits {
+    infiniDtype_t dtype;
+    const char *name;
+    int bytes;
+    uint64_t max_integer; // 0 unless it is an integer type
+};
+
+// NULL if `dtype` names no type.
+const DtypeTraits *find_dtype(infiniDtype_t dtype);
+inline const DtypeTraits &traits(infiniDtype_t dtype) { return *find_dtype(dtype); }
+
+class DtypeSet {
+public:
+    constexpr DtypeSet(std::initializer_list<infiniDtype_t> dtypes) {
+        for (infiniDtype_t dtype : dtypes)
+            bits_ |= uint64_t(1) << dtype;
+    }
+    constexpr bool contains(infiniDtype_t dtype) const { return bits_ >> dtype & 1; }
+    constexpr DtypeSet operator|(DtypeSet other) const {
+        other.bits_ |= bits_;
+        return other;
+    }
+
+private:
+    uint64_t bits_ = 0;
+};
+
+// The types that are computed in F32.
+constexpr DtypeSet kNarrowFloats = {INFINI_DTYPE_F16, INFINI_DTYPE_BF16, INFINI_DTYPE_F32};
+constexpr DtypeSet kFloats = kNarrowFloats | DtypeSet{INFINI_DTYPE_F64};
+constexpr DtypeSet kIntegers = {INFINI_DTYPE_I8,  INFINI_DTYPE_I16, INFINI_DTYPE_I32,
+                                INFINI_DTYPE_I64, INFINI_DTYPE_U8,  INFINI_DTYPE_U16,
+                                INFINI_DTYPE_U32, INFINI_DTYPE_U64};
+
+void print(Message &out, infiniDtype_t dtype);
+void print(Message &out, DtypeSet set);
+
+} // namespace infiniop

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "core/backend.h"
+#include "cpu/isa.h"
+
+#include <infiniop/handle.h>
+
+#include <atomic>
+#include <memory>
+
+struct InfiniopHandle {
+    // InfiniCore's clients read these two at the start of the object.
+    infiniDevice_t device;
+    int device_id;
+
+    std::atomic<int> threads;
+    std::atomic<infiniop::cpu::Isa> isa;
+
+    // With the settings of this moment.
+    std::unique_ptr<infiniop::Backend> backend() const;
+};

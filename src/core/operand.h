@@ -1,0 +1,26 @@
+// A tensor under its argument's name, with the vocabulary of checks. Each check is one rule, and
+// its message names the argument, its value and what was expected.
+#pragma once
+
+#include "core/tensor.h"
+
+namespace infiniop {
+
+struct Operand : Tensor {
+    Operand(const char *argument, const Tensor &tensor) : Tensor(tensor), name(argument) {}
+
+    void require_dtype(DtypeSet allowed) const;
+    void require_dtype_of(const Operand &other) const;
+    // An integer type wide enough for every index below `length`.
+    void require_index_dtype(int64_t length) const;
+    void require_rank(int expected) const;
+    void require_min_rank(int least) const;
+    // `source` is the argument that the expected shape follows from.
+    void require_shape(const Dims &expected, const Operand &source) const;
+    void require_shape_of(const Operand &other) const { require_shape(other.shape, other); }
+    void require_unit_last_stride() const;
+
+    const char *name;
+};
+
+} // namespace infiniop

@@ -1,0 +1,67 @@
+#include "core/plan.h"
+
+#include "core/overlap.h"
+
+namespace infiniop {
+
+Operand Plan::declare(const char *name, infiniopTensorDescriptor_t tensor, bool written) {
+    require(tensor, INFINI_STATUS_NULL_POINTER, "the descriptor of {} is NULL", name);
+    slots_.push_back({{name, *tensor}, written});
+    return slots_.back().operand;
+}
+
+Operand Plan::input(const char *name, infiniopTensorDescriptor_t tensor) {
+    return declare(name, tensor, false);
+}
+
+Operand Plan::output(const char *name, infiniopTensorDescriptor_t tensor) {
+    const Operand out = declare(name, tensor, true);
+    require(!overlaps_itself(out), kBadStrides,
+            "{} has shape {} and strides {}, but an output must not overlap itself", name,
+            out.shape, out.strides);
+    return out;
+}
+
+size_t Plan::slot_of(const Operand &operand) const {
+    size_t slot = 0;
+    while (slots_.at(slot).operand.name != operand.name)
+        ++slot;
+    return slot;
+}
+
+void Plan::allow_in_place(const Operand &out, const Operand &in) {
+    if (out.element_bytes == in.element_bytes && out.shape == in.shape && out.strides == in.strides)
+        slots_[slot_of(out)].may_equal |= 1u << slot_of(in);
+}
+
+bool Plan::writes_nothing() const {
+    return std::none_of(slots_.begin(), slots_.end(),
+                        [](const Slot &slot) { return slot.written && !slot.operand.empty(); });
+}
+
+void Plan::check_memory(const void *const *data, const void *workspace,
+                        size_t workspace_bytes) const {
+    for (size_t i = 0; i < slots_.size(); ++i) {
+        const Operand &operand = slots_[i].operand;
+        if (operand.empty()) continue;
+        non_null(data[i], operand.name);
+        require((uintptr_t(data[i]) & (operand.element_bytes - 1)) == 0, kBadParam,
+                "{} is at {}, expected an address aligned to its {}-byte elements", operand.name,
+                data[i], operand.element_bytes);
+        require(!ranges_meet(data[i], operand.bytes, workspace, {0, int64_t(workspace_bytes)}),
+                kBadParam, "{} at {} overlaps the workspace at {}", operand.name, data[i],
+                workspace);
+    }
+    for (size_t i = 0; i < slots_.size(); ++i) {
+        if (!slots_[i].written) continue;
+        for (size_t j = 0; j < slots_.size(); ++j) {
+            if (j == i || (data[i] == data[j] && slots_[i].may_equal >> j & 1)) continue;
+            const Operand &out = slots_[i].operand, &other = slots_[j].operand;
+            require(!overlap(out, data[i], other, data[j]), kBadParam,
+                    "{} at {} overlaps {} at {}, which would corrupt the result", out.name, data[i],
+                    other.name, data[j]);
+        }
+    }
+}
+
+} // namespace infiniop

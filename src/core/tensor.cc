@@ -1,0 +1,66 @@
+#include "core/tensor.h"
+
+namespace infiniop {
+
+void print(Message &out, const Dims &dims) {
+    out.append("[");
+    for (int axis = 0; axis < dims.size(); ++axis)
+        out.format(axis ? ", {}" : "{}", dims[axis]);
+    out.append("]");
+}
+
+Tensor::Tensor(size_t ndim, const size_t *lengths, const ptrdiff_t *steps, infiniDtype_t type)
+    : dtype(type) {
+    constexpr int64_t kMaxExtent = INFINIOP_MAX_EXTENT;
+    require(find_dtype(dtype), kBadDtype, "dtype is {}, which names no element type", dtype);
+    require(ndim <= kMaxRank, kBadShape, "ndim is {}, expected at most {}", ndim, kMaxRank);
+    if (ndim > 0) non_null(lengths, "shape");
+    element_bytes = traits(dtype).bytes;
+
+    for (size_t axis = 0; axis < ndim; ++axis) {
+        shape.push_back(int64_t(lengths[axis]));
+        strides.push_back(steps ? steps[axis] : 0);
+    }
+    const Dims given = strides;
+    const bool has_elements = std::count(shape.begin(), shape.end(), 0) == 0;
+    for (int axis = rank() - 1; axis >= 0; --axis) {
+        // Empty axes count as 1 here: the product of any of the lengths must be safe to form.
+        const int64_t length = shape[axis] ? shape[axis] : 1;
+        require(length > 0 && length <= kMaxExtent / count, kBadShape,
+                "shape is {}, expected no negative length and at most 2^56 elements", shape);
+        if (!steps || length == 1 || !has_elements) strides[axis] = count;
+        count *= length;
+    }
+    if (!has_elements) {
+        count = 0;
+        return;
+    }
+
+    bytes.end = element_bytes;
+    for (int axis = 0; axis < rank(); ++axis) {
+        const __int128_t reach = __int128_t(strides[axis]) * (shape[axis] - 1) * element_bytes;
+        require((reach < 0 ? -reach : reach) <= kMaxExtent - (bytes.end - bytes.begin),
+                steps ? kBadStrides : kBadShape,
+                "shape {} with strides {} spans more than 2^56 bytes", shape,
+                steps ? given : strides);
+        (reach < 0 ? bytes.begin : bytes.end) += int64_t(reach);
+    }
+}
+
+} // namespace infiniop
+
+using namespace infiniop;
+
+infiniStatus_t infiniopCreateTensorDescriptor(infiniopTensorDescriptor_t *desc, size_t ndim,
+                                              const size_t *shape, const ptrdiff_t *strides,
+                                              infiniDtype_t dtype) {
+    return guard("tensor descriptor", [&] {
+        non_null(desc, "desc");
+        *desc = new InfiniopTensorDescriptor(ndim, shape, strides, dtype);
+    });
+}
+
+infiniStatus_t infiniopDestroyTensorDescriptor(infiniopTensorDescriptor_t desc) {
+    delete desc;
+    return INFINI_STATUS_SUCCESS;
+}
