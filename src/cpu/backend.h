@@ -1,0 +1,33 @@
+// The CPU backend has every operator. Each family's `prepare` is in the file of that name.
+#pragma once
+
+#include "core/backend.h"
+#include "cpu/isa.h"
+#include "cpu/team.h"
+
+#include <algorithm>
+
+namespace infiniop::cpu {
+
+class CpuBackend final : public Backend {
+public:
+    CpuBackend(Isa isa, int threads) : Backend(INFINI_DEVICE_CPU), isa_(isa), threads_(threads) {}
+
+#define INFINIOP_PLAN(PlanType) Kernel<PlanType> prepare(const PlanType &plan) const override;
+#include "ops/plans.def"
+
+private:
+    // As many threads as pay for a job of at most `tasks` parts, which takes about as long as
+    // streaming `bytes` from cache.
+    Team team_for(int64_t tasks, double bytes) const {
+        // Some 2 us of work, against about 0.5 us for handing it to a spinning thread.
+        constexpr double kBytesPerThread = 128 << 10;
+        const double useful = std::min({double(threads_), double(tasks), bytes / kBytesPerThread});
+        return Team(std::max(int(useful), 1));
+    }
+
+    Isa isa_;
+    int threads_;
+};
+
+} // namespace infiniop::cpu

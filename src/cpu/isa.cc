@@ -1,0 +1,51 @@
+#include "cpu/isa.h"
+
+#include "core/error.h"
+
+#include <cstdlib>
+#include <cstring>
+
+namespace infiniop::cpu {
+namespace {
+
+constexpr const char *kNames[] = {"portable", "avx2", "avx512"};
+
+} // namespace
+
+Isa widest_isa() {
+#ifdef __x86_64__
+    // Feature by feature, since only GCC 12 and later know the levels by name. These also ask
+    // whether the system saves the registers. F16C, LZCNT and MOVBE come with every AVX2 processor.
+    __builtin_cpu_init();
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
+        !__builtin_cpu_supports("bmi") || !__builtin_cpu_supports("bmi2"))
+        return Isa::kPortable;
+    if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512bw") ||
+        !__builtin_cpu_supports("avx512cd") || !__builtin_cpu_supports("avx512dq") ||
+        !__builtin_cpu_supports("avx512vl"))
+        return Isa::kAvx2;
+    return Isa::kAvx512;
+#else
+    return Isa::kPortable;
+#endif
+}
+
+Isa default_isa() {
+    const char *name = std::getenv("INFINIOP_ISA");
+    return name && *name ? parse_isa("INFINIOP_ISA", name) : widest_isa();
+}
+
+const char *isa_name(Isa isa) { return kNames[int(isa)]; }
+
+Isa parse_isa(const char *source, const char *name) {
+    for (Isa isa : {Isa::kPortable, Isa::kAvx2, Isa::kAvx512}) {
+        if (strcasecmp(name, isa_name(isa)) != 0) continue;
+        require(isa <= widest_isa(), INFINI_STATUS_DEVICE_ARCHITECTURE_NOT_SUPPORTED,
+                "{} is \"{}\", but this processor runs nothing wider than {}", source, name,
+                isa_name(widest_isa()));
+        return isa;
+    }
+    fail(kBadParam, "{} is \"{}\", expected portable, avx2 or avx512", source, name);
+}
+
+} // namespace infiniop::cpu

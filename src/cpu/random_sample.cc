@@ -1,0 +1,34 @@
+#include "ops/random_sample.h"
+
+#include "cpu/backend.h"
+#include "cpu/elements.h"
+#include "cpu/first_fault.h"
+#include "cpu/sampling_kernels.h"
+
+namespace infiniop::cpu {
+
+Kernel<RandomSamplePlan> CpuBackend::prepare(const RandomSamplePlan &plan) const {
+    const SamplingKernels &kernels = sampling_kernels(isa_);
+    const int size = int(plan.vocabulary);
+    const size_t scratch_bytes = kernels.scratch_bytes(plan.logits.dtype, size);
+    // However short a row is, it takes as long as reading a few thousand logits.
+    const Team team = team_for(plan.rows, plan.rows * (size + 4096.0) * sizeof(float));
+
+    const auto run = [=, &plan, &kernels](const RandomSamplePlan::Args &args, Launch launch) {
+        FirstFault failed;
+        team.for_each(plan.rows, [&](int64_t row, int member) {
+            const int top_k = args.topk[row] > 0 ? std::min(args.topk[row], size) : size;
+            const DrawRule rule = {args.random_val[row], args.temperature[row], args.topp[row],
+                                   is_greedy(args, row) ? 1 : top_k};
+            const void *logits = element_at(plan.logits, args.logits, row * plan.row_stride);
+            const int32_t token = kernels.draw({logits, plan.logits.dtype, size}, rule,
+                                               launch.workspace + member * scratch_bytes);
+            failed.note(row, token);
+            store_integer(plan.result, args.result, row * plan.result_stride, std::max(token, -1));
+        });
+        if (failed) plan.fail_row(failed.row(), failed.fault());
+    };
+    return {team.size() * scratch_bytes, run};
+}
+
+} // namespace infiniop::cpu

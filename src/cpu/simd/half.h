@@ -1,0 +1,78 @@
+// The 16-bit floats. They are stored as bits, and loading them gives a vector of F32.
+#pragma once
+
+#include "cpu/simd/vec.h"
+
+namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
+
+struct F16 {
+    static constexpr uint16_t kInfinityBits = 0x7c00;
+    uint16_t bits;
+};
+struct BF16 {
+    static constexpr uint16_t kInfinityBits = 0x7f80;
+    uint16_t bits;
+};
+
+template <class Storage>
+constexpr bool kIsHalf = std::is_same_v<Storage, F16> || std::is_same_v<Storage, BF16>;
+// The type that a stored one is computed in.
+template <class Storage>
+using RealOf = std::conditional_t<kIsHalf<Storage>, float, Storage>;
+
+template <class Storage>
+constexpr Storage kMinusInfinity = -kInfinity<Storage>;
+template <>
+inline constexpr F16 kMinusInfinity<F16> = {0x8000 | F16::kInfinityBits};
+template <>
+inline constexpr BF16 kMinusInfinity<BF16> = {0x8000 | BF16::kInfinityBits};
+
+// 16-bit words, each in the upper half of a 32-bit lane.
+INFINIOP_INLINE Vec<uint32_t> load_high_halves(const void *from) {
+#if defined(__AVX512F__)
+    return Vec<uint32_t>(_mm512_cvtepu16_epi32(load_as<__m256i>(from))) << 16;
+#elif defined(__AVX2__)
+    // A broadcast is free with the load, which leaves one shuffle within each half.
+    const auto order = Vec<uint32_t>{0, 1, 2, 3, 4, 5, 6, 7} * 0x02020000 + 0x01008080;
+    const __m256i words = _mm256_broadcastsi128_si256(load_as<__m128i>(from));
+    return Vec<uint32_t>(_mm256_shuffle_epi8(words, __m256i(order)));
+#else
+    const auto words = Vec<uint16_t>(Vec<uint64_t>{load_as<uint64_t>(from), 0});
+    return Vec<uint32_t>(__builtin_shufflevector(Vec<uint16_t>{}, words, 0, 8, 1, 9, 2, 10, 3, 11));
+#endif
+}
+
+INFINIOP_INLINE Vec<float> load(const BF16 *from) { return Vec<float>(load_high_halves(from)); }
+
+INFINIOP_INLINE Vec<float> load(const F16 *from) {
+#if defined(__AVX512F__)
+    return _mm512_cvtph_ps(load_as<__m256i>(from));
+#elif defined(__F16C__)
+    return _mm256_cvtph_ps(load_as<__m128i>(from));
+#elif defined(__aarch64__)
+    return __builtin_convertvector(load_as<Vec<__fp16, 4>>(from), Vec<float>);
+#else
+    const auto bits = load_high_halves(from);
+    const auto magnitude = Vec<int32_t>((bits & 0x7fffffff) >> 3);
+    // Rebias the exponent by 112; twice for inf and NaN. A subnormal is made as 2^-14 * (1 + m),
+    // less 2^-14, since multiplying subnormals takes Intel processors a hundred cycles.
+    constexpr int32_t kRebias = 112 << 23, kSmallestNormal = 113 << 23;
+    const auto subnormal = magnitude < 1 << 23, special = magnitude >= 31 << 23;
+    const auto value =
+        Vec<float>(magnitude + kRebias + (special & kRebias) + (subnormal & 1 << 23)) -
+        Vec<float>(subnormal & kSmallestNormal);
+    return Vec<float>(Vec<uint32_t>(value) | (bits & 0x80000000));
+#endif
+}
+
+template <class Storage>
+INFINIOP_INLINE RealOf<Storage> widen(Storage value) {
+    if constexpr (kIsHalf<Storage>) {
+        const Storage lanes[kLanes<float>] = {value};
+        return load(lanes)[0];
+    } else {
+        return value;
+    }
+}
+
+} // namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE

@@ -1,0 +1,210 @@
+// The passes over a row of logits. The first reads it all and notes the maximum of each group of 16
+// tokens: one lane of a block of 16 vectors. Later passes skip the blocks that cannot matter.
+#pragma once
+
+#include "cpu/simd/half.h"
+#include "cpu/simd/sampling/head.h"
+
+namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
+
+constexpr int kGroupSize = kRunLength;
+
+// What the sampler sees, whatever the storage.
+template <class Real>
+class Row {
+public:
+    static constexpr int kBlockSize = kGroupSize * kLanes<Real>;
+
+    Row(int size, Real *maxima)
+        : size_(size), blocks_((size + kBlockSize - 1) / kBlockSize), maxima_(maxima) {}
+
+    int size() const { return size_; }
+    // A whole number of vectors, which may hold infinities.
+    Values<Real> maxima() const { return {maxima_, blocks_ * kLanes<Real>}; }
+
+    // Comes first. Returns the greatest logit, or NaN if there is one.
+    virtual Real summarise() = 0;
+    virtual Real at(int token) const = 0;
+    virtual Leaders<Real> gather(Real threshold, Real *out) const = 0;
+    virtual double mass(Softmax<Real> weigh) const = 0;
+    // The id of the `tie`-th token that holds `value`.
+    virtual int locate(Real value, int tie) const = 0;
+
+protected:
+    ~Row() = default;
+
+    // Calls visit(block) on those with a value of `least` or more, until it returns true.
+    template <class Visit>
+    INFINIOP_INLINE void for_blocks_reaching(Real least, Visit visit) const {
+        // Testing 64 blocks at a time trades a branch on each for one on each 64.
+        for (int first = 0; first < blocks_; first += 64) {
+            uint64_t hits = 0;
+#pragma GCC unroll 8
+            for (int block = min(first + 64, blocks_) - 1; block >= first; --block)
+                hits += hits +
+                        (lanes_at_least(load(maxima_ + block * kLanes<Real>), splat(least)) != 0);
+            for (; hits; hits &= hits - 1)
+                if (visit(first + __builtin_ctzll(hits))) return;
+        }
+    }
+
+    int size_, blocks_;
+    Real *maxima_;
+};
+
+// Takes the maxima of blocks, and keeps an eye out for NaN.
+template <class Storage, class = void>
+class BlockScanner {
+    using V = Vec<Storage>;
+
+public:
+    INFINIOP_INLINE V maxima(const Storage *block) {
+        V greatest = load(block), sum = greatest;
+#pragma GCC unroll 16
+        for (int i = 1; i < kGroupSize; ++i) {
+            const V v = load(block + i * kLanes<Storage>);
+            greatest = max(greatest, v);
+            sum += v;
+        }
+        sum_ += sum;
+        return greatest;
+    }
+    // A sum is the cheapest way to carry a NaN along, but inf - inf makes one too.
+    bool suspects_nan() const { return __builtin_isnan(reduce_sum(sum_)); }
+
+private:
+    V sum_{};
+};
+
+// Halves are compared as integers, twice as many at a time. The greatest of some is their greatest
+// as signed integers or, if all are negative, their least as unsigned ones.
+template <class Half>
+class BlockScanner<Half, std::enable_if_t<kIsHalf<Half>>> {
+    using Signed = Vec<int16_t>;
+    using Unsigned = Vec<uint16_t>;
+
+public:
+    INFINIOP_INLINE Vec<float> maxima(const Half *block) {
+        Signed greatest = load_as<Signed>(block);
+        Unsigned least = Unsigned(greatest), most_negative = least;
+#pragma GCC unroll 8
+        for (int i = 1; i < kGroupSize / 2; ++i) {
+            const auto v = load_as<Unsigned>(block + i * kLanes<Half>);
+            greatest = max(greatest, Signed(v));
+            least = min(least, v);
+            most_negative = max(most_negative, v);
+        }
+        most_positive_ = max(most_positive_, greatest);
+        most_negative_ = max(most_negative_, most_negative);
+        Half best[kLanes<Half>];
+        const Signed bits = greatest >= 0 ? greatest : Signed(least);
+        __builtin_memcpy(best, &bits, sizeof bits);
+        return max(load(best), load(best + kLanes<float>));
+    }
+    bool suspects_nan() const {
+        return reduce_max(most_positive_) > Half::kInfinityBits ||
+               reduce_max(most_negative_) > (0x8000 | Half::kInfinityBits);
+    }
+
+private:
+    Signed most_positive_{};
+    Unsigned most_negative_{};
+};
+
+template <class Storage>
+class StoredRow final : public Row<RealOf<Storage>> {
+    using Real = RealOf<Storage>;
+    using V = Vec<Real>;
+    using Row<Real>::kBlockSize, Row<Real>::blocks_, Row<Real>::maxima_;
+
+public:
+    StoredRow(const Storage *logits, int size, Real *maxima)
+        : Row<Real>(size, maxima), logits_(logits), whole_blocks_(size / kBlockSize) {
+        for (Storage &slot : last_block_)
+            slot = kMinusInfinity<Storage>;
+        __builtin_memcpy(last_block_, logits + whole_blocks_ * kBlockSize,
+                         size % kBlockSize * sizeof(Storage));
+    }
+
+    Real summarise() override {
+        BlockScanner<Storage> scanner;
+        V top = splat(-kInfinity<Real>);
+        Real *out = maxima_;
+        const auto scan = [&](const Storage *from, int blocks) {
+            for (; blocks > 0; --blocks, from += kBlockSize, out += kLanes<Real>) {
+                const V maxima = scanner.maxima(from);
+                store(out, maxima);
+                top = max(top, maxima);
+            }
+        };
+        scan(logits_, whole_blocks_);
+        scan(last_block_, blocks_ - whole_blocks_);
+        return scanner.suspects_nan() && holds_nan() ? Real(__builtin_nan("")) : reduce_max(top);
+    }
+
+    Real at(int token) const override { return widen(logits_[token]); }
+
+    Leaders<Real> gather(Real threshold, Real *out) const override {
+        Real *end = out;
+        MaskOf<V> ties{};
+        this->for_blocks_reaching(threshold, [&](int block) {
+            for_vectors(block, [&](V v) {
+                end = compress(end, v, lanes_greater(v, splat(threshold)));
+                ties -= v == threshold;
+            });
+            return false;
+        });
+        return {Values<Real>::close(out, end), threshold, int(reduce_sum(ties))};
+    }
+
+    double mass(Softmax<Real> weigh) const override {
+        Vec<double> total{};
+        for (int block = 0; block < blocks_; ++block) {
+            V run{};
+            for_vectors(block, [&](V v) { run += weigh(v); });
+            total += fold_to_double(run);
+        }
+        return reduce_sum(total);
+    }
+
+    int locate(Real value, int tie) const override {
+        int token = 0;
+        this->for_blocks_reaching(value, [&](int block) {
+            MaskOf<V> equal{};
+            for_vectors(block, [&](V v) { equal -= v == value; });
+            const int count = int(reduce_sum(equal));
+            if (count < tie) return tie -= count, false;
+            int first = block * kBlockSize;
+            for_vectors(block, [&](V v) {
+                uint32_t lanes = lanes_at_least(v, splat(value)) & ~lanes_greater(v, splat(value));
+                for (; lanes; lanes &= lanes - 1)
+                    if (--tie == 0) token = first + __builtin_ctz(lanes);
+                first += kLanes<Real>;
+            });
+            return true;
+        });
+        return token;
+    }
+
+private:
+    template <class Visit>
+    INFINIOP_INLINE void for_vectors(int block, Visit visit) const {
+        const Storage *from = block < whole_blocks_ ? logits_ + block * kBlockSize : last_block_;
+#pragma GCC unroll 16
+        for (int i = 0; i < kBlockSize; i += kLanes<Real>)
+            visit(load(from + i));
+    }
+
+    bool holds_nan() const {
+        MaskOf<V> found{};
+        for (int block = 0; block < blocks_; ++block)
+            for_vectors(block, [&](V v) { found |= v != v; });
+        return reduce_sum(found) != 0;
+    }
+
+    const Storage *logits_;
+    int whole_blocks_;
+    Storage last_block_[kBlockSize]; // padded with -inf, so that no load leaves the row
+};
+
+} // namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE

@@ -1,0 +1,72 @@
+// What a token counts for: its softmax weight, or 1. And how weights are added up.
+#pragma once
+
+#include "cpu/simd/vec.h"
+
+namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
+
+// exp((x - top) / temperature), for x <= top. It is exactly 1 at the top, and never below 2^-100:
+// that is nothing beside 1, and keeps subnormals out of the sums.
+template <class Real>
+class Softmax {
+    using V = Vec<Real>;
+
+public:
+    Softmax(Real top, float temperature) {
+        // Scaling x and top by a power of two keeps the rate, and their difference, within F32.
+        // Under a tiny temperature any top above 2^-30 outweighs its neighbours however we round.
+        double prescale = 1;
+        if (temperature > 0x1p100f) prescale = 0x1p-4;
+        if (temperature < 0x1p-100f && __builtin_fabs(top) < 0x1p-30) prescale = 0x1p64;
+        constexpr double kLog2E = 1.4426950408889634;
+        const Real rate = Real(min<double>(kLog2E / temperature / prescale, kLargest<Real>));
+        prescale_ = splat(Real(prescale));
+        offset_ = splat(Real(-top * prescale));
+        rate_ = splat(rate);
+        lowest_ = splat(-100 / rate);
+    }
+
+    INFINIOP_INLINE V operator()(V x) const {
+        // Adding 1.5 * 2^mantissa rounds to an integer n, which it leaves in the low bits.
+        constexpr int kMantissa = sizeof(Real) == 4 ? 23 : 52;
+        const V shifter = splat(Real(int64_t(3) << (kMantissa - 1)));
+        const V distance = max(mul_add(x, prescale_, offset_), lowest_);
+        const V shifted = mul_add(distance, rate_, shifter);
+        const V r = mul_add(distance, rate_, shifter - shifted);
+        // The minimax fit of 2^r on [-1/2, 1/2] that is 1 at 0; relative error 1.1e-7.
+        const V power = polynomial(r, 1.0, 0.6931470037, 0.2402224243, 5.550733581e-2,
+                                   9.671512991e-3, 1.326472731e-3);
+        using Bits = Vec<std::conditional_t<sizeof(Real) == 4, uint32_t, uint64_t>>;
+        return V(Bits(power) + (Bits(shifted) << kMantissa));
+    }
+    double operator()(Real x) const { return (*this)(splat(x))[0]; }
+
+private:
+    V prescale_, offset_, rate_, lowest_;
+};
+
+// With this for a weight, selecting by mass selects by rank.
+template <class Real>
+struct Ones {
+    INFINIOP_INLINE Vec<Real> operator()(Vec<Real>) const { return splat(Real(1)); }
+    double operator()(Real) const { return 1; }
+};
+
+// A lane adds this many weights in F32, within 5e-7, before the sum moves to F64.
+constexpr int kRunLength = 16;
+
+// The sum of term(i) over i = 0, kLanes, ... below `size`.
+template <class Real, class Term>
+INFINIOP_INLINE double sum_vectors(int size, Term term) {
+    constexpr int kRun = kRunLength * kLanes<Real>;
+    Vec<double> total{};
+    for (int start = 0; start < size; start += kRun) {
+        Vec<Real> run{};
+        for (int i = start, end = min(start + kRun, size); i < end; i += kLanes<Real>)
+            run += term(i);
+        total += fold_to_double(run);
+    }
+    return reduce_sum(total);
+}
+
+} // namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE

@@ -1,0 +1,168 @@
+// Vectors as wide as the instruction set that this file is compiled for. Arithmetic, comparisons
+// and `?:` are the compiler's own; this adds what they lack.
+//
+// Everything in src/cpu/simd lives in the instruction set's namespace and calls no inline function
+// from outside it, the standard library's included: the linker keeps one copy of such a function,
+// and might hand the AVX-512 one to every caller.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+#ifdef __x86_64__
+// GCC 12 takes the intrinsics' "undefined" vectors for uninitialised ones.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+#include <immintrin.h>
+#pragma GCC diagnostic pop
+#endif
+
+#define INFINIOP_INLINE [[gnu::always_inline]] inline
+
+namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
+
+#if defined(__AVX512F__)
+constexpr int kVectorBytes = 64;
+#elif defined(__AVX2__)
+constexpr int kVectorBytes = 32;
+#else
+constexpr int kVectorBytes = 16;
+#endif
+
+template <class T>
+constexpr int kLanes = kVectorBytes / sizeof(T);
+
+template <class T, int N>
+struct VectorOf {
+    typedef T Type __attribute__((vector_size(N * sizeof(T))));
+};
+template <class T, int N = kLanes<T>>
+using Vec = typename VectorOf<T, N>::Type;
+
+template <class T>
+using IfNumber = std::enable_if_t<std::is_arithmetic_v<T>>;
+template <class V>
+using LaneOf = std::decay_t<decltype(V{}[0])>;
+// What a comparison gives: integers as wide as V's lanes, -1 for true.
+template <class V>
+using MaskOf = decltype(V{} < V{});
+
+template <class Real>
+constexpr Real kInfinity = Real(__builtin_inf());
+template <class Real>
+constexpr Real kLargest = sizeof(Real) == 4 ? Real(__FLT_MAX__) : Real(__DBL_MAX__);
+
+template <class To, class From>
+INFINIOP_INLINE To bit_cast(From from) {
+    static_assert(sizeof(To) == sizeof(From));
+    To to;
+    __builtin_memcpy(&to, &from, sizeof to);
+    return to;
+}
+
+template <class T>
+INFINIOP_INLINE Vec<T> splat(T value) {
+    return value - Vec<T>{}; // unlike a sum, this keeps -0
+}
+
+// Loads and stores take any alignment.
+template <class V>
+INFINIOP_INLINE V load_as(const void *from) {
+    V v;
+    __builtin_memcpy(&v, from, sizeof v);
+    return v;
+}
+template <class T, class = IfNumber<T>>
+INFINIOP_INLINE Vec<T> load(const T *from) {
+    return load_as<Vec<T>>(from);
+}
+template <class T, class = IfNumber<T>>
+INFINIOP_INLINE void store(T *to, Vec<T> v) {
+    __builtin_memcpy(to, &v, sizeof v);
+}
+
+// For scalars too. If either is NaN, both give `b`.
+template <class V>
+INFINIOP_INLINE V max(V a, V b) {
+    return a > b ? a : b;
+}
+template <class V>
+INFINIOP_INLINE V min(V a, V b) {
+    return a < b ? a : b;
+}
+
+#if defined(__AVX512F__)
+#define INFINIOP_X86(name) _mm512_##name
+#elif defined(__AVX2__)
+#define INFINIOP_X86(name) _mm256_##name
+#elif defined(__SSE2__)
+#define INFINIOP_X86(name) _mm_##name
+#endif
+
+#ifdef INFINIOP_X86
+// Beside a constant, GCC would make a comparison and a blend of the forms above.
+INFINIOP_INLINE Vec<float> max(Vec<float> a, Vec<float> b) { return INFINIOP_X86(max_ps)(a, b); }
+INFINIOP_INLINE Vec<float> min(Vec<float> a, Vec<float> b) { return INFINIOP_X86(min_ps)(a, b); }
+#endif
+
+// a * b + c, rounded once where the instruction set can.
+template <class V>
+INFINIOP_INLINE V mul_add(V a, V b, V c) {
+#ifdef __FMA__
+    if constexpr (std::is_same_v<V, Vec<float>>) return INFINIOP_X86(fmadd_ps)(a, b, c);
+    if constexpr (std::is_same_v<V, Vec<double>>) return INFINIOP_X86(fmadd_pd)(a, b, c);
+#endif
+    return a * b + c;
+}
+
+// c0 + c1 * x + c2 * x^2 + ...
+template <class V, class... Higher>
+INFINIOP_INLINE V polynomial(V x, double c0, Higher... higher) {
+    if constexpr (sizeof...(higher) == 0)
+        return splat(LaneOf<V>(c0));
+    else
+        return mul_add(polynomial(x, higher...), x, splat(LaneOf<V>(c0)));
+}
+
+// Folds the lanes into one, half onto half.
+template <class V, class Combine>
+INFINIOP_INLINE LaneOf<V> reduce(V v, Combine combine) {
+    constexpr int kCount = sizeof(V) / sizeof(LaneOf<V>);
+    if constexpr (kCount == 2) {
+        return combine(v[0], v[1]);
+    } else {
+        struct Halves {
+            Vec<LaneOf<V>, kCount / 2> low, high;
+        };
+        const auto halves = bit_cast<Halves>(v);
+        return reduce(combine(halves.low, halves.high), combine);
+    }
+}
+template <class V>
+INFINIOP_INLINE LaneOf<V> reduce_sum(V v) {
+    return reduce(v, [](auto a, auto b) { return a + b; });
+}
+template <class V>
+INFINIOP_INLINE LaneOf<V> reduce_max(V v) {
+    return reduce(v, [](auto a, auto b) { return max(a, b); });
+}
+
+// The lanes as doubles, with pairs added up if there are too many for one vector.
+INFINIOP_INLINE Vec<double> fold_to_double(Vec<double> v) { return v; }
+INFINIOP_INLINE Vec<double> fold_to_double(Vec<float> v) {
+#if defined(__AVX512F__)
+    return _mm512_cvtps_pd(_mm512_castps512_ps256(v)) +
+           _mm512_cvtps_pd(_mm512_extractf32x8_ps(v, 1));
+#elif defined(__AVX2__)
+    return _mm256_cvtps_pd(_mm256_castps256_ps128(v)) +
+           _mm256_cvtps_pd(_mm256_extractf128_ps(v, 1));
+#else
+    return Vec<double>{v[0], v[1]} + Vec<double>{v[2], v[3]};
+#endif
+}
+
+} // namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE

@@ -1,0 +1,165 @@
+// The pool holds no mutex, so a fork cannot catch one locked, and it is never destroyed, so it
+// works while the process exits. A caller waits only for workers that have joined its job: one that
+// is asleep or has lost its core delays nobody.
+#include "cpu/team.h"
+
+#include "core/error.h"
+
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <csignal>
+#include <cstring>
+
+namespace infiniop::cpu {
+namespace {
+
+// An integer that threads can wait on: briefly spinning, then asleep.
+class alignas(64) Signal {
+public:
+    std::atomic<int> value{0};
+
+    template <class Condition>
+    int wait(Condition is_met) {
+        // Waking a sleeper takes some 50 us, and a model's operators follow each other more closely
+        // than that. Yielding lets other pools, or more threads than cores, make progress.
+        constexpr auto kSpinTime = std::chrono::microseconds(200);
+        constexpr int kSpinsPerYield = 128;
+        const auto start = std::chrono::steady_clock::now();
+        int seen;
+        for (int spins = 1; !is_met(seen = value.load()); ++spins) {
+            if (spins % kSpinsPerYield) {
+                relax();
+            } else if (std::chrono::steady_clock::now() - start < kSpinTime) {
+                sched_yield();
+            } else {
+                spins = -1;
+                ++sleepers_;
+                syscall(SYS_futex, &value, FUTEX_WAIT_PRIVATE, seen, nullptr, nullptr, 0);
+                --sleepers_;
+            }
+        }
+        return seen;
+    }
+
+    // Call it after changing `value`.
+    void wake(int threads) {
+        if (sleepers_ > 0)
+            syscall(SYS_futex, &value, FUTEX_WAKE_PRIVATE, threads, nullptr, nullptr, 0);
+    }
+
+private:
+    static void relax() {
+#if defined(__x86_64__)
+        __builtin_ia32_pause();
+#elif defined(__aarch64__)
+        asm volatile("yield");
+#endif
+    }
+
+    std::atomic<int> sleepers_{0};
+};
+
+struct Job {
+    int64_t tasks;
+    const void *body;
+    void (*call)(const void *, int64_t, int);
+};
+
+class Pool {
+public:
+    // Returns 0, or the error number of the thread that failed to start.
+    int grow(int wanted) {
+        int error = 0;
+        for (int count = workers_; count < wanted && !error; count = workers_) {
+            if (!workers_.compare_exchange_strong(count, count + 1)) continue;
+            if ((error = start_worker())) --workers_;
+        }
+        return error;
+    }
+
+    void run(const Job &job, int helpers) {
+        if (taken_.exchange(true, std::memory_order_acquire)) {
+            for (int64_t task = 0; task < job.tasks; ++task)
+                job.call(job.body, task, 0);
+            return;
+        }
+        grow(helpers); // Only a forked child lacks them, and it can do without.
+        job_ = job;
+        next_task_.store(1, std::memory_order_relaxed);
+        finished_.value.store(0, std::memory_order_relaxed);
+        seats_.value = helpers;
+        seats_.wake(helpers);
+        // Always the first task, which finds the data of the last operator's first in its cache.
+        job.call(job.body, 0, 0);
+        work(0);
+        const int joined = helpers - seats_.value.exchange(0);
+        finished_.wait([&](int count) { return count == joined; });
+        taken_.store(false, std::memory_order_release);
+    }
+
+private:
+    int start_worker() {
+        // A new thread inherits this mask, and leaves the host's signals to the host's threads.
+        sigset_t all, saved;
+        sigfillset(&all);
+        pthread_sigmask(SIG_SETMASK, &all, &saved);
+        pthread_t thread;
+        const int error = pthread_create(&thread, nullptr, serve, this);
+        pthread_sigmask(SIG_SETMASK, &saved, nullptr);
+        if (error) return error;
+        pthread_setname_np(thread, "infiniop");
+        pthread_detach(thread);
+        return 0;
+    }
+
+    static void *serve(void *erased) {
+        Pool &pool = *static_cast<Pool *>(erased);
+        for (;;) {
+            int seat = pool.seats_.wait([](int free_seats) { return free_seats > 0; });
+            if (!pool.seats_.value.compare_exchange_strong(seat, seat - 1)) continue;
+            pool.work(seat);
+            ++pool.finished_.value;
+            pool.finished_.wake(1);
+        }
+    }
+
+    void work(int member) {
+        const Job job = job_;
+        for (int64_t task; (task = next_task_.fetch_add(1, std::memory_order_relaxed)) < job.tasks;)
+            job.call(job.body, task, member);
+    }
+
+    std::atomic<int> workers_{0};
+    std::atomic<bool> taken_{false};
+    Signal seats_, finished_;
+    Job job_{};
+    std::atomic<int64_t> next_task_{0};
+};
+
+Pool pool;
+
+// A forked child has none of the workers, so it starts again with an empty pool.
+[[gnu::constructor]] void forget_workers_after_fork() {
+    pthread_atfork(nullptr, nullptr, [] { new (&pool) Pool; });
+}
+
+} // namespace
+
+Team::Team(int size) : size_(size) {
+    if (const int error = pool.grow(size - 1))
+        fail(INFINI_STATUS_INTERNAL_ERROR, "cannot start {} threads: {}", size,
+             std::strerror(error));
+}
+
+void Team::share(int64_t tasks, const void *body, void (*call)(const void *, int64_t, int)) const {
+    pool.run({tasks, body, call}, int(std::min<int64_t>(size_, tasks)) - 1);
+}
+
+} // namespace infiniop::cpu

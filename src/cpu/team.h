@@ -1,0 +1,35 @@
+// The threads of one kernel, borrowed from the process's pool for the length of a call.
+#pragma once
+
+#include <cstdint>
+
+namespace infiniop::cpu {
+
+class Team {
+public:
+    // Starts the pool's threads now, so that a run has nothing to allocate.
+    explicit Team(int size);
+    int size() const { return size_; }
+
+    // Calls body(task, member) for each task below `tasks`, in any order. No two calls at once
+    // have the same member, which is below size(). `body` must not throw. If another call has the
+    // pool, the caller does all the tasks itself.
+    template <class Body>
+    void for_each(int64_t tasks, const Body &body) const {
+        if (size_ > 1 && tasks > 1) {
+            share(tasks, &body, [](const void *erased, int64_t task, int member) {
+                (*static_cast<const Body *>(erased))(task, member);
+            });
+        } else {
+            for (int64_t task = 0; task < tasks; ++task)
+                body(task, 0);
+        }
+    }
+
+private:
+    void share(int64_t tasks, const void *body, void (*call)(const void *, int64_t, int)) const;
+
+    int size_;
+};
+
+} // namespace infiniop::cpu

@@ -1,0 +1,4 @@
+// The definitions of the types in plans.def.
+#pragma once
+
+#include "ops/random_sample.h"

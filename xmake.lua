@@ -1,0 +1,91 @@
+set_project("infiniop")
+set_xmakever("3.0.0")
+set_defaultmode("release")
+set_languages("c99", "cxx17")
+set_warnings("allextra")
+add_includedirs("include")
+
+option("werror", {default = false, description = "Treat compiler warnings as errors"})
+if has_config("werror") then
+    add_cxflags("-Werror")
+end
+if is_mode("debug") then
+    set_optimize("none")
+    add_cxflags("-g")
+else
+    set_optimize("fastest")
+end
+
+-- Settings of all code inside the libraries.
+local function internal()
+    add_includedirs("src")
+    set_symbols("hidden")
+    add_cxflags("-fPIC")
+end
+
+local function library()
+    set_kind("shared")
+    internal()
+    add_files("src/exports.map")
+    -- nodelete: sleeping worker threads must keep their code after a dlclose.
+    add_shflags("-Wl,-z,nodelete", "-Wl,-z,defs", "-Wl,-rpath,$ORIGIN", {force = true})
+    add_syslinks("pthread")
+end
+
+-- src/cpu/simd is compiled once for each of these; src/cpu/isa.cc chooses at run time.
+local isas = {{"portable"}}
+if is_arch("x86_64") then
+    table.insert(isas, {"avx2", "-march=x86-64-v3"})
+    table.insert(isas, {"avx512", "-march=x86-64-v4"})
+end
+for _, isa in ipairs(isas) do
+    target(isa[1], function ()
+        set_kind("object")
+        set_default(false)
+        internal()
+        add_files("src/cpu/simd/**.cc")
+        add_defines("INFINIOP_ISA_NAMESPACE=" .. isa[1])
+        add_cxflags("-fno-exceptions", "-fno-math-errno")
+        if isa[2] then
+            add_cxflags(isa[2], {force = true})
+        end
+    end)
+end
+
+target("infinirt", function ()
+    library()
+    add_files("src/runtime/*.cc", "src/core/error.cc", "src/cpu/driver.cc")
+    add_headerfiles("include/(**.h)")
+end)
+
+target("infiniop", function ()
+    library()
+    add_deps("infinirt")
+    add_files("src/core/*.cc", "src/ops/*.cc", "src/cpu/*.cc|driver.cc")
+    for _, isa in ipairs(isas) do
+        add_deps(isa[1])
+    end
+    after_install(function (target)
+        local version = io.readfile("include/infinicore.h"):match('INFINI_VERSION "(.-)"')
+        io.writefile(path.join(target:installdir(), "lib/pkgconfig/infiniop.pc"),
+                     (io.readfile("src/infiniop.pc.in"):gsub("@VERSION@", version)))
+    end)
+end)
+
+-- Each of these files is a program that `xmake test` runs.
+for _, file in ipairs(table.join(os.files("test/native/*.c"), os.files("test/native/*.cc"))) do
+    target("test_" .. path.basename(file), function ()
+        set_kind("binary")
+        set_default(false)
+        add_files(file)
+        add_cflags("-pedantic")
+        add_deps("infiniop", "infinirt", {inherit = false})
+        on_load(function (target)
+            target:add("linkdirs", target:targetdir())
+        end)
+        add_links("infiniop", "infinirt")
+        add_rpathdirs("$ORIGIN")
+        add_syslinks("pthread", "m", "dl")
+        add_tests("default")
+    end)
+end
