@@ -1,0 +1,110 @@
+"""Arrays of any kind as a pointer and a layout. It checks only what C cannot see.
+
+`name` is "operator: argument" throughout, as in C's messages.
+"""
+
+import sys
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ._dtypes import dtype_name
+from ._errors import Status, refusal, wrong_type
+from ._native import CData, ffi
+
+# A NumPy array or a torch tensor, as its own library gives them: dtype, shape and strides. Quick to
+# make and to hash, so it keys the caches.
+Layout: TypeAlias = tuple[Any, tuple[int, ...], tuple[int, ...]]
+# The array, which must outlive the pointer; the pointer; the layout.
+Borrowed: TypeAlias = tuple[Any, CData, Layout]
+
+_ndarray = np.ndarray
+_from_buffer = ffi.from_buffer
+_cast = ffi.cast
+_POINTER = ffi.typeof("void *")
+
+
+def is_tensor(value: object) -> bool:
+    # Whoever has a tensor has imported torch, and nobody else should pay for that.
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def borrow(name: str, array: Any) -> Borrowed:
+    """An input. It is copied only if C could not read it where it is."""
+    if type(array) is not _ndarray:
+        if is_tensor(array):
+            return _borrow_tensor(name, array)
+        array = _to_numpy(name, array)
+    dtype, flags = array.dtype, array.flags
+    if not (flags.aligned and dtype.isnative):
+        return borrow(name, array.astype(dtype.newbyteorder("=")))
+    try:
+        # cffi takes only dense arrays, and the first element of any other is one.
+        pointer = _from_buffer(array if flags.c_contiguous else array[(0,) * array.ndim + (...,)])
+    except (TypeError, ValueError):
+        dtype_name(name, dtype)
+        raise
+    return array, pointer, (dtype, array.shape, array.strides)
+
+
+def borrow_output(name: str, array: Any) -> Borrowed:
+    """An output, which a copy cannot stand in for."""
+    if isinstance(array, list | tuple) or np.isscalar(array) or array is None:
+        raise wrong_type(name, array, "an array to write to")
+    source = array if is_tensor(array) else _to_numpy(name, array)
+    borrowed = borrow(name, source)
+    if borrowed[0] is not source:
+        problem = "is byte-swapped, misaligned or lazily negated"
+    elif source.requires_grad if is_tensor(source) else not source.flags.writeable:
+        problem = "requires a gradient" if is_tensor(source) else "is read-only"
+    else:
+        return borrowed
+    raise refusal(Status.BAD_PARAM, f"{name} {problem}, so it cannot be written to")
+
+
+def describe(name: str, layout: Layout) -> tuple[tuple[int, ...], str, tuple[int, ...]]:
+    """The shape, the dtype's name and the strides in elements."""
+    dtype, shape, strides = layout
+    spelling = dtype_name(name, dtype)
+    if isinstance(dtype, np.dtype):
+        strides = tuple(stride // dtype.itemsize for stride in strides)
+    return tuple(shape), spelling, strides
+
+
+def dense_copy(array: Any) -> Any:
+    return array.contiguous() if is_tensor(array) else np.ascontiguousarray(array)
+
+
+def _borrow_tensor(name: str, tensor: Any) -> Borrowed:
+    if not tensor.is_cpu:
+        message = f"{name} is on the device {tensor.device}, expected host memory"
+        raise refusal(Status.DEVICE_TYPE_NOT_SUPPORTED, message)
+    if tensor.is_neg():
+        tensor = tensor.resolve_neg()
+    try:
+        pointer = _cast(_POINTER, tensor.data_ptr())
+        return tensor, pointer, (tensor.dtype, tensor.shape, tensor.stride())
+    except RuntimeError:
+        raise wrong_type(name, tensor.layout, "a strided tensor with storage") from None
+
+
+def _to_numpy(name: str, value: Any) -> Any:
+    if isinstance(value, _ndarray):
+        # Only a program that has loaded numpy.ma can have one of its arrays.
+        masked = sys.modules.get("numpy.ma")
+        if masked is not None and masked.is_masked(value):
+            raise refusal(Status.BAD_PARAM, f"{name} has masked elements; fill them first")
+        return np.asarray(value)
+    try:
+        if hasattr(value, "__dlpack__"):
+            from ._dlpack import from_dlpack
+
+            return from_dlpack(value)
+        array = np.asarray(value)
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        message = f"{name} cannot be read as an array in host memory: {error}"
+        raise refusal(Status.BAD_PARAM, message) from error
+    if array.dtype.kind in "OSU":
+        raise wrong_type(name, value, "an array of numbers")
+    return array

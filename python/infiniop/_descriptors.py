@@ -1,0 +1,107 @@
+"""Tensor descriptors, and what all operator descriptors share."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from ._arrays import Layout, borrow, borrow_output, describe
+from ._dtypes import dtype_code, dtype_name
+from ._errors import Status, check, refusal, wrong_type
+from ._native import CData, ffi, lib
+from ._runtime import Handle, Resource, query
+from ._scalars import integer
+
+
+def _integers(name: str, values: Any) -> tuple[int, ...]:
+    items = values if isinstance(values, Iterable) else [values]
+    return tuple(integer(f"tensor descriptor: an entry of {name}", item, 64) for item in items)
+
+
+class TensorDescriptor(Resource):
+    """A shape, a dtype (NumPy's, torch's or its name) and strides in elements; None is dense."""
+
+    def __init__(
+        self, shape: Iterable[int], dtype: Any, strides: Iterable[int] | None = None
+    ) -> None:
+        self._shape = _integers("shape", shape)
+        self._dtype = dtype_name("tensor descriptor: the tensor", dtype)
+        self._strides = None if strides is None else _integers("strides", strides)
+        if self._strides is not None and len(self._strides) != len(self._shape):
+            message = f"strides is {list(self._strides)}, expected one for each of the shape's axes"
+            raise refusal(Status.BAD_TENSOR_STRIDES, f"tensor descriptor: {message}")
+
+        created = ffi.new("infiniopTensorDescriptor_t *")
+        lengths = [length % 2**64 for length in self._shape]
+        steps = ffi.NULL if self._strides is None else self._strides
+        code = dtype_code(self._dtype)
+        check(lib.infiniopCreateTensorDescriptor(created, len(lengths), lengths, steps, code))
+        self._pointer = ffi.gc(created[0], lib.infiniopDestroyTensorDescriptor)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._shape
+
+    @property
+    def dtype(self) -> str:
+        return self._dtype
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        if self._strides is not None:
+            return self._strides
+        strides, step = [], 1
+        for length in reversed(self._shape):
+            strides.append(step)
+            step *= length
+        return tuple(reversed(strides))
+
+    def __repr__(self) -> str:
+        return f"TensorDescriptor({self.shape}, {self.dtype!r}, {self.strides})"
+
+    def _data(self, name: str, array: Any, *, written: bool = False) -> tuple[Any, CData]:
+        """The array and its pointer. C would take the layout on trust, so it is checked here."""
+        array, pointer, layout = (borrow_output if written else borrow)(name, array)
+        shape, dtype, strides = describe(name, layout)
+        if dtype != self.dtype:
+            status, found = Status.BAD_TENSOR_DTYPE, f"dtype {dtype}"
+        elif shape != self.shape:
+            status, found = Status.BAD_TENSOR_SHAPE, f"shape {shape}"
+        elif 0 not in shape and any(
+            n > 1 and a != b for n, a, b in zip(shape, strides, self.strides, strict=True)
+        ):
+            status, found = Status.BAD_TENSOR_STRIDES, f"strides {strides}"
+        else:
+            return array, pointer
+        raise refusal(status, f"{name} has {found}, expected the layout of {self}")
+
+
+def tensor_descriptor(name: str, layout: Layout) -> TensorDescriptor:
+    return TensorDescriptor(*describe(name, layout))
+
+
+class OperatorDescriptor(Resource):
+    """An operator, prepared for tensors of given layouts. Many threads may run it at once."""
+
+    def __init__(self, create: Any, handle: Handle, *arguments: Any) -> None:
+        if not isinstance(handle, Handle):
+            raise wrong_type("handle", handle, "a Handle")
+        created = ffi.new("infiniopOperatorDescriptor_t *")
+        values = [a._pointer if isinstance(a, TensorDescriptor) else a for a in arguments]
+        check(create(handle._pointer, created, *values))
+        self._pointer = ffi.gc(created[0], lib.infiniopDestroyDescriptor)
+        self._workspace_size: int = query("size_t", lib.infiniopGetWorkspaceSize, self._pointer)
+
+    @property
+    def workspace_size(self) -> int:
+        """The bytes of scratch that a run needs."""
+        return self._workspace_size
+
+
+def writable_bytes(name: str, buffer: Any) -> tuple[CData, int]:
+    """The pointer and size of a caller's workspace. None is an empty one."""
+    if buffer is None:
+        return ffi.NULL, 0
+    try:
+        pointer = ffi.from_buffer(buffer, require_writable=True)
+    except (BufferError, TypeError, ValueError):
+        raise wrong_type(name, buffer, "a dense, writable buffer") from None
+    return pointer, len(pointer)

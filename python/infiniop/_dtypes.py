@@ -1,0 +1,52 @@
+"""Element types: NumPy's and torch's names for them, and C's values."""
+
+from typing import Any
+
+import numpy as np
+
+from ._errors import Status, refusal
+from ._native import lib
+
+_CODES: dict[str, int] = {
+    "bool": lib.INFINI_DTYPE_BOOL,
+    "int8": lib.INFINI_DTYPE_I8,
+    "int16": lib.INFINI_DTYPE_I16,
+    "int32": lib.INFINI_DTYPE_I32,
+    "int64": lib.INFINI_DTYPE_I64,
+    "uint8": lib.INFINI_DTYPE_U8,
+    "uint16": lib.INFINI_DTYPE_U16,
+    "uint32": lib.INFINI_DTYPE_U32,
+    "uint64": lib.INFINI_DTYPE_U64,
+    "float16": lib.INFINI_DTYPE_F16,
+    "bfloat16": lib.INFINI_DTYPE_BF16,
+    "float32": lib.INFINI_DTYPE_F32,
+    "float64": lib.INFINI_DTYPE_F64,
+    "complex64": lib.INFINI_DTYPE_C64,
+    "complex128": lib.INFINI_DTYPE_C128,
+}
+
+
+def dtype_name(name: str, dtype: Any) -> str:
+    """The name of a NumPy or torch dtype, or of anything that np.dtype takes."""
+    spelling = str(dtype).removeprefix("torch.")
+    if spelling not in _CODES and dtype is not None:
+        try:
+            spelling = str(np.dtype(dtype))
+        except (TypeError, ValueError):
+            spelling = str(dtype)
+    if spelling not in _CODES:
+        message = f"{name} has dtype {spelling}, which is not an element type of infiniop"
+        raise refusal(Status.BAD_TENSOR_DTYPE, message)
+    return spelling
+
+
+def dtype_code(spelling: str) -> int:
+    return _CODES[spelling]
+
+
+def numpy_dtype(spelling: str) -> np.dtype[Any]:
+    if spelling == "bfloat16":
+        import ml_dtypes  # on demand: it would double the time of `import infiniop`
+
+        return np.dtype(ml_dtypes.bfloat16)
+    return np.dtype(spelling)

@@ -1,0 +1,156 @@
+"""Devices and handles."""
+
+from collections.abc import Hashable
+from typing import Any, NamedTuple, Self, TypeVar
+
+from ._errors import Status, check, refusal, wrong_type
+from ._native import CData, enumerators, ffi, lib, text
+from ._scalars import integer
+
+_T = TypeVar("_T")
+
+_DEVICE_CODES = {
+    name.lower(): code
+    for name, code in enumerators("infiniDevice_t", "INFINI_DEVICE_").items()
+    if name != "TYPE_COUNT"
+}
+_DEVICE_NAMES = {code: name for name, code in _DEVICE_CODES.items() if name != "cambricon"}
+
+# A model has a few dozen distinct calls for each length of prompt, and a descriptor is about 2 kB.
+CACHE_LIMIT = 1024
+
+
+class Device(NamedTuple):
+    type: str
+    id: int
+    name: str
+
+
+def version() -> str:
+    return text(lib.infiniVersion())
+
+
+def available_isas() -> list[str]:
+    """The instruction sets that this processor runs, narrowest first."""
+    names: list[str] = []
+    while name := lib.infiniopAvailableIsa(len(names)):
+        names.append(text(name))
+    return names
+
+
+def devices() -> list[Device]:
+    """Every device that a handle can be made on."""
+    return [
+        Device(kind, n, text(query("const char *", lib.infinirtGetDeviceName, code, n)))
+        for code, kind in sorted(_DEVICE_NAMES.items())
+        for n in range(query("int", lib.infinirtGetDeviceCount, code))
+    ]
+
+
+def query(c_type: str, function: Any, *arguments: Any) -> Any:
+    """Calls a C function whose last argument receives its answer."""
+    answer = ffi.new(f"{c_type} *")
+    check(function(*arguments, answer))
+    return answer[0]
+
+
+class Resource:
+    """A C object that is freed when it is closed or collected."""
+
+    _pointer: CData = ffi.NULL
+
+    def close(self) -> None:
+        # A call that is under way in another thread holds the pointer, and frees it as it ends.
+        self._pointer = ffi.NULL
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> Any:
+        raise TypeError(f"a {type(self).__name__} cannot be pickled or copied")
+
+
+class Handle(Resource):
+    """A device, with the thread count and instruction set that CPU operators use on it.
+
+    Those default to INFINIOP_NUM_THREADS and INFINIOP_ISA, or else to what the machine has.
+    """
+
+    def __init__(
+        self,
+        device: str = "cpu",
+        device_id: int = 0,
+        *,
+        threads: int | None = None,
+        isa: str | None = None,
+    ) -> None:
+        if not isinstance(device, str):
+            raise wrong_type("handle: device", device, 'a name such as "cpu"')
+        if (code := _DEVICE_CODES.get(device.lower())) is None:
+            message = f'handle: device is "{device}", expected "cpu" or "bang"'
+            raise refusal(Status.DEVICE_TYPE_NOT_SUPPORTED, message)
+        self._device = _DEVICE_NAMES[code]
+        self._device_id = integer("handle: device_id", device_id)
+        self._cache: dict[Hashable, Any] = {}
+
+        created = ffi.new("infiniopHandle_t *")
+        check(lib.infiniopCreateHandleOnDevice(created, code, self._device_id))
+        self._pointer = ffi.gc(created[0], lib.infiniopDestroyHandle)
+        if threads is not None:
+            check(lib.infiniopSetThreadCount(self._pointer, integer("handle: threads", threads)))
+        if isa is not None:
+            if not isinstance(isa, str):
+                raise wrong_type("handle: isa", isa, 'a name such as "avx2"')
+            check(lib.infiniopSetIsa(self._pointer, isa.encode(errors="replace")))
+
+    @property
+    def device(self) -> str:
+        return self._device
+
+    @property
+    def device_id(self) -> int:
+        return self._device_id
+
+    @property
+    def threads(self) -> int:
+        return int(query("int", lib.infiniopGetThreadCount, self._pointer))
+
+    @property
+    def isa(self) -> str:
+        return text(query("const char *", lib.infiniopGetIsa, self._pointer))
+
+    def close(self) -> None:
+        super().close()
+        self._cache = {}
+
+    def __repr__(self) -> str:
+        settings = f"threads={self.threads}, isa={self.isa!r}" if self._pointer else "closed"
+        return f"Handle({self.device!r}, {self.device_id}, {settings})"
+
+    def _remember(self, key: Hashable, value: _T) -> _T:
+        # Starting afresh needs no lock and no bookkeeping on a hit, and refilling is cheap.
+        if len(self._cache) >= CACHE_LIMIT:
+            self._cache = {}
+        self._cache[key] = value
+        return value
+
+
+_default_handles: dict[str, Handle] = {}
+
+
+def handle_for(device: str, handle: Handle | None) -> Handle:
+    """The handle that a call with these two arguments uses."""
+    if handle is None:
+        try:
+            return _default_handles[device]
+        except (KeyError, TypeError):
+            created = Handle(device)
+            return _default_handles.setdefault(device, created)
+    if not isinstance(handle, Handle):
+        raise wrong_type("handle", handle, "a Handle")
+    if device != "cpu" and handle.device != (named := handle_for(device, None).device):
+        raise refusal(Status.BAD_PARAM, f"device is {named}, but the handle is on {handle.device}")
+    return handle

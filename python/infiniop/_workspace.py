@@ -1,0 +1,28 @@
+"""Scratch memory for the functions that take arrays. Each thread has its own."""
+
+import threading
+
+from ._native import CData, ffi
+
+# A larger workspace is freed after its call, so that one outsize tensor is not paid for for ever.
+KEEP_LIMIT = 256 << 20
+
+_allocate = ffi.new_allocator(should_clear_after_alloc=False)
+
+
+class _Scratch(threading.local):
+    size = 0
+    memory: CData = ffi.NULL
+
+
+_scratch = _Scratch()
+
+
+def workspace(size: int) -> CData:
+    if size <= _scratch.size:
+        return _scratch.memory
+    memory = _allocate("char[]", size)
+    if size <= KEEP_LIMIT:
+        _scratch.memory = memory
+        _scratch.size = size
+    return memory

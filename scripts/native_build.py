@@ -1,0 +1,94 @@
+"""Drives xmake for both scripts/build and pip, and derives the cffi module from the headers."""
+
+import contextlib
+import fcntl
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import cffi
+
+ROOT = Path(__file__).resolve().parent.parent
+PACKAGE = ROOT / "python" / "infiniop"
+
+
+def xmake(build_dir: Path, task: str, *arguments: str) -> None:
+    """Runs one xmake task offline, with all its state in `build_dir`."""
+    environment = os.environ | {
+        "XMAKE_STATS": "false",
+        "XMAKE_ROOT": "y",
+        "XMAKE_THEME": "plain",
+        "XMAKE_CONFIGDIR": str(build_dir),
+        "XMAKE_GLOBALDIR": str(build_dir / "global"),
+        "XMAKE_TMPDIR": str(build_dir / "tmp"),
+    }
+    command = ["xmake", task, "--yes", "-P", str(ROOT), *arguments]
+    done = subprocess.run(
+        command, cwd=ROOT, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+    )
+    output = done.stdout.decode(errors="replace")
+    if done.returncode != 0 or task == "test" or "warning:" in output:
+        sys.stderr.write(output)
+    if done.returncode != 0:
+        raise SystemExit(f"xmake {task} failed")
+
+
+def declarations() -> str:
+    """The public headers as cffi can parse them: each after its includes, without the C++."""
+    seen: set[Path] = set()
+
+    def expand(header: Path) -> str:
+        if header in seen:
+            return ""
+        seen.add(header)
+        text = header.read_text().replace("\\\n", "")
+        text = re.sub(r"^#ifdef __cplusplus$.*?^#endif$", "", text, flags=re.M | re.S)
+        includes = re.findall(r'^#include "(.+)"$', text, flags=re.M)
+        text = re.sub(r"^(#(?!define \w+ \d+$).*|INFINI_API_(BEGIN|END))$", "", text, flags=re.M)
+        return "".join(expand((header.parent / name).resolve()) for name in includes) + text
+
+    return "".join(expand(header) for header in sorted((ROOT / "include").glob("*.h")))
+
+
+def build(build_dir: Path, package: Path, options: Sequence[str] = ()) -> list[Path]:
+    """Puts lib/, include/ and _ffi.py into `package`, and returns those files."""
+    if not shutil.which(os.environ.get("CXX", "g++")):
+        raise SystemExit("infiniop is built from source and needs g++; install it, or set CXX")
+    xmake(build_dir, "config", "-o", str(build_dir), *options)
+    xmake(build_dir, "build")
+    with tempfile.TemporaryDirectory(dir=build_dir) as name:
+        stage = Path(name)
+        xmake(build_dir, "install", "-o", name)
+        ffi = cffi.FFI()
+        ffi.cdef(declarations())
+        ffi.set_source("infiniop._ffi", None)
+        with contextlib.redirect_stdout(None):
+            ffi.emit_python_code(str(stage / "_ffi.py"))
+        files = [file.relative_to(stage) for file in stage.rglob("*") if file.is_file()]
+        for file in files:
+            # A new file, not new contents: a running process may have the old one mapped.
+            (package / file).parent.mkdir(parents=True, exist_ok=True)
+            (package / file).unlink(missing_ok=True)
+            shutil.move(stage / file, package / file)
+    return [package / file for file in files]
+
+
+def main(arguments: Sequence[str]) -> None:
+    build_dir = ROOT / "build"
+    if not build_dir.exists():
+        print("Building the libraries", file=sys.stderr)
+        build_dir.mkdir(exist_ok=True)
+    with open(build_dir / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        build(build_dir, PACKAGE, [option for option in arguments if option != "--tests"])
+        if "--tests" in arguments:
+            xmake(build_dir, "test")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
