@@ -1,0 +1,87 @@
+"""Jobs for the other samplers. All renormalise after top-k, which spares them the row's sum."""
+
+import functools
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ... import native
+from ...timing import Job
+from .cases import Rows, Setting
+
+
+def llama_cpp(rows: Rows, setting: Setting) -> Job:
+    loops = native.load(Path(__file__).with_name("llama.cc"), *native.with_llama_cpp())
+    chain = loops.create(rows.shape[1], setting.topk, setting.topp, setting.temperature)
+    arguments = native.ffi.gc(chain, loops.destroy), native.pointer(rows), len(rows)
+    return Job(functools.partial(loops.sample_rows, *arguments), len(rows))
+
+
+def transformers(rows: Rows, setting: Setting) -> Job:
+    """The steps that `generate` takes between the logits and the token."""
+    import torch
+    from transformers import TemperatureLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
+
+    torch.set_num_threads(1)
+    warpers = []
+    if setting.temperature != 1:
+        warpers.append(TemperatureLogitsWarper(setting.temperature))
+    if setting.topk > 0:
+        warpers.append(TopKLogitsWarper(setting.topk))
+    if setting.topp < 1:
+        warpers.append(TopPLogitsWarper(setting.topp))
+
+    def sample(scores: Any) -> Any:
+        if setting.greedy:
+            return scores.argmax(-1)
+        for warper in warpers:
+            scores = warper(None, scores)
+        return torch.multinomial(scores.softmax(-1), 1)
+
+    job = _row_by_row(sample, torch.from_numpy(rows).split(1))
+    return Job(torch.inference_mode()(job.run), job.calls)
+
+
+def numpy(rows: Rows, setting: Setting) -> Job:
+    random = np.random.default_rng(0)
+    return _row_by_row(lambda row: numpy_sample(row, setting, random.random()), list(rows))
+
+
+def numpy_sample(logits: NDArray[np.float32], setting: Setting, draw: float) -> int:
+    """Written for speed: it partitions for top-k, and sorts only what top-p might keep."""
+    if setting.greedy:
+        return int(logits.argmax())
+    ids = None
+    if setting.topk > 0:
+        ids = np.argpartition(logits, -setting.topk)[-setting.topk :]
+        logits = logits[ids]
+    weights = logits - logits.max()
+    if setting.temperature != 1:
+        weights /= setting.temperature
+    np.exp(weights, out=weights)
+    if setting.topp < 1:
+        total = weights.sum()
+        # Tokens lighter than this hold less than 1 - p between them.
+        kept = np.flatnonzero(weights >= (1 - setting.topp) * total / len(weights))
+        ranked = np.sort(weights[kept])[::-1]
+        lightest = ranked[ranked.cumsum()[:-1].searchsorted(setting.topp * total)]
+        kept = kept[weights[kept] >= lightest]
+        weights, ids = weights[kept], kept if ids is None else ids[kept]
+    mass = weights.cumsum()
+    index = mass[:-1].searchsorted(np.float32(draw) * mass[-1], "right")
+    return int(index if ids is None else ids[index])
+
+
+def _row_by_row(sample: Callable[[Any], object], rows: Sequence[Any]) -> Job:
+    def run(passes: int) -> None:
+        for row in rows:
+            for _ in range(passes):
+                sample(row)
+
+    return Job(run, len(rows))
+
+
+PEERS = {"llama.cpp": llama_cpp, "transformers": transformers, "NumPy": numpy}
