@@ -1,0 +1,74 @@
+"""The C API without the Python layer, which would mend or reject some of what tests pass."""
+
+import ml_dtypes
+import numpy as np
+
+from infiniop._native import ffi, lib
+
+FLOATS = tuple(map(np.dtype, (np.float16, ml_dtypes.bfloat16, np.float32, np.float64)))
+INTEGERS = tuple(np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8))
+
+
+class CallError(Exception):
+    """A status other than success."""
+
+    def __init__(self, status):
+        self.status = ffi.string(lib.infiniStatusName(status)).decode()
+        self.message = ffi.string(lib.infiniLastError()).decode()
+        super().__init__(f"{self.status}: {self.message}")
+
+
+def check(status):
+    if status != lib.INFINI_STATUS_SUCCESS:
+        raise CallError(status)
+
+
+def create(kind, call, destroy):
+    """The object that `call` writes to its argument, destroyed when it is collected."""
+    out = ffi.new(f"{kind} *")
+    check(call(out))
+    return ffi.gc(out[0], destroy)
+
+
+def dtype_code(dtype):
+    """An infiniDtype_t, from a NumPy type, an enumerator's suffix such as "F32", or a number."""
+    if isinstance(dtype, int):
+        return dtype
+    if not isinstance(dtype, str):
+        dtype = np.dtype(dtype)
+        dtype = "BF16" if dtype.name == "bfloat16" else f"{dtype.kind.upper()}{8 * dtype.itemsize}"
+    return getattr(lib, f"INFINI_DTYPE_{dtype}")
+
+
+def tensor(shape, dtype, strides=None):
+    strides = ffi.NULL if strides is None else strides
+    return create(
+        "infiniopTensorDescriptor_t",
+        lambda out: lib.infiniopCreateTensorDescriptor(
+            out, len(shape), shape, strides, dtype_code(dtype)
+        ),
+        lib.infiniopDestroyTensorDescriptor,
+    )
+
+
+def describe(array):
+    return tensor(array.shape, array.dtype, [step // array.itemsize for step in array.strides])
+
+
+class Operator:
+    """A descriptor of the operator that the headers spell `name`, such as "RandomSample"."""
+
+    def __init__(self, name, handle, *arguments):
+        self._run = getattr(lib, f"infiniop{name}")
+        self.pointer = create(
+            "infiniopOperatorDescriptor_t",
+            lambda out: getattr(lib, f"infiniopCreate{name}Descriptor")(handle, out, *arguments),
+            lib.infiniopDestroyDescriptor,
+        )
+        size = ffi.new("size_t *")
+        check(lib.infiniopGetWorkspaceSize(self.pointer, size))
+        self.workspace_size = size[0]
+
+    def __call__(self, *arguments):
+        """Runs it on the default stream."""
+        check(self._run(self.pointer, *arguments, ffi.NULL))

@@ -1,0 +1,30 @@
+"""Child processes, for what one process cannot show: start-up, exit, forks and compilers."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+
+# Only turns a hang into a failure.
+TIMEOUT_SECONDS = 600
+
+
+def run(*command, env=None, **options):
+    """The output of a command that must succeed. In `env`, None unsets a variable."""
+    variables = {
+        name: text for name, text in (os.environ | (env or {})).items() if text is not None
+    }
+    done = subprocess.run(
+        command, env=variables, capture_output=True, text=True, timeout=TIMEOUT_SECONDS, **options
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout.strip()
+
+
+def run_python(code, env=None):
+    """The output of `code` in a new interpreter, under the library's default settings."""
+    defaults = {"INFINIOP_ISA": None, "INFINIOP_NUM_THREADS": None}
+    return run(sys.executable, "-c", textwrap.dedent(code), env=defaults | (env or {}))

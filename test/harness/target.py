@@ -1,0 +1,56 @@
+"""The places where kernels run. A new backend joins the whole suite by an entry in TARGETS."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+import infiniop
+from harness.capi import FLOATS, Operator, check, create, describe
+from harness.memory import LAYOUTS, HostBlock
+from infiniop._native import lib
+
+
+@dataclass(frozen=True)
+class Target:
+    device: str
+    isa: str | None = None
+    floats: tuple = FLOATS
+    sampling_tolerance: float = 2e-6
+    block: type = HostBlock
+
+    def __repr__(self):
+        return self.isa or self.device
+
+    def handle(self, threads=1):
+        """An infiniopHandle_t."""
+        device = getattr(lib, f"INFINI_DEVICE_{self.device.upper()}")
+        handle = create(
+            "infiniopHandle_t",
+            lambda out: lib.infiniopCreateHandleOnDevice(out, device, 0),
+            lib.infiniopDestroyHandle,
+        )
+        check(lib.infiniopSetThreadCount(handle, threads))
+        if self.isa:
+            check(lib.infiniopSetIsa(handle, self.isa.encode()))
+        return handle
+
+    def run(self, name, outputs, inputs, *run_arguments, threads=1, layout=LAYOUTS[0]):
+        """Runs an operator on guarded copies of the arrays, with a dirty workspace.
+
+        The outputs are copied back even if the call fails.
+        """
+        operator = Operator(name, self.handle(threads), *map(describe, [*outputs, *inputs]))
+        dirt = np.full(operator.workspace_size, layout.dirt, np.uint8)
+        workspace = self.block(dirt, layout, writable=True)
+        written = [self.block(array, layout, writable=True) for array in outputs]
+        read = [self.block(array, layout, writable=False) for array in inputs]
+        pointers = [block.pointer for block in written + read]
+        try:
+            operator(workspace.pointer, operator.workspace_size, *pointers, *run_arguments)
+        finally:
+            workspace.take()
+            for array, block in zip(outputs, written, strict=True):
+                array[...] = block.take()
+
+
+TARGETS = [Target("cpu", isa) for isa in infiniop.available_isas()]

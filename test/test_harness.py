@@ -1,0 +1,37 @@
+"""The harness catches the faults that it exists to catch."""
+
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from harness import ROOT, Layout
+from harness.memory import HostBlock
+
+
+@pytest.mark.parametrize("offset", [-1, 4, 12], ids=["before", "between", "after"])
+def test_a_stray_write_is_noticed(offset):
+    block = HostBlock(np.zeros(4, np.int32)[::2], Layout(gap=1), writable=True)
+    block.pointer[offset] = b"x"
+    with pytest.raises(AssertionError, match="guard byte"):
+        block.take()
+
+
+@pytest.mark.parametrize(
+    ("at_end", "access"), [(True, "p[3]"), (False, "p[-1]"), (True, "p[0] = b'x'")]
+)
+def test_a_stray_access_to_an_input_faults(at_end, access):
+    code = f"""if True:
+        import resource, numpy
+        from harness.memory import HostBlock, Layout
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        block = HostBlock(numpy.zeros(3, "u1"), Layout(at_end={at_end}), writable=False)
+        p = block.pointer
+        print(p[0] + p[2], flush=True)
+        {access}
+    """
+    done = subprocess.run([sys.executable, "-c", code], cwd=ROOT / "test", capture_output=True)
+    assert done.stdout, done.stderr
+    assert done.returncode == -signal.SIGSEGV
