@@ -131,7 +131,7 @@ def test_import_loads_nothing_heavy():
 
 @pytest.mark.peers
 class TestTorch:
-    @pytest.fixture(scope="class")
+    @pytest.fixture
     def torch(self):
         import torch
 
