@@ -130,12 +130,11 @@ def _sample(options: argparse.Namespace) -> None:
     """draw a token from each row of logits"""
     logits = _logits_file.shipped() if options.file is None else _logits_file.load(options.file)
     handle = Handle(options.device)
-    count, width = logits.rows.shape
+    count = len(logits.rows)
     seed = options.seed
-    draws: NDArray[Any]
     if options.random_val is None:
         seed = secrets.randbits(32) if seed is None else seed
-        draws = np.random.default_rng(seed).random(count, dtype=np.float32)
+        draws = np.random.default_rng(seed).random(count)
     else:
         draws = np.full(count, options.random_val)
 
@@ -161,7 +160,7 @@ def _sample(options: argparse.Namespace) -> None:
     report = {
         "source": logits.source,
         "dtype": logits.rows.dtype.name,
-        "vocabulary_size": width,
+        "vocabulary_size": logits.rows.shape[1],
         "top_k": options.top_k,
         "top_p": options.top_p,
         "temperature": options.temperature,
