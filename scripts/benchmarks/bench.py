@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -22,16 +22,33 @@ class Bench:
         """The cases that --only selects, shown as they come up. A tuple is named by its parts."""
         chosen = [case for case in cases if self.only.search(self._label(case))]
         for number, case in enumerate(chosen, 1):
-            _show(f"[{number}/{len(chosen)}] {self._label(case)}")
+            _show(f"{self._label(case)}: case {number} of {len(chosen)}")
             yield case
         _show("")
 
-    def measure(self, jobs: Mapping[str, Job]) -> dict[str, Timing]:
-        # A turn must dwarf the refilling of the cache after the previous job's turn.
-        return measure(jobs, 3, 0.001) if self.quick else measure(jobs, 9, 0.004)
+    def measure(
+        self, cases: Iterable[Case], jobs_for: Callable[[Case], Mapping[str, Job]]
+    ) -> Iterator[tuple[Case, dict[str, Timing]]]:
+        """Times each selected case's jobs. Every round visits all cases, so that a slow second on
+        a shared machine costs each case one round and no case all of its rounds."""
+        lines = {case: jobs_for(case) for case in self.each(cases)}
+        jobs = {(case, name): job for case, line in lines.items() for name, job in line.items()}
+        rounds, turn = (3, 0.001) if self.quick else (15, 0.004)
+        times = measure(jobs, self._rounds(rounds), turn)
+        for case, line in lines.items():
+            yield case, {name: times[case, name] for name in line}
 
-    def best(self, jobs: Mapping[str, Job]) -> dict[str, float]:
-        return {name: timing.best for name, timing in self.measure(jobs).items()}
+    def best(
+        self, cases: Iterable[Case], jobs_for: Callable[[Case], Mapping[str, Job]]
+    ) -> Iterator[tuple[Case, dict[str, float]]]:
+        for case, times in self.measure(cases, jobs_for):
+            yield case, {name: timing.best for name, timing in times.items()}
+
+    def _rounds(self, count: int) -> Iterator[int]:
+        for number in range(1, count + 1):
+            _show(f"{self.table}: round {number} of {count}")
+            yield number
+        _show("")
 
     def _label(self, case: object) -> str:
         parts = case if isinstance(case, tuple) else (case,)

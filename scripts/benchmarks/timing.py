@@ -5,8 +5,10 @@ import itertools
 import math
 import statistics
 import time
-from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple, TypeVar
+
+Key = TypeVar("Key")
 
 
 class Job(NamedTuple):
@@ -38,18 +40,20 @@ def elapsed(job: Job, passes: int = 1) -> float:
     return time.perf_counter() - start
 
 
-def measure(jobs: Mapping[str, Job], rounds: int, turn_seconds: float) -> dict[str, Timing]:
-    """The jobs take turns, so that a noisy neighbour or a change of clock falls on all alike."""
-    samples: dict[str, list[float]] = {name: [] for name in jobs}
+def measure(jobs: Mapping[Key, Job], rounds: Iterable[object], turn: float) -> dict[Key, Timing]:
+    """The jobs take turns of `turn` seconds, so that a noisy neighbour slows them all alike."""
+    samples: dict[Key, list[float]] = {key: [] for key in jobs}
     gc.disable()
     try:
-        passes = {name: _passes_to_fill(job, turn_seconds) for name, job in jobs.items()}
-        for _ in range(rounds):
-            for name, job in jobs.items():
-                samples[name].append(elapsed(job, passes[name]) / (passes[name] * job.calls) * 1e6)
+        passes = {key: _passes_to_fill(job, turn) for key, job in jobs.items()}
+        for _ in rounds:
+            for key, job in jobs.items():
+                if passes[key] > 1:  # Wins the cache back from the job before.
+                    job.run(passes[key])
+                samples[key].append(elapsed(job, passes[key]) / (passes[key] * job.calls) * 1e6)
     finally:
         gc.enable()
-    return {name: Timing(min(times), statistics.median(times)) for name, times in samples.items()}
+    return {key: Timing(min(times), statistics.median(times)) for key, times in samples.items()}
 
 
 def _passes_to_fill(job: Job, seconds: float) -> int:

@@ -1,5 +1,6 @@
 """The rows and the parameters that the sampler is measured on."""
 
+import functools
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -65,6 +66,7 @@ REAL_PROMPTS = (
 )
 
 
+@functools.cache
 def synthetic(
     shape: str = "normal", width: int = VOCABULARY, count: int = 1, dtype: Any = np.float32
 ) -> Rows:

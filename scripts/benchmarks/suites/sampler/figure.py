@@ -19,7 +19,8 @@ def chart(tables: Mapping[str, Sequence[Row]]) -> Any:
 
     rows = tables["headline"]
     figure = Figure(figsize=(8, 0.5 + 0.85 * len(rows)), layout="constrained")
-    figure.suptitle("Microseconds a token: 151,936 F32 logits, one thread (shorter is faster)")
+    figure.get_layout_engine().set(w_pad=0.15)  # Room for a viewer's wider font.
+    figure.suptitle("Microseconds a token (151,936 F32 logits, one thread; a scale for each group)")
     for axes, row in zip(figure.subplots(len(rows)), rows, strict=True):
         times = [float(row[name]) for name in COLOURS]
         bars = axes.barh(list(COLOURS), times, color=list(COLOURS.values()))

@@ -51,12 +51,15 @@ def numpy(rows: Rows, setting: Setting) -> Job:
 
 
 def numpy_sample(logits: NDArray[np.float32], setting: Setting, draw: float) -> int:
-    """Written for speed: it partitions for top-k, and sorts only what top-p might keep."""
+    """Written for speed: it partitions and sorts only the tokens that might be kept."""
     if setting.greedy:
         return int(logits.argmax())
     ids = None
-    if setting.topk > 0:
-        ids = np.argpartition(logits, -setting.topk)[-setting.topk :]
+    if (k := setting.topk) > 0:
+        # Each of k blocks has a token at or above the least of their maxima.
+        floor = logits[: len(logits) // k * k].reshape(k, -1).max(1).min()
+        ids = np.flatnonzero(logits >= floor)
+        ids = ids[np.argpartition(-logits[ids], k - 1)[:k]]
         logits = logits[ids]
     weights = logits - logits.max()
     if setting.temperature != 1:

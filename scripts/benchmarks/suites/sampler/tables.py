@@ -5,7 +5,6 @@ import sys
 from collections.abc import Iterator
 from functools import partial
 from itertools import product
-from typing import Any
 
 import ml_dtypes
 import numpy as np
@@ -14,9 +13,9 @@ import infiniop
 
 from ...bench import Bench
 from ...table import Row, at_least, at_most
-from ...timing import elapsed, python_job
+from ...timing import Job, Timing, elapsed, python_job
 from . import cases
-from .cases import CHAT, GREEDY, NUCLEUS, SETTINGS, VOCABULARY, Rows, Setting
+from .cases import CHAT, GREEDY, NUCLEUS, SETTINGS, VOCABULARY, Rows, Setting, synthetic
 from .ours import Sampler, read
 from .peers import PEERS
 
@@ -25,11 +24,14 @@ ON_NORMAL_ROWS = {GREEDY: 1.3, CHAT: 5, NUCLEUS: 12}
 ON_ANY_ROW = 30
 
 
-def _compare(bench: Bench, rows: Rows, setting: Setting, limit: float = ON_ANY_ROW) -> Row:
+def _contenders(bench: Bench, rows: Rows, setting: Setting) -> dict[str, Job]:
     peers = {name: job(rows, setting) for name, job in PEERS.items() if bench.peers}
-    times = bench.measure({"ours": Sampler(rows).row_job(setting), "read": read(rows)} | peers)
+    return {"ours": Sampler(rows).row_job(setting), "read": read(rows), **peers}
+
+
+def _comparison(setting: Setting, times: dict[str, Timing], limit: float = ON_ANY_ROW) -> Row:
     ours, reads = times["ours"], times["ours"].best / times["read"].best
-    theirs = {name: times[name].best for name in peers}
+    theirs = {name: times[name].best for name in PEERS if name in times}
     return {
         "setting": str(setting),
         "infiniop": ours.best,
@@ -44,29 +46,37 @@ def _compare(bench: Bench, rows: Rows, setting: Setting, limit: float = ON_ANY_R
 
 def headline(bench: Bench) -> Iterator[Row]:
     """Microseconds a token. V = 151,936, F32, N(0, 3^2), one thread."""
-    for setting in bench.each(SETTINGS):
-        yield _compare(bench, cases.synthetic(), setting, ON_NORMAL_ROWS.get(setting, ON_ANY_ROW))
+    for setting, times in bench.measure(SETTINGS, partial(_contenders, bench, synthetic())):
+        yield _comparison(setting, times, ON_NORMAL_ROWS.get(setting, ON_ANY_ROW))
 
 
 def vocabularies(bench: Bench) -> Iterator[Row]:
-    """Microseconds a token at the vocabulary sizes of Llama 2, Llama 3 and Gemma 3."""
-    for width, setting in bench.each(product((32_000, 128_256, 262_144), ON_NORMAL_ROWS)):
-        yield {"V": width, **_compare(bench, cases.synthetic(width=width), setting)}
+    """Microseconds a token on shorter and longer rows."""
+    for (width, setting), times in bench.measure(
+        product((32_000, 128_256, 262_144), ON_NORMAL_ROWS),
+        lambda case: _contenders(bench, synthetic(width=case[0]), case[1]),
+    ):
+        yield {"V": width, **_comparison(setting, times)}
 
 
 def models(bench: Bench) -> Iterator[Row]:
     """Microseconds a token, over eight prompts to SmolLM2-135M (V = 49,152) and GPT-2 (50,257)."""
     # Computing the rows takes transformers; once they are cached, nothing does.
     names = [model for model in cases.MODELS if bench.peers or cases.cache_file(model).exists()]
-    for model, setting in bench.each(product(names, (*ON_NORMAL_ROWS, Setting(0, 0.95, 1.5)))):
-        yield {"model": model, **_compare(bench, cases.real(model), setting)}
+    for (model, setting), times in bench.measure(
+        product(names, (*ON_NORMAL_ROWS, Setting(0, 0.95, 1.5))),
+        lambda case: _contenders(bench, cases.real(case[0]), case[1]),
+    ):
+        yield {"model": model, **_comparison(setting, times)}
 
 
 def shapes(bench: Bench) -> Iterator[Row]:
     """Microseconds a token on awkward rows. V = 151,936."""
-    awkward = [shape for shape in cases.SHAPES if shape != "normal"]
-    for shape, setting in bench.each(product(awkward, (CHAT, NUCLEUS))):
-        yield {"row": shape, **_compare(bench, cases.synthetic(shape), setting)}
+    for (shape, setting), times in bench.measure(
+        product([shape for shape in cases.SHAPES if shape != "normal"], (CHAT, NUCLEUS)),
+        lambda case: _contenders(bench, synthetic(case[0]), case[1]),
+    ):
+        yield {"row": shape, **_comparison(setting, times)}
 
 
 def worst(bench: Bench) -> Iterator[Row]:
@@ -76,76 +86,78 @@ def worst(bench: Bench) -> Iterator[Row]:
     temperatures = (0.1, 1.0, 100.0) if bench.quick else (0.1, 0.7, 1.0, 2.0, 100.0)
     draws = (0.5, 0.999) if bench.quick else (0.05, 0.5, 0.9, 0.999, 1.0)
     settings = [GREEDY, *(Setting(*values) for values in product(topks, topps, temperatures))]
-    for shape in bench.each(cases.SHAPES):
-        rows = cases.synthetic(shape)
+
+    def slowest(shape: str) -> dict[str, Job]:
+        rows = synthetic(shape)
         sampler = Sampler(rows)
-        jobs = {(s, draw): sampler.row_job(s, draw) for s, draw in product(settings, draws)}
-        # Noise only adds time, so a rough timing of everything cannot hide a slow case for long:
-        # each cut times the survivors again.
+        jobs = {f"{s} u={u:g}": sampler.row_job(s, u) for s, u in product(settings, draws)}
+        # Noise only adds time, so it can put a fast case on the list: each cut times them again.
         suspects = list(jobs)
-        for survivors in (48, 16, 4):
-            suspects = sorted(suspects, key=lambda case: elapsed(jobs[case]))[-survivors:]
-        times = bench.best({str(case): jobs[case] for case in suspects} | {"read": read(rows)})
-        setting, draw = case = max(suspects, key=lambda case: times[str(case)])
-        reads = times[str(case)] / times["read"]
-        yield {
-            "row": shape,
-            "setting": f"{setting} u={draw:g}",
-            "infiniop": times[str(case)],
-            "reads": reads,
-            **at_most(reads, ON_ANY_ROW),
-        }
+        for survivors in (64, 16, 4):
+            suspects = sorted(suspects, key=lambda name: elapsed(jobs[name]))[-survivors:]
+        return {name: jobs[name] for name in suspects} | {"read": read(rows)}
+
+    for shape, times in bench.best(cases.SHAPES, slowest):
+        one_read = times.pop("read")
+        setting, time = max(times.items(), key=lambda item: item[1])
+        reads = time / one_read
+        verdict = at_most(reads, ON_ANY_ROW)
+        yield {"row": shape, "setting": setting, "infiniop": time, "reads": reads, **verdict}
 
 
 def dtypes(bench: Bench) -> Iterator[Row]:
     """Microseconds a token by type of logit. The target is for the slower 16-bit type."""
     types = {"F32": np.float32, "F16": np.float16, "BF16": ml_dtypes.bfloat16, "F64": np.float64}
-    for setting in bench.each(SETTINGS):
-        rows = {name: cases.synthetic(dtype=dtype) for name, dtype in types.items()}
-        times = bench.best({name: Sampler(rows[name]).row_job(setting) for name in types})
+    samplers = {name: Sampler(synthetic(dtype=dtype)) for name, dtype in types.items()}
+    for setting, times in bench.best(SETTINGS, partial(_row_jobs, samplers)):
         ratio = max(times["F16"], times["BF16"]) / times["F32"]
         yield {"setting": str(setting), **times, "16-bit / F32": ratio, **at_most(ratio, 1)}
 
 
 def isas(bench: Bench) -> Iterator[Row]:
     """Microseconds a token on each instruction set of this processor."""
-    for setting in bench.each(SETTINGS):
-        samplers = {isa: Sampler(cases.synthetic(), isa=isa) for isa in infiniop.available_isas()}
-        jobs = {isa: sampler.row_job(setting) for isa, sampler in samplers.items()}
-        yield {"setting": str(setting), **bench.best(jobs)}
+    samplers = {isa: Sampler(synthetic(), isa=isa) for isa in infiniop.available_isas()}
+    for setting, times in bench.best(SETTINGS, partial(_row_jobs, samplers)):
+        yield {"setting": str(setting), **times}
+
+
+def _row_jobs(samplers: dict[str, Sampler], setting: Setting) -> dict[str, Job]:
+    return {name: sampler.row_job(setting) for name, sampler in samplers.items()}
 
 
 def batches(bench: Bench) -> Iterator[Row]:
     """Microseconds a batch of B different rows. V = 151,936."""
-    for count in bench.each((8, 32)):
-        rows = cases.synthetic(count=count)
-        one, two = (Sampler(rows, batch=True, threads=threads) for threads in (1, 2))
-        for setting in ON_NORMAL_ROWS:
-            jobs = {"1 thread": one.batch_job(setting), "2 threads": two.batch_job(setting)}
-            times = bench.best(jobs)
-            gain = times["1 thread"] / times["2 threads"]
-            yield {
-                "B": count,
-                "setting": str(setting),
-                **times,
-                "gain": gain,
-                **at_least(gain, 1.8),
-            }
+
+    def jobs(case: tuple[int, Setting]) -> dict[str, Job]:
+        count, setting = case
+        rows = synthetic(count=count)
+        return {
+            name: Sampler(rows, batch=True, threads=threads).batch_job(setting)
+            for name, threads in (("1 thread", 1), ("2 threads", 2))
+        }
+
+    for (count, setting), times in bench.best(product((8, 32), ON_NORMAL_ROWS), jobs):
+        gain = times["1 thread"] / times["2 threads"]
+        yield {"B": count, "setting": str(setting), **times, "gain": gain, **at_least(gain, 1.8)}
 
 
 def growth(bench: Bench) -> Iterator[Row]:
     """Time and workspace for each logit as the row grows; constant figures mean linear growth."""
-    for setting, width in bench.each(product((CHAT, NUCLEUS), (26_000, 260_000, 2_600_000))):
-        rows = cases.synthetic(width=width)
-        sampler = Sampler(rows)
-        draws = np.sort(cases.DRAWS)[4::8] if bench.quick else cases.DRAWS
-        times = bench.best({"ours": sampler.row_job(setting, draws), "read": read(rows)})
+    draws = np.sort(cases.DRAWS)[4::8] if bench.quick else cases.DRAWS
+
+    def jobs(case: tuple[Setting, int]) -> dict[str, Job]:
+        setting, width = case
+        rows = synthetic(width=width)
+        return {"ours": Sampler(rows).row_job(setting, draws), "read": read(rows)}
+
+    widths = 26_000, 260_000, 2_600_000
+    for (setting, width), times in bench.best(product((CHAT, NUCLEUS), widths), jobs):
         reads = times["ours"] / times["read"]
         yield {
             "setting": str(setting),
             "V": width,
             "ns a logit": times["ours"] * 1000 / width,
-            "bytes a logit": sampler.descriptor.workspace_size / width,
+            "bytes a logit": Sampler(synthetic(width=width)).descriptor.workspace_size / width,
             "reads": reads,
             **at_most(reads, ON_ANY_ROW),
         }
@@ -153,23 +165,24 @@ def growth(bench: Bench) -> Iterator[Row]:
 
 def calls(bench: Bench) -> Iterator[Row]:
     """Microseconds that `random_sample` adds to the C call, on rows short enough to show it."""
-    kinds = ["NumPy row", "NumPy BF16 row", "NumPy batch of 4"] + ["torch row"] * bench.peers
-    for kind in bench.each(kinds):
+
+    def jobs(kind: str) -> dict[str, Job]:
         batch = "batch" in kind
         dtype = ml_dtypes.bfloat16 if "BF16" in kind else np.float32
-        rows = cases.synthetic(width=64, count=4 if batch else 1, dtype=dtype)
+        rows = synthetic(width=64, count=4 if batch else 1, dtype=dtype)
         sampler = Sampler(rows, batch=batch)
-        logits: Any = rows if batch else rows[0]
+        logits = rows if batch else rows[0]
         if "torch" in kind:
             import torch
 
             logits = torch.from_numpy(logits)
-        times = bench.best(
-            {
-                "from C": sampler.batch_job(GREEDY) if batch else sampler.row_job(GREEDY),
-                "from Python": python_job(partial(infiniop.random_sample, logits, 0.5, 1.0, 1)),
-            }
-        )
+        return {
+            "from C": sampler.batch_job(GREEDY) if batch else sampler.row_job(GREEDY),
+            "from Python": python_job(partial(infiniop.random_sample, logits, 0.5, 1.0, 1)),
+        }
+
+    kinds = ["NumPy row", "NumPy BF16 row", "NumPy batch of 4"] + ["torch row"] * bench.peers
+    for kind, times in bench.best(kinds, jobs):
         added = times["from Python"] - times["from C"]
         yield {"logits": kind, **times, "added": added, **at_most(added, 3)}
 
