@@ -6,6 +6,7 @@
 #pragma once
 
 #include "cpu/sampling_kernels.h"
+#include "cpu/simd/sampling/head.h"
 #include "cpu/simd/sampling/row.h"
 
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
@@ -24,8 +25,6 @@ Real least_within(Real top, double distance) {
 
 template <class Real>
 class Draw {
-    using V = Vec<Real>;
-
 public:
     // `top` is what row.summarise() gave. Each array is as long as the row, and a vector more.
     Draw(const Row<Real> &row, Real top, const DrawRule &rule, Real *head_array,
@@ -44,48 +43,46 @@ private:
     // exp(-x) is 0 in F64 past this, so a token that far below the top cannot be drawn.
     static constexpr double kUnderflow = 745.1332191019411;
     // Holds nearly all the weight of a confident model's row, and is still quick to sort.
-    static constexpr int kFirstDepth = 64;
+    static constexpr int kFirstDepth = 56;
 
     struct Range {
         double least, most;
     };
 
-    void search() {
-        if (floor_ == kInfinity<Real>) {
-            // The infinite logits weigh the same as each other, and the others nothing.
-            const double total = gather(floor_) * head_.weigh()(floor_);
-            settle({total, total});
-            return;
-        }
-        if (rule_.top_p == 1 && (limited_ || rule_.uniform == 1)) {
-            gather_candidates();
-            settle({});
-            return;
-        }
+    bool search() {
+        // Infinite logits weigh the same as each other, and leave nothing to the others.
+        if (floor_ == kInfinity<Real>) return settle_on_whole_row();
+        if (rule_.top_p == 1 && (limited_ || rule_.uniform == 1))
+            return gather_candidates(), settle({});
 
         gather(threshold_for_rank(min(rule_.top_k, kFirstDepth)));
         Range total = bound_total();
-        if (settle(total)) return;
-        if (!complete_ && is_shallow(rule_.top_k)) {
+        if (settle(total)) return true;
+        if (!complete_ && row_.is_shallow(rule_.top_k)) {
             gather_candidates();
-            if (settle(total = bound_total())) return;
+            if (settle(total = bound_total())) return true;
         }
 
+        // A head of most of the row would weigh it a second time, for little gain in selecting.
+        Survey<Real> survey = row_.survey();
+        const double guess = max(total.least, survey.estimate_mass(head_.weigh()));
+        if (!complete_ && last_needed(survey, guess) > survey.size() * 2 / 3)
+            return settle_on_whole_row();
+
         total.least = total.most = row_.mass(head_.weigh());
-        if (settle(total)) return;
-        gather(threshold_for_mass(total.most));
-        if (settle(total)) return;
-        gather(floor_);
-        settle(total);
+        if (settle(total)) return true;
+        gather(survey[last_needed(survey, total.most)]);
+        return settle(total) || settle_on_whole_row();
     }
 
-    // Makes the head all from `threshold` up that top-k allows. Returns how many it had to choose
-    // from.
-    int gather(Real threshold) {
-        const Leaders<Real> leaders = row_.gather(max(threshold, floor_), head_array_);
-        head_.assign(leaders, rule_.top_k);
-        complete_ = threshold <= floor_ || leaders.count() >= rule_.top_k;
-        return leaders.count();
+    bool settle_on_whole_row() {
+        gather(floor_);
+        return settle({head_.all().mass, head_.all().mass});
+    }
+
+    void gather(Real threshold) {
+        head_.assign(row_.gather(max(threshold, floor_), head_array_));
+        complete_ = threshold <= floor_ || head_.all().count >= rule_.top_k;
     }
 
     void gather_candidates() {
@@ -93,55 +90,31 @@ private:
         if (!complete_) gather(floor_);
     }
 
-    // Whether the group maxima can tell where a rank lies.
-    bool is_shallow(int rank) const { return rank <= row_.maxima().size / 2; }
-
     // A value that `rank` tokens reach, and not many more: certainly if the rank is shallow, and
     // else very likely.
     Real threshold_for_rank(int rank) const {
         if (rank >= row_.size()) return floor_;
-        if (!is_shallow(rank)) return sample().enclose(row_.size() - rank, Ones<Real>{}).low;
-        // Each of 2 * rank slots takes the maximum of some groups. The rank-th greatest slot is
-        // then about the row's 1.4 * rank-th value (2 ln 2), and there is little to select from.
-        const Values<Real> maxima = row_.maxima();
-        const int slots = (2 * rank + kLanes<Real> - 1) / kLanes<Real> * kLanes<Real>;
-        for (int slot = 0; slot < slots; slot += kLanes<Real>) {
-            V greatest = splat(floor_);
-            for (int i = slot; i < maxima.size; i += slots)
-                greatest = max(greatest, load(maxima.data + i));
-            store(head_array_ + slot, greatest);
+        if (row_.is_shallow(rank)) {
+            const Values<Real> slots = row_.fold_maxima(rank, floor_, head_array_);
+            return select(slots, slots.size, Ones<Real>{}, {rank, kAnyMass}, scratch_).value;
         }
-        const auto folded = Values<Real>::close(head_array_, head_array_ + slots);
-        return select(folded, slots, Ones<Real>{}, rank, scratch_).value;
+        const Survey<Real> survey = row_.survey();
+        return survey[survey.enclose({row_.size() - rank, 0}, Ones<Real>{}).last];
     }
 
-    // A value that very likely lies past the last rank which matters, given the row's weight.
-    Real threshold_for_mass(double total) const {
+    // A place in the survey that very likely lies past the last rank which matters.
+    int last_needed(const Survey<Real> &survey, double total) const {
         const double share = rule_.top_p < 1 ? rule_.top_p : rule_.uniform;
-        const Sample<Real> values = sample();
-        return max(values.enclose((1 - share) * total, head_.weigh()).low,
-                   values.enclose(row_.size() - rule_.top_k, Ones<Real>{}).low);
-    }
-
-    Sample<Real> sample() const {
-        return Sample<Real>(row_.size(), [&](int token) { return row_.at(token); });
+        return survey.enclose({row_.size() - rule_.top_k, (1 - share) * total}, head_.weigh()).last;
     }
 
     // A token after the head is at most its group's maximum, and at most the head's threshold.
     Range bound_total() const {
-        const Values<Real> maxima = row_.maxima();
-        const Softmax<Real> weigh = head_.weigh();
-        const V threshold = splat(head_.threshold());
-        MaskOf<V> reaching{};
-        const double below = sum_vectors<Real>(maxima.size, [&](int i) {
-            const V v = load(maxima.data + i);
-            reaching -= v >= threshold;
-            return v >= threshold ? V{} : weigh(v);
-        });
-        const double edge = weigh(head_.threshold());
-        const double rest = min(kGroupSize * (below + reduce_sum(reaching) * edge),
-                                (row_.size() - head_.count()) * edge);
-        return {head_.mass() + below, head_.mass() + max(below, rest)};
+        const Tally head = head_.all();
+        const double maxima = row_.mass_of_maxima_below(head_.threshold(), head_.weigh());
+        const double rest = min(kGroupSize * (maxima + head.count * head_.edge_weight()),
+                                (row_.size() - head.count) * head_.edge_weight());
+        return {head.mass + maxima, head.mass + max(maxima, rest)};
     }
 
     struct Kept {
@@ -150,33 +123,34 @@ private:
     };
 
     Kept kept_given(double total) const {
-        const double goal = rule_.top_p * total, mass = head_.mass();
-        if (rule_.top_p < 1 && goal <= mass) {
-            const Prefix<Real> cut = head_.reaching(goal);
-            return {{cut.mass, cut.mass}, cut.count};
+        const Goal goal = {rule_.top_k, rule_.top_p < 1 ? rule_.top_p * total : kAnyMass};
+        const bool cut_in_head = reaches(head_.all(), goal);
+        if (cut_in_head || complete_) {
+            const Tally kept = cut_in_head ? head_.reaching(goal) : head_.all();
+            return {{kept.mass, kept.mass}, kept.count};
         }
-        if (complete_) return {{mass, mass}, head_.count()};
-        const double crossing = rule_.top_p < 1 ? head_.weigh()(head_.threshold()) : 0;
-        return {{limited_ ? mass : goal, goal + crossing}, 0};
+        if (rule_.top_p == 1) return {{total, total}, 0};
+        return {{limited_ ? head_.all().mass : goal.mass, goal.mass + head_.edge_weight()}, 0};
     }
 
     // Sets drawn_, if the head decides it for every total in the range.
     bool settle(Range total) {
-        if (head_.count() == 0) return false;
+        if (head_.all().count == 0) return false;
         const Kept fewest = kept_given(total.least);
-        const Kept most = total.most == total.least ? fewest : kept_given(total.most);
+        const bool one_cut = total.most == total.least || fewest.count == rule_.top_k;
+        const Kept most = one_cut ? fewest : kept_given(total.most);
         if (rule_.uniform == 1) {
             if (most.count == 0 || most.count != fewest.count) return false;
-            drawn_ = head_.at_rank(most.count);
+            drawn_ = head_.reaching({most.count, kAnyMass});
             return true;
         }
+        const double nearest = rule_.uniform * fewest.mass.least;
         const double furthest = rule_.uniform * most.mass.most;
-        if (most.count == 0 && furthest >= head_.mass()) return false;
-        drawn_ = head_.reaching(__builtin_nextafter(rule_.uniform * fewest.mass.least, 1e300));
-        if (fewest.mass.least != most.mass.most && drawn_.mass <= furthest) return false;
-        // Two searches add the same weights in different orders, and may round differently.
-        if (fewest.count > 0 && drawn_.count > fewest.count) drawn_ = head_.at_rank(fewest.count);
-        return true;
+        if (most.count == 0 && furthest >= head_.all().mass) return false;
+        // The count matters only when two searches have rounded the same sum differently.
+        drawn_ = head_.reaching(
+            {fewest.count ? fewest.count : kAnyCount, __builtin_nextafter(nearest, kAnyMass)});
+        return nearest == furthest || drawn_.mass > furthest;
     }
 
     const Row<Real> &row_;

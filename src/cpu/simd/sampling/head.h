@@ -1,5 +1,4 @@
-// The leading ranks of a row: the values above a threshold, then some number of tokens that hold
-// the threshold itself. Those are only counted, which makes a row of ties cheap.
+// The leading ranks of a row: all its tokens from some threshold up.
 #pragma once
 
 #include "cpu/simd/sampling/select.h"
@@ -7,73 +6,39 @@
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 
 template <class Real>
-struct Leaders {
-    int count() const { return above.size + ties; }
-
-    Values<Real> above;
-    Real threshold;
-    int ties;
-};
-
-template <class Real>
 class Head {
 public:
     Head(const Softmax<Real> &weigh, SelectScratch<Real> scratch)
         : weigh_(weigh), scratch_(scratch) {}
 
-    int count() const { return leaders_.count(); }
-    double mass() const { return mass_above_ + leaders_.ties * weigh_(leaders_.threshold); }
-    // No token after the head has a greater value.
-    Real threshold() const { return leaders_.threshold; }
-    const Softmax<Real> &weigh() const { return weigh_; }
-
-    // Becomes the first `most` of `leaders`.
-    void assign(Leaders<Real> leaders, int most) {
-        leaders_ = leaders;
-        sort_if_short();
-        if (most < count()) {
-            const Prefix<Real> last = at_rank(most);
-            cut(last.value, last.tie);
-        }
-        mass_above_ = mass_of(leaders_.above, weigh_);
+    void assign(Side<Real> side) {
+        side_ = side;
+        // A head is searched several times, so a short one is sorted once for all of them.
+        if (side_.values.size <= kSortable) sort_descending(side_.values, side_.values.data);
+        above_ = {side_.values.size, mass_of(side_.values, weigh_)};
+        edge_weight_ = weigh_(threshold());
     }
 
-    // The shortest prefix that weighs `goal` or more.
-    Prefix<Real> reaching(double goal) const { return find(weigh_, mass_above_, goal); }
-    // The first `rank` tokens. The prefix's mass means nothing.
-    Prefix<Real> at_rank(int rank) const { return find(Ones<Real>{}, leaders_.above.size, rank); }
+    const Softmax<Real> &weigh() const { return weigh_; }
+    Real threshold() const { return side_.pivot; }
+    // Of a token at the threshold; none after the head weighs more.
+    double edge_weight() const { return edge_weight_; }
+    Tally all() const { return above_ + Tally{side_.ties, side_.ties * edge_weight_}; }
+
+    // The shortest prefix that reaches the goal, or else the whole head, which must not be empty.
+    Prefix<Real> reaching(Goal goal) const {
+        if (above_.count == 0 || (side_.ties > 0 && !reaches(above_, goal)))
+            return select_tie(above_, threshold(), edge_weight_, side_.ties, goal);
+        if (above_.count <= kSortable) return select_sorted({}, side_.values, weigh_, goal);
+        return select(side_.values, above_.mass, weigh_, goal, scratch_);
+    }
 
 private:
-    template <class Weigh>
-    Prefix<Real> find(const Weigh &weigh, double mass_above, double goal) const {
-        const Values<Real> above = leaders_.above;
-        if (above.size == 0 || (leaders_.ties > 0 && goal > mass_above))
-            return select_tie({above.size, mass_above}, threshold(), weigh(threshold()),
-                              leaders_.ties, goal);
-        if (sorted_) return select_sorted({}, above, weigh, goal);
-        return select(above, mass_above, weigh, goal, scratch_);
-    }
-
-    void cut(Real threshold, int ties) {
-        if (threshold > leaders_.threshold)
-            leaders_.above =
-                keep_between(leaders_.above, threshold, kInfinity<Real>, leaders_.above.data);
-        leaders_.threshold = threshold;
-        leaders_.ties = ties;
-        if (!sorted_) sort_if_short();
-    }
-
-    // A head is searched up to four times, so a short one is sorted once for all of them.
-    void sort_if_short() {
-        sorted_ = leaders_.above.size <= kSortable;
-        if (sorted_) sort_descending(leaders_.above, leaders_.above.data);
-    }
-
     Softmax<Real> weigh_;
     SelectScratch<Real> scratch_;
-    Leaders<Real> leaders_{};
-    double mass_above_ = 0;
-    bool sorted_ = false;
+    Side<Real> side_{};
+    Tally above_{};
+    double edge_weight_ = 0;
 };
 
 } // namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cpu/simd/half.h"
-#include "cpu/simd/sampling/head.h"
+#include "cpu/simd/sampling/survey.h"
 
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 
@@ -19,18 +19,46 @@ public:
         : size_(size), blocks_((size + kBlockSize - 1) / kBlockSize), maxima_(maxima) {}
 
     int size() const { return size_; }
-    // A whole number of vectors, which may hold infinities.
-    Values<Real> maxima() const { return {maxima_, blocks_ * kLanes<Real>}; }
 
     // Comes first. Returns the greatest logit, or NaN if there is one.
     virtual Real summarise() = 0;
     virtual Real at(int token) const = 0;
-    virtual Leaders<Real> gather(Real threshold, Real *out) const = 0;
+    virtual Side<Real> gather(Real threshold, Real *out) const = 0;
     virtual double mass(Softmax<Real> weigh) const = 0;
     // The id of the `tie`-th token that holds `value`.
     virtual int locate(Real value, int tie) const = 0;
 
+    Survey<Real> survey() const {
+        return {size_, [this](int token) { return at(token); }};
+    }
+
+    // Whether the group maxima can tell where a rank lies.
+    bool is_shallow(int rank) const { return rank <= groups() / 2; }
+
+    // Folds the groups into 2 * rank slots, none below `floor`. For a shallow rank, the rank-th
+    // greatest slot is about the row's 1.4 * rank-th value (2 ln 2), and never above its rank-th.
+    Values<Real> fold_maxima(int rank, Real floor, Real *out) const {
+        const int slots = (2 * rank + kLanes<Real> - 1) / kLanes<Real> * kLanes<Real>;
+        for (int slot = 0; slot < slots; slot += kLanes<Real>)
+            store(out + slot, splat(floor));
+        for (int first = 0; first < groups(); first += slots) {
+            const Real *maxima = maxima_ + first;
+            for (int i = 0, end = min(slots, groups() - first); i < end; i += kLanes<Real>)
+                store(out + i, max(load(out + i), load(maxima + i)));
+        }
+        return Values<Real>::close(out, out + slots);
+    }
+
+    double mass_of_maxima_below(Real threshold, Softmax<Real> weigh) const {
+        return sum_vectors<Real>(groups(), [&](int i) {
+            const Vec<Real> v = load(maxima_ + i);
+            return v < threshold ? weigh(v) : Vec<Real>{};
+        });
+    }
+
 protected:
+    int groups() const { return blocks_ * kLanes<Real>; }
+
     ~Row() = default;
 
     // Calls visit(block) on those with a value of `least` or more, until it returns true.
@@ -144,17 +172,13 @@ public:
 
     Real at(int token) const override { return widen(logits_[token]); }
 
-    Leaders<Real> gather(Real threshold, Real *out) const override {
-        Real *end = out;
-        MaskOf<V> ties{};
+    Side<Real> gather(Real threshold, Real *out) const override {
+        SideBuilder<kAbove, Real> side(threshold, out);
         this->for_blocks_reaching(threshold, [&](int block) {
-            for_vectors(block, [&](V v) {
-                end = compress(end, v, lanes_greater(v, splat(threshold)));
-                ties -= v == threshold;
-            });
+            for_vectors(block, [&](V v) { side.add(v); });
             return false;
         });
-        return {Values<Real>::close(out, end), threshold, int(reduce_sum(ties))};
+        return side.finish();
     }
 
     double mass(Softmax<Real> weigh) const override {

@@ -16,7 +16,7 @@ public:
         // Scaling x and top by a power of two keeps the rate, and their difference, within F32.
         // Under a tiny temperature any top above 2^-30 outweighs its neighbours however we round.
         double prescale = 1;
-        if (temperature > 0x1p100f) prescale = 0x1p-4;
+        if (temperature > 0x1p100f) prescale = 0x1p-8;
         if (temperature < 0x1p-100f && __builtin_fabs(top) < 0x1p-30) prescale = 0x1p64;
         constexpr double kLog2E = 1.4426950408889634;
         const Real rate = Real(min<double>(kLog2E / temperature / prescale, kLargest<Real>));
@@ -60,12 +60,18 @@ template <class Real, class Term>
 INFINIOP_INLINE double sum_vectors(int size, Term term) {
     constexpr int kRun = kRunLength * kLanes<Real>;
     Vec<double> total{};
-    for (int start = 0; start < size; start += kRun) {
+    int start = 0;
+    for (; start + kRun <= size; start += kRun) {
         Vec<Real> run{};
-        for (int i = start, end = min(start + kRun, size); i < end; i += kLanes<Real>)
-            run += term(i);
+#pragma GCC unroll 16
+        for (int i = 0; i < kRun; i += kLanes<Real>)
+            run += term(start + i);
         total += fold_to_double(run);
     }
+    Vec<Real> run{};
+    for (; start < size; start += kLanes<Real>)
+        run += term(start);
+    total += fold_to_double(run);
     return reduce_sum(total);
 }
 
