@@ -1,8 +1,6 @@
-"""Adds the native libraries to the wheel. INFINIOP_XMAKE_OPTIONS goes to `xmake config`."""
+"""Adds the native libraries to the wheel."""
 
-import os
 import runpy
-import shlex
 import sysconfig
 import tempfile
 from pathlib import Path
@@ -19,8 +17,7 @@ class NativeBuildHook(BuildHookInterface):  # type: ignore[type-arg]
         scratch = Path(self._scratch.name)
         editable = version == "editable"
         package = native["PACKAGE"] if editable else scratch / "infiniop"
-        options = shlex.split(os.environ.get("INFINIOP_XMAKE_OPTIONS", ""))
-        files = native["build"](scratch, package, options)
+        files = native["build"](scratch, package)
         if not editable:
             build_data["force_include"] |= {str(f): str(f.relative_to(scratch)) for f in files}
         # cffi's ABI mode ties the wheel to a platform, but not to a Python version.

@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -59,7 +60,8 @@ def build(build_dir: Path, package: Path, options: Sequence[str] = ()) -> list[P
     """Puts lib/, include/ and _ffi.py into `package`, and returns those files."""
     if not shutil.which(os.environ.get("CXX", "g++")):
         raise SystemExit("infiniop is built from source and needs g++; install it, or set CXX")
-    xmake(build_dir, "config", "-o", str(build_dir), *options)
+    standing = shlex.split(os.environ.get("INFINIOP_XMAKE_OPTIONS", ""))
+    xmake(build_dir, "config", "-o", str(build_dir), *standing, *options)
     xmake(build_dir, "build")
     with tempfile.TemporaryDirectory(dir=build_dir) as name:
         stage = Path(name)

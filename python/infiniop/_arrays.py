@@ -22,18 +22,20 @@ _ndarray = np.ndarray
 _from_buffer = ffi.from_buffer
 _cast = ffi.cast
 _POINTER = ffi.typeof("void *")
+_tensor_type: Any = None
 
 
 def is_tensor(value: object) -> bool:
     # Whoever has a tensor has imported torch, and nobody else should pay for that.
-    torch = sys.modules.get("torch")
-    return torch is not None and isinstance(value, torch.Tensor)
+    global _tensor_type
+    _tensor_type = getattr(sys.modules.get("torch"), "Tensor", None)
+    return _tensor_type is not None and isinstance(value, _tensor_type)
 
 
 def borrow(name: str, array: Any) -> Borrowed:
     """An input. It is copied only if C could not read it where it is."""
     if type(array) is not _ndarray:
-        if is_tensor(array):
+        if type(array) is _tensor_type or is_tensor(array):
             return _borrow_tensor(name, array)
         array = _to_numpy(name, array)
     dtype, flags = array.dtype, array.flags

@@ -48,5 +48,6 @@ def numpy_dtype(spelling: str) -> np.dtype[Any]:
     if spelling == "bfloat16":
         import ml_dtypes  # on demand: it would double the time of `import infiniop`
 
-        return np.dtype(ml_dtypes.bfloat16)
+        dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+        return dtype
     return np.dtype(spelling)

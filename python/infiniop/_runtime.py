@@ -104,7 +104,7 @@ class Handle(Resource):
         if isa is not None:
             if not isinstance(isa, str):
                 raise wrong_type("handle: isa", isa, 'a name such as "avx2"')
-            check(lib.infiniopSetIsa(self._pointer, isa.encode(errors="replace")))
+            check(lib.infiniopSetIsa(self._pointer, isa.encode("unicode_escape")))
 
     @property
     def device(self) -> str:

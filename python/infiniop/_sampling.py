@@ -4,23 +4,26 @@ from operator import index
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from ._arrays import Borrowed, borrow, dense_copy, describe
 from ._descriptors import OperatorDescriptor, TensorDescriptor, tensor_descriptor, writable_bytes
 from ._errors import check, last_error, wrong_type
 from ._native import CData, ffi, lib
 from ._runtime import Handle, handle_for
-from ._scalars import counts_per_row, floats_per_row
-from ._workspace import workspace
+from ._scalars import Column
+from ._workspace import scratch, workspace
 
 _LOGITS = "random_sample: logits"
+_random_val = Column("random_sample: random_val", "float")
+_topp = Column("random_sample: topp", "float")
+_topk = Column("random_sample: topk", "int")
+_temperature = Column("random_sample: temperature", "float")
 _UNWRITTEN = -2  # neither a token nor a failed row's -1
 
 _NULL = ffi.NULL
-_TOKEN = ffi.typeof("int64_t *")
-_new = ffi.new
 _run_row = lib.infiniopRandomSample
+_run_batch = lib.infiniopRandomSampleBatch
 
 
 class RandomSampleDescriptor(OperatorDescriptor):
@@ -32,6 +35,7 @@ class RandomSampleDescriptor(OperatorDescriptor):
                 raise wrong_type(f"random_sample: {name}", tensor, "a TensorDescriptor")
         self._result, self._logits = result, logits
         self._batched = len(logits.shape) > 1
+        self._rows = logits.shape[0] if self._batched else 1
         if self._batched:
             super().__init__(lib.infiniopCreateRandomSampleBatchDescriptor, handle, result, logits)
         else:
@@ -48,28 +52,18 @@ class RandomSampleDescriptor(OperatorDescriptor):
         temperature: ArrayLike = 1.0,
     ) -> None:
         """Writes the tokens to `result`. Both arrays have the layouts of their descriptors."""
-        scratch, size = writable_bytes("random_sample: workspace", workspace)
+        memory, size = writable_bytes("random_sample: workspace", workspace)
         result, out = self._result._data("random_sample: result", result, written=True)
         logits, data = self._logits._data(_LOGITS, logits)
-        check(self._call(scratch, size, out, data, random_val, topp, topk, temperature))
+        check(self._call(memory, size, out, data, random_val, topp, topk, temperature))
 
-    def _call(self, scratch: CData, size: int, out: CData, data: CData, *settings: Any) -> int:
-        rows = self._logits.shape[0] if self._batched else 1
-        random_val, topp, topk, temperature = settings
-        columns = [
-            ffi.from_buffer(
-                "float[]", floats_per_row("random_sample: random_val", random_val, rows)
-            ),
-            ffi.from_buffer("float[]", floats_per_row("random_sample: topp", topp, rows)),
-            ffi.from_buffer("int[]", counts_per_row("random_sample: topk", topk, rows)),
-            ffi.from_buffer(
-                "float[]", floats_per_row("random_sample: temperature", temperature, rows)
-            ),
-        ]
-        buffers = self._pointer, scratch, size, out, data
+    def _call(self, memory: CData, size: int, out: CData, data: CData, *settings: Any) -> Any:
+        rows = self._rows
+        u, p = _random_val(settings[0], rows), _topp(settings[1], rows)
+        k, t = _topk(settings[2], rows), _temperature(settings[3], rows)
         if self._batched:
-            return int(lib.infiniopRandomSampleBatch(*buffers, *columns, rows, _NULL))
-        return int(_run_row(*buffers, *(column[0] for column in columns), _NULL))
+            return _run_batch(self._pointer, memory, size, out, data, u, p, k, t, rows, _NULL)
+        return _run_row(self._pointer, memory, size, out, data, u[0], p[0], k[0], t[0], _NULL)
 
 
 def random_sample(
@@ -91,17 +85,17 @@ def random_sample(
     A row with a NaN, or with nothing but -inf, raises an Error whose `tokens` holds the result.
     """
     handle = handle_for(device, handle)
-    array, data, layout = borrow(_LOGITS, logits)
+    _owner, data, layout = borrow(_LOGITS, logits)
     descriptor = handle._cache.get((RandomSampleDescriptor, layout))
     if descriptor is None:
-        array, data, layout = borrow_logits(_LOGITS, logits)
+        _owner, data, layout = borrow_logits(_LOGITS, logits)
         key = RandomSampleDescriptor, layout
         descriptor = handle._cache.get(key) or handle._remember(key, _prepare(handle, layout))
     size = descriptor._workspace_size
 
     # One row with plain numbers is what a decoding loop calls, and every step here shows in it.
     if not descriptor._batched:
-        token = _new(_TOKEN)
+        token = scratch.integer
         try:
             status = _run_row(
                 descriptor._pointer,
@@ -120,10 +114,11 @@ def random_sample(
         except (TypeError, OverflowError):
             pass
 
-    tokens: NDArray[np.int64] = np.full(array.shape[:-1], _UNWRITTEN, np.int64)
+    tokens = np.empty(descriptor._rows, np.int64)
+    tokens.fill(_UNWRITTEN)
     out = ffi.from_buffer(tokens)
     status = descriptor._call(workspace(size), size, out, data, random_val, topp, topk, temperature)
-    result = tokens if descriptor._batched else int(tokens)
+    result = tokens if descriptor._batched else int(tokens[0])
     if status:
         error = last_error(status)
         error.tokens = None if (tokens == _UNWRITTEN).all() else result

@@ -14,15 +14,18 @@ class _Scratch(threading.local):
     size = 0
     memory: CData = ffi.NULL
 
+    def __init__(self) -> None:
+        self.integer: CData = ffi.new("int64_t *")  # for a result that is read at once
 
-_scratch = _Scratch()
+
+scratch = _Scratch()
 
 
 def workspace(size: int) -> CData:
-    if size <= _scratch.size:
-        return _scratch.memory
+    if size <= scratch.size:
+        return scratch.memory
     memory = _allocate("char[]", size)
     if size <= KEEP_LIMIT:
-        _scratch.memory = memory
-        _scratch.size = size
+        scratch.memory = memory
+        scratch.size = size
     return memory

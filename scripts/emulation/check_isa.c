@@ -13,7 +13,8 @@ int main(int argc, char **argv) {
         return 2;
     }
     printf("Instruction sets:");
-    for (int i = 0; infiniopAvailableIsa(i); ++i) printf(" %s", widest = infiniopAvailableIsa(i));
+    for (int i = 0; infiniopAvailableIsa(i); ++i)
+        printf(" %s", widest = infiniopAvailableIsa(i));
     printf("; in use: %s\n", chosen);
 
     int wrong = strcmp(widest, argv[1]) != 0 || strcmp(chosen, argv[1]) != 0;

@@ -19,7 +19,7 @@ extern "C" __export int sched_getaffinity(pid_t, size_t size, cpu_set_t *set) no
     return 0;
 }
 
-// What std::ifstream opens files with.
+// std::ifstream opens files with one of these two, depending on how libstdc++ was built.
 extern "C" __export FILE *fopen64(const char *path, const char *) {
     const auto found = files.find(path);
     if (found == files.end()) return nullptr;
@@ -28,6 +28,7 @@ extern "C" __export FILE *fopen64(const char *path, const char *) {
     rewind(file);
     return file;
 }
+extern "C" __export FILE *fopen(const char *path, const char *mode) { return fopen64(path, mode); }
 
 // The paths of `quotas` start at /sys/fs/cgroup.
 static int default_threads(const char *membership, const Files &quotas) {

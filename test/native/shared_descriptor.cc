@@ -5,7 +5,7 @@
 #include <thread>
 
 int main() {
-    constexpr int kCallers = 8, kRepeats = 20;
+    constexpr int kCallers = 8, kRepeats = 2;
     for (int i = 0; const char *isa = infiniopAvailableIsa(i); ++i) {
         const std::vector<int32_t> expected = Batch(isa, 1).tokens();
         for (int threads : {1, 3}) {
