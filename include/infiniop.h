@@ -21,6 +21,8 @@
 #include "infiniop/handle.h"
 #include "infiniop/operator_descriptor.h"
 #include "infiniop/ops/random_sample.h"
+#include "infiniop/ops/sample.h"
+#include "infiniop/ops/verify_draft.h"
 #include "infiniop/tensor_descriptor.h"
 
 #endif

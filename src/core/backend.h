@@ -11,6 +11,10 @@ namespace infiniop {
 // A cache line, and the widest vector.
 constexpr size_t kWorkspaceAlignment = 64;
 
+constexpr size_t aligned(size_t bytes) {
+    return (bytes + kWorkspaceAlignment - 1) / kWorkspaceAlignment * kWorkspaceAlignment;
+}
+
 struct Launch {
     std::byte *workspace; // aligned to kWorkspaceAlignment
     void *stream;

@@ -4,16 +4,16 @@
 
 using namespace infiniop;
 
-Launch InfiniopDescriptor::admit(const char *called, void *workspace, size_t size,
-                                 const void *const *data, void *stream) const {
+CallMemory InfiniopDescriptor::admit(const char *called, void *workspace, size_t size,
+                                     const void *const *data) const {
     require(op == called || std::strcmp(op, called) == 0, kBadParam,
             "desc was created for {}, expected a descriptor of {}", op, called);
     require(size >= workspace_size, INFINI_STATUS_INSUFFICIENT_WORKSPACE,
             "workspace_size is {}, expected at least {}", size, workspace_size);
     if (workspace_size > 0) non_null(workspace, "workspace");
-    plan->check_memory(data, workspace, workspace_size);
-    const size_t padding = workspace_size ? -uintptr_t(workspace) % kWorkspaceAlignment : 0;
-    return {static_cast<std::byte *>(workspace) + padding, stream};
+    const CallMemory memory = {*plan, data, workspace, workspace_size};
+    plan->check_memory(memory);
+    return memory;
 }
 
 infiniStatus_t infiniopGetDescriptorDeviceType(const InfiniopDescriptor *desc,

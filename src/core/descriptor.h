@@ -17,8 +17,8 @@ struct InfiniopDescriptor {
     std::unique_ptr<const infiniop::Plan> plan;
 
     // Checks what every run call has in common.
-    infiniop::Launch admit(const char *called, void *workspace, size_t size,
-                           const void *const *data, void *stream) const;
+    infiniop::CallMemory admit(const char *called, void *workspace, size_t size,
+                               const void *const *data) const;
 };
 
 namespace infiniop {
@@ -60,12 +60,15 @@ infiniStatus_t run(const char *op, const InfiniopDescriptor *desc, void *workspa
     return guard(op, [&] {
         const DefaultFloatMode mode;
         const void *const data[] = {address_in(values)...};
-        const Launch launch =
-            non_null(desc, "desc")->admit(op, workspace, workspace_size, data, stream);
+        const CallMemory memory =
+            non_null(desc, "desc")->admit(op, workspace, workspace_size, data);
         const auto &plan = static_cast<const Prepared<PlanType> &>(*desc->plan);
         const typename PlanType::Args args{values...};
-        plan.check(args);
-        if (!plan.writes_nothing()) plan.kernel.run(args, launch);
+        plan.check(args, memory);
+        if (plan.writes_nothing()) return;
+        const size_t padding =
+            desc->workspace_size ? -uintptr_t(workspace) % kWorkspaceAlignment : 0;
+        plan.kernel.run(args, {static_cast<std::byte *>(workspace) + padding, stream});
     });
 }
 

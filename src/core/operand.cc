@@ -2,6 +2,11 @@
 
 namespace infiniop {
 
+constexpr size_t kNoLength = 0;
+
+Operand::Operand(const char *argument)
+    : Tensor(1, &kNoLength, nullptr, INFINI_DTYPE_BYTE), name(argument), present(false) {}
+
 void Operand::require_dtype(DtypeSet allowed) const {
     require(allowed.contains(dtype), kBadDtype, "{} has dtype {}, expected {}", name, dtype,
             allowed);
@@ -23,9 +28,9 @@ void Operand::require_rank(int expected) const {
             expected);
 }
 
-void Operand::require_min_rank(int least) const {
-    require(rank() >= least, kBadShape, "{} has shape {}, expected rank {} or more", name, shape,
-            least);
+void Operand::require_rank(int least, int most) const {
+    require(rank() >= least && rank() <= most, kBadShape, "{} has shape {}, expected rank {} to {}",
+            name, shape, least, most);
 }
 
 void Operand::require_shape(const Dims &expected, const Operand &source) const {

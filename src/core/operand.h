@@ -8,19 +8,23 @@ namespace infiniop {
 
 struct Operand : Tensor {
     Operand(const char *argument, const Tensor &tensor) : Tensor(tensor), name(argument) {}
+    // An optional argument that was left out. It has no elements.
+    explicit Operand(const char *argument);
+    explicit operator bool() const { return present; }
 
     void require_dtype(DtypeSet allowed) const;
     void require_dtype_of(const Operand &other) const;
     // An integer type wide enough for every index below `length`.
     void require_index_dtype(int64_t length) const;
     void require_rank(int expected) const;
-    void require_min_rank(int least) const;
+    void require_rank(int least, int most) const;
     // `source` is the argument that the expected shape follows from.
     void require_shape(const Dims &expected, const Operand &source) const;
     void require_shape_of(const Operand &other) const { require_shape(other.shape, other); }
     void require_unit_last_stride() const;
 
     const char *name;
+    bool present = true;
 };
 
 } // namespace infiniop

@@ -4,18 +4,20 @@
 
 namespace infiniop {
 
-Operand Plan::declare(const char *name, infiniopTensorDescriptor_t tensor, bool written) {
-    require(tensor, INFINI_STATUS_NULL_POINTER, "the descriptor of {} is NULL", name);
-    slots_.push_back({{name, *tensor}, written});
+Operand Plan::declare(const char *name, infiniopTensorDescriptor_t tensor, Presence presence,
+                      bool written) {
+    require(tensor || presence == kOptional, INFINI_STATUS_NULL_POINTER,
+            "the descriptor of {} is NULL", name);
+    slots_.push_back({tensor ? Operand(name, *tensor) : Operand(name), written});
     return slots_.back().operand;
 }
 
-Operand Plan::input(const char *name, infiniopTensorDescriptor_t tensor) {
-    return declare(name, tensor, false);
+Operand Plan::input(const char *name, infiniopTensorDescriptor_t tensor, Presence presence) {
+    return declare(name, tensor, presence, false);
 }
 
-Operand Plan::output(const char *name, infiniopTensorDescriptor_t tensor) {
-    const Operand out = declare(name, tensor, true);
+Operand Plan::output(const char *name, infiniopTensorDescriptor_t tensor, Presence presence) {
+    const Operand out = declare(name, tensor, presence, true);
     require(!overlaps_itself(out), kBadStrides,
             "{} has shape {} and strides {}, but an output must not overlap itself", name,
             out.shape, out.strides);
@@ -39,8 +41,21 @@ bool Plan::writes_nothing() const {
                         [](const Slot &slot) { return slot.written && !slot.operand.empty(); });
 }
 
-void Plan::check_memory(const void *const *data, const void *workspace,
-                        size_t workspace_bytes) const {
+void CallMemory::require_unwritten(const char *name, const void *array, size_t bytes) const {
+    if (bytes == 0) return;
+    const ByteRange range = {0, int64_t(bytes)};
+    require(!ranges_meet(array, range, workspace, {0, int64_t(workspace_bytes)}), kBadParam,
+            "{} at {} overlaps the workspace at {}", name, array, workspace);
+    for (size_t i = 0; i < plan.slots_.size(); ++i) {
+        const Operand &out = plan.slots_[i].operand;
+        if (!plan.slots_[i].written || !ranges_meet(array, range, data[i], out.bytes)) continue;
+        require(!overlap(Tensor(1, &bytes, nullptr, INFINI_DTYPE_BYTE), array, out, data[i]),
+                kBadParam, "{} at {} overlaps {} at {}", name, array, out.name, data[i]);
+    }
+}
+
+void Plan::check_memory(const CallMemory &memory) const {
+    const auto &[plan, data, workspace, workspace_bytes] = memory;
     for (size_t i = 0; i < slots_.size(); ++i) {
         const Operand &operand = slots_[i].operand;
         if (operand.empty()) continue;
@@ -53,7 +68,7 @@ void Plan::check_memory(const void *const *data, const void *workspace,
                 workspace);
     }
     for (size_t i = 0; i < slots_.size(); ++i) {
-        if (!slots_[i].written) continue;
+        if (!slots_[i].written || slots_[i].operand.empty()) continue;
         for (size_t j = 0; j < slots_.size(); ++j) {
             if (j == i || (data[i] == data[j] && slots_[i].may_equal >> j & 1)) continue;
             const Operand &out = slots_[i].operand, &other = slots_[j].operand;

@@ -2,8 +2,8 @@
 // is valid; a backend may decline a plan, but never redefines that.
 //
 // A plan type derives from Plan, declares its tensors in the order of the run call, and adds:
-//   struct Args        the run call's arguments: data pointers first, in that order, then the rest
-//   check(const Args&) optionally, the rules on run-time parameters
+//   struct Args          the run call's arguments: data pointers first, in that order, then the
+//   rest check(args, memory)  optionally, the rules on run-time parameters
 #pragma once
 
 #include "core/operand.h"
@@ -12,31 +12,46 @@
 
 namespace infiniop {
 
+class Plan;
+
+// The memory of one run call.
+struct CallMemory {
+    // For an array of parameters, which must not change once it has been checked.
+    void require_unwritten(const char *name, const void *array, size_t bytes) const;
+
+    const Plan &plan;
+    const void *const *data; // a pointer for each declared tensor
+    const void *workspace;
+    size_t workspace_bytes;
+};
+
 class Plan {
 public:
     virtual ~Plan() = default;
 
     template <class Args>
-    void check(const Args &) const {}
+    void check(const Args &, const CallMemory &) const {}
 
-    // Checks the data pointers, one for each declared tensor: null, alignment and overlap.
-    void check_memory(const void *const *data, const void *workspace, size_t workspace_bytes) const;
+    // Checks the data pointers: null, alignment and overlap.
+    void check_memory(const CallMemory &memory) const;
     bool writes_nothing() const;
 
 protected:
-    Operand input(const char *name, infiniopTensorDescriptor_t tensor);
-    Operand output(const char *name, infiniopTensorDescriptor_t tensor);
+    enum Presence { kRequired, kOptional }; // whether the descriptor may be NULL
+    Operand input(const char *name, infiniopTensorDescriptor_t tensor, Presence = kRequired);
+    Operand output(const char *name, infiniopTensorDescriptor_t tensor, Presence = kRequired);
     // Lets `out` be the very same memory as `in`, where their layouts are the same.
     void allow_in_place(const Operand &out, const Operand &in);
 
 private:
+    friend struct CallMemory;
     struct Slot {
         Operand operand;
         bool written;
         uint32_t may_equal = 0; // a bit for each slot
     };
 
-    Operand declare(const char *name, infiniopTensorDescriptor_t tensor, bool written);
+    Operand declare(const char *name, infiniopTensorDescriptor_t tensor, Presence, bool written);
     size_t slot_of(const Operand &operand) const;
 
     std::vector<Slot> slots_;

@@ -26,6 +26,16 @@ public:
     int64_t operator[](int axis) const { return values_[axis < 0 ? axis + size_ : axis]; }
     const int64_t *begin() const { return values_; }
     const int64_t *end() const { return values_ + size_; }
+    Dims without_last() const {
+        Dims shorter = *this;
+        --shorter.size_;
+        return shorter;
+    }
+    Dims with(int64_t last) const {
+        Dims longer = *this;
+        longer.push_back(last);
+        return longer;
+    }
     bool operator==(const Dims &other) const {
         return std::equal(begin(), end(), other.begin(), other.end());
     }

@@ -26,6 +26,11 @@ private:
         return Team(std::max(int(useful), 1));
     }
 
+    Team team_for_sampling(int64_t rows, int64_t vocabulary) const {
+        // However short a row is, it takes as long as reading a few thousand logits.
+        return team_for(rows, rows * (vocabulary + 4096.0) * sizeof(float));
+    }
+
     Isa isa_;
     int threads_;
 };

@@ -10,9 +10,8 @@ namespace infiniop::cpu {
 Kernel<RandomSamplePlan> CpuBackend::prepare(const RandomSamplePlan &plan) const {
     const SamplingKernels &kernels = sampling_kernels(isa_);
     const int size = int(plan.vocabulary);
-    const size_t scratch_bytes = kernels.scratch_bytes(plan.logits.dtype, size);
-    // However short a row is, it takes as long as reading a few thousand logits.
-    const Team team = team_for(plan.rows, plan.rows * (size + 4096.0) * sizeof(float));
+    const size_t scratch_bytes = kernels.scratch_bytes(plan.logits.dtype, size, false);
+    const Team team = team_for_sampling(plan.rows, size);
 
     const auto run = [=, &plan, &kernels](const RandomSamplePlan::Args &args, Launch launch) {
         FirstFault failed;

@@ -4,16 +4,18 @@
 #include "cpu/isa.h"
 #include "ops/sampling_rule.h"
 
-#include <infinicore.h>
+#include <infiniop/ops/sample.h>
 
 #include <cstddef>
 
 namespace infiniop::cpu {
 
-// One row's settings, checked.
+// One row's filters, checked.
 struct DrawRule {
     float uniform, temperature, top_p;
     int top_k; // from 1, which is greedy and ignores the others, to the row's size
+    float min_p = 0;
+    infiniopSampleOrder_t order = INFINIOP_SAMPLE_ORDER_JOINT;
 };
 
 struct LogitRow {
@@ -22,11 +24,35 @@ struct LogitRow {
     int size;
 };
 
+struct Candidate {
+    double logit;
+    float logprob;
+    int32_t token;
+};
+
+// What a row is to report beside its token, and the answers.
+struct Report {
+    infiniopLogprobs_t logprobs;
+    int top_count;  // wanted; then, found
+    Candidate *top; // in no order
+    float *probs;   // NULL, or as many as the row has logits
+    float logprob;
+};
+
 struct SamplingKernels {
-    // A multiple of 64.
-    size_t (*scratch_bytes)(infiniDtype_t dtype, int size);
-    // A token, or a RowFault.
+    // A multiple of 64. Only rows with bias, penalties or a mask are `edited`.
+    size_t (*scratch_bytes)(infiniDtype_t dtype, int size, bool edited);
+
+    // These return a token, or a RowFault.
+
     int32_t (*draw)(LogitRow logits, const DrawRule &rule, std::byte *scratch);
+    // Takes the mask, bias and penalties from `params`. rule.top_k may exceed the row.
+    int32_t (*sample)(LogitRow logits, const infiniopSampleParams_t &params, DrawRule rule,
+                      Report &report, std::byte *scratch);
+    // Draws, by id, from max(target - draft, 0). Without a draft, `excluded` alone gets 0.
+    int32_t (*draw_residual)(LogitRow target, const void *draft, int excluded, float uniform);
+
+    double (*value_at)(LogitRow row, int token);
 };
 
 INFINIOP_PER_ISA(SamplingKernels, sampling_kernels)

@@ -2,3 +2,5 @@
 #pragma once
 
 #include "ops/random_sample.h"
+#include "ops/sample.h"
+#include "ops/verify_draft.h"

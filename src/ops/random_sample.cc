@@ -1,10 +1,9 @@
 #include "ops/random_sample.h"
 
 #include "core/descriptor.h"
+#include "ops/sampler_checks.h"
 
 #include <infiniop/ops/random_sample.h>
-
-#include <cmath>
 
 namespace infiniop {
 
@@ -15,37 +14,31 @@ RandomSamplePlan::RandomSamplePlan(infiniopTensorDescriptor_t result_desc,
     logits.require_dtype(kFloats);
     logits.require_rank(batched ? 2 : 1);
     rows = batched ? logits.shape[0] : 1;
-    vocabulary = logits.shape[-1];
-    require(vocabulary >= 1 && vocabulary <= INFINIOP_MAX_VOCABULARY, kBadShape,
-            "logits has shape {}, expected 1 to {} logits in a row", logits.shape,
-            INFINIOP_MAX_VOCABULARY);
-    require(rows <= INFINIOP_MAX_BATCH, kBadShape, "logits has shape {}, expected at most {} rows",
-            logits.shape, INFINIOP_MAX_BATCH);
-    logits.require_unit_last_stride();
+    vocabulary = require_vocabulary_rows(logits);
     result.require_index_dtype(vocabulary);
     result.require_shape(batched ? Dims{rows} : Dims{}, logits);
     result_stride = batched ? result.strides[0] : 0;
     row_stride = batched ? logits.strides[0] : 0;
 }
 
-void RandomSamplePlan::check(const Args &args) const {
+void RandomSamplePlan::check(const Args &args, const CallMemory &memory) const {
     require(args.batch_size == rows, kBadParam,
             "batch_size is {}, expected {} since logits has shape {}", args.batch_size, rows,
             logits.shape);
     if (rows == 0) return;
     non_null(args.topk, "topk");
-    const auto require_each = [&](const char *name, const float *values, float most,
-                                  const char *rule) {
-        non_null(values, name);
-        for (int64_t row = 0; row < rows; ++row) {
-            if (values[row] >= 0 && values[row] <= most) continue;
-            if (!batched) fail(kBadParam, "{} is {}, expected {}", name, values[row], rule);
-            fail(kBadParam, "{} is {} in row {}, expected {}", name, values[row], row, rule);
-        }
-    };
-    require_each("random_val", args.random_val, 1, "a value in [0, 1]");
-    require_each("topp", args.topp, 1, "a value in [0, 1]");
-    require_each("temperature", args.temperature, __FLT_MAX__, "a finite value of 0 or more");
+    for (int64_t row = 0; row < rows; ++row) {
+        const InRow where = {batched ? row : -1};
+        require_in("random_val", non_null(args.random_val, "random_val")[row], where,
+                   kUnitInterval);
+        require_in("topp", non_null(args.topp, "topp")[row], where, kUnitInterval);
+        require_in("temperature", non_null(args.temperature, "temperature")[row], where,
+                   kNotNegative);
+    }
+    memory.require_unwritten("random_val", args.random_val, rows * sizeof(float));
+    memory.require_unwritten("topp", args.topp, rows * sizeof(float));
+    memory.require_unwritten("topk", args.topk, rows * sizeof(int));
+    memory.require_unwritten("temperature", args.temperature, rows * sizeof(float));
 }
 
 void RandomSamplePlan::fail_row(int64_t row, RowFault fault) const {

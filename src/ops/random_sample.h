@@ -18,7 +18,7 @@ struct RandomSamplePlan : Plan {
 
     RandomSamplePlan(infiniopTensorDescriptor_t result, infiniopTensorDescriptor_t logits,
                      bool batched);
-    void check(const Args &args) const;
+    void check(const Args &args, const CallMemory &memory) const;
 
     // For a backend to call once all rows are written, with the first that has no token.
     [[noreturn]] void fail_row(int64_t row, RowFault fault) const;

@@ -50,6 +50,19 @@ INFINIOP_INLINE uint32_t lanes_at_least(V a, V b) {
 
 #endif
 
+// Lane i is from `set` if bit first + i of `word` is 1, and else from `clear`.
+template <class V>
+INFINIOP_INLINE V select_by_bits(uint32_t word, int first, V set, V clear) {
+    using Bits = Vec<std::make_unsigned_t<LaneOf<MaskOf<V>>>>;
+    const Bits words = splat(LaneOf<Bits>(word)), places = lane_indices<Bits>() + unsigned(first);
+#if defined(__AVX2__) && !defined(__AVX512F__)
+    // A blend looks only at the sign, so one shift stands in for a mask and a comparison.
+    return MaskOf<V>(words << (8 * sizeof(LaneOf<V>) - 1 - places)) < 0 ? set : clear;
+#else
+    return (words & splat(LaneOf<Bits>(1)) << places) == 0 ? clear : set;
+#endif
+}
+
 // For each set of bits, a nibble for each 32-bit word of the result: the word that it comes from.
 template <int kLaneCount>
 struct PackOrders {

@@ -3,6 +3,8 @@
 
 #include "cpu/simd/vec.h"
 
+#include <infinicore.h>
+
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 
 struct F16 {
@@ -65,13 +67,37 @@ INFINIOP_INLINE Vec<float> load(const F16 *from) {
 #endif
 }
 
+// The first `count` lanes, and zeros after them.
 template <class Storage>
-INFINIOP_INLINE RealOf<Storage> widen(Storage value) {
-    if constexpr (kIsHalf<Storage>) {
-        const Storage lanes[kLanes<float>] = {value};
-        return load(lanes)[0];
-    } else {
-        return value;
+Vec<RealOf<Storage>> load_partial(const Storage *from, int64_t count) {
+    Storage lanes[kLanes<RealOf<Storage>>] = {};
+    __builtin_memcpy(lanes, from, count * sizeof(Storage));
+    return load(lanes);
+}
+
+INFINIOP_INLINE float widen(float value) { return value; }
+INFINIOP_INLINE double widen(double value) { return value; }
+INFINIOP_INLINE float widen(BF16 value) { return bit_cast<float>(uint32_t(value.bits) << 16); }
+INFINIOP_INLINE float widen(F16 value) {
+#ifdef __F16C__
+    return _cvtsh_ss(value.bits);
+#else
+    const F16 lanes[kLanes<float>] = {value};
+    return load(lanes)[0];
+#endif
+}
+
+template <class Pointer>
+using StorageOf = std::remove_cv_t<std::remove_pointer_t<Pointer>>;
+
+// Calls body(data), with `data` as a pointer to the float type that `dtype` names.
+template <class Body>
+INFINIOP_INLINE auto with_floats(infiniDtype_t dtype, const void *data, Body body) {
+    switch (dtype) {
+    case INFINI_DTYPE_F16: return body(static_cast<const F16 *>(data));
+    case INFINI_DTYPE_BF16: return body(static_cast<const BF16 *>(data));
+    case INFINI_DTYPE_F64: return body(static_cast<const double *>(data));
+    default: return body(static_cast<const float *>(data));
     }
 }
 

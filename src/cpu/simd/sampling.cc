@@ -1,9 +1,11 @@
 #include "cpu/simd/sampling/draw.h"
+#include "cpu/simd/sampling/edited_row.h"
+#include "cpu/simd/sampling/residual.h"
 
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 namespace {
 
-// The scratch of one row: three arrays of values, then the group maxima.
+// The scratch of one row: three arrays of values, the group maxima, and then any edits.
 template <class Real>
 class Scratch {
 public:
@@ -13,8 +15,7 @@ public:
 
     Scratch(std::byte *memory, int size)
         : base_(reinterpret_cast<Real *>(memory)), length_(array_length(size)) {}
-    Real *head() const { return base_; }
-    SelectScratch<Real> select() const { return {{base_ + length_, base_ + 2 * length_}}; }
+    DrawScratch<Real> draw() const { return {base_, {{base_ + length_, base_ + 2 * length_}}}; }
     Real *maxima() const { return base_ + 3 * length_; }
 
 private:
@@ -25,38 +26,106 @@ private:
     size_t length_;
 };
 
-size_t scratch_bytes(infiniDtype_t dtype, int size) {
-    return dtype == INFINI_DTYPE_F64 ? Scratch<double>::bytes(size) : Scratch<float>::bytes(size);
+size_t scratch_bytes(infiniDtype_t dtype, int size, bool edited) {
+    return (dtype == INFINI_DTYPE_F64 ? Scratch<double>::bytes(size)
+                                      : Scratch<float>::bytes(size)) +
+           (edited ? Edits::bytes(size) : 0);
 }
 
 template <class Real>
-int32_t draw_from(Row<Real> &row, const DrawRule &rule, Scratch<Real> scratch) {
-    const Real top = row.summarise();
-    if (top != top) return kRowHasNan;
-    if (top == -kInfinity<Real>) return kRowHasNoCandidate;
-    if (rule.top_k == 1) return row.locate(top, 1);
-    return Draw<Real>(row, top, rule, scratch.head(), scratch.select()).token();
+bool has_token(Real top) {
+    return top > -kInfinity<Real>;
+}
+template <class Real>
+RowFault fault_of(Real top) {
+    return top != top ? kRowHasNan : kRowHasNoCandidate;
 }
 
-template <class Storage>
-int32_t draw_as(LogitRow logits, const DrawRule &rule, std::byte *memory) {
-    const Scratch<RealOf<Storage>> scratch(memory, logits.size);
-    StoredRow<Storage> row(static_cast<const Storage *>(logits.data), logits.size,
-                           scratch.maxima());
-    return draw_from(row, rule, scratch);
+int32_t draw(LogitRow logits, const DrawRule &rule, std::byte *memory) {
+    return with_floats(logits.dtype, logits.data, [&](auto *data) -> int32_t {
+        using Storage = StorageOf<decltype(data)>;
+        const Scratch<RealOf<Storage>> scratch(memory, logits.size);
+        StoredRow<Storage> row(data, logits.size, scratch.maxima());
+        const auto top = row.summarise();
+        return has_token(top) ? Draw(row, top, rule, scratch.draw()).token() : fault_of(top);
+    });
 }
 
-int32_t draw(LogitRow logits, const DrawRule &rule, std::byte *scratch) {
-    switch (logits.dtype) {
-    case INFINI_DTYPE_F16: return draw_as<F16>(logits, rule, scratch);
-    case INFINI_DTYPE_BF16: return draw_as<BF16>(logits, rule, scratch);
-    case INFINI_DTYPE_F64: return draw_as<double>(logits, rule, scratch);
-    default: return draw_as<float>(logits, rule, scratch);
+template <class Real>
+void report_logprobs(const Row<Real> &row, const Distribution<Real> &whole, int32_t token, int most,
+                     Report &report, DrawScratch<Real> scratch) {
+    report.logprob = whole.logprob(row.at(token));
+    report.top_count = min(report.top_count, most);
+    if (report.top_count == 0) return;
+    // At this temperature no finite logit is too far below the top to count.
+    const DrawRule leading = {0, __FLT_MAX__, 1, report.top_count};
+    report.top_count = list_candidates(row, Draw(row, whole.top, leading, scratch).distribution(),
+                                       whole, report.top);
+}
+
+// `row` is `raw` itself, or an edited view that shares its maxima.
+template <class Real>
+int32_t sample_from(Row<Real> &row, Row<Real> &raw, DrawRule rule, Report &report,
+                    DrawScratch<Real> scratch) {
+    Real top = row.summarise();
+    if (!has_token(top)) return fault_of(top);
+    rule.top_k = min(rule.top_k, row.size());
+    Draw<Real> draw(row, top, rule, scratch);
+    const int32_t token = draw.token();
+
+    if (report.probs || report.logprobs == INFINIOP_LOGPROBS_PROCESSED) {
+        const Distribution<Real> kept = draw.distribution();
+        if (report.probs) {
+            write_probs(row, kept, report.probs);
+            __builtin_memset(report.probs + row.size(), 0,
+                             (raw.size() - row.size()) * sizeof(float));
+        }
+        if (report.logprobs == INFINIOP_LOGPROBS_PROCESSED)
+            report_logprobs(row, kept, token, kept.count, report, scratch);
     }
+    if (report.logprobs == INFINIOP_LOGPROBS_RAW) {
+        if (&row != &raw) top = raw.summarise();
+        if (has_token(top)) {
+            const auto whole = Draw(raw, top, {0, 1, 1, raw.size()}, scratch).distribution();
+            report_logprobs(raw, whole, token, raw.size(), report, scratch);
+        } else {
+            report.top_count = 0; // The mask hid a NaN, so there is no raw distribution.
+        }
+    }
+    return token;
+}
+
+int32_t sample(LogitRow logits, const infiniopSampleParams_t &params, DrawRule rule, Report &report,
+               std::byte *memory) {
+    return with_floats(logits.dtype, logits.data, [&](auto *data) {
+        using Storage = StorageOf<decltype(data)>;
+        using Real = RealOf<Storage>;
+        const Scratch<Real> scratch(memory, logits.size);
+        StoredRow<Storage> raw(data, logits.size, scratch.maxima());
+        if (!params.mask && !Edits::any_in(params))
+            return sample_from<Real>(raw, raw, rule, report, scratch.draw());
+
+        const int size = params.mask ? min(logits.size, int(params.mask_words) * 32) : logits.size;
+        const Edits edits(params, size, memory + Scratch<Real>::bytes(logits.size));
+        EditedRow<Storage> row(data, size, reinterpret_cast<const uint32_t *>(params.mask), edits,
+                               scratch.maxima());
+        return sample_from<Real>(row, raw, rule, report, scratch.draw());
+    });
+}
+
+int32_t draw_residual(LogitRow target, const void *draft, int excluded, float uniform) {
+    return with_floats(target.dtype, target.data, [&](auto *data) {
+        return Residual(data, static_cast<decltype(data)>(draft), excluded, target.size)
+            .draw(uniform);
+    });
+}
+
+double value_at(LogitRow row, int token) {
+    return with_floats(row.dtype, row.data, [&](auto *data) { return double(widen(data[token])); });
 }
 
 } // namespace
 
-const SamplingKernels sampling_kernels = {scratch_bytes, draw};
+const SamplingKernels sampling_kernels = {scratch_bytes, draw, sample, draw_residual, value_at};
 
 } // namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE

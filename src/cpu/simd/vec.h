@@ -54,6 +54,8 @@ using MaskOf = decltype(V{} < V{});
 template <class Real>
 constexpr Real kInfinity = Real(__builtin_inf());
 template <class Real>
+constexpr Real kNan = Real(__builtin_nan(""));
+template <class Real>
 constexpr Real kLargest = sizeof(Real) == 4 ? Real(__FLT_MAX__) : Real(__DBL_MAX__);
 
 template <class To, class From>
@@ -67,6 +69,15 @@ INFINIOP_INLINE To bit_cast(From from) {
 template <class T>
 INFINIOP_INLINE Vec<T> splat(T value) {
     return value - Vec<T>{}; // unlike a sum, this keeps -0
+}
+
+// 0, 1, 2, ...
+template <class V>
+INFINIOP_INLINE V lane_indices() {
+    V indices{};
+    for (size_t lane = 0; lane < sizeof(V) / sizeof(LaneOf<V>); ++lane)
+        indices[lane] = LaneOf<V>(lane);
+    return indices;
 }
 
 // Loads and stores take any alignment.

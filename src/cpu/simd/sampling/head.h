@@ -8,8 +8,15 @@ namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 template <class Real>
 class Head {
 public:
-    Head(const Softmax<Real> &weigh, SelectScratch<Real> scratch)
-        : weigh_(weigh), scratch_(scratch) {}
+    explicit Head(SelectScratch<Real> scratch) : scratch_(scratch) {}
+
+    // Changes the weights, and drops what lies below `floor`.
+    void reweigh(const Softmax<Real> &weigh, Real floor) {
+        weigh_ = weigh;
+        if (side_.count() == 0) return;
+        assign(floor > threshold() ? side_of<kAbove>(side_.values, floor, side_.values.data)
+                                   : side_);
+    }
 
     void assign(Side<Real> side) {
         side_ = side;

@@ -2,7 +2,6 @@
 // tokens: one lane of a block of 16 vectors. Later passes skip the blocks that cannot matter.
 #pragma once
 
-#include "cpu/simd/half.h"
 #include "cpu/simd/sampling/survey.h"
 
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
@@ -23,6 +22,8 @@ public:
     // Comes first. Returns the greatest logit, or NaN if there is one.
     virtual Real summarise() = 0;
     virtual Real at(int token) const = 0;
+    // Writes kBlockSize values; those past the row's end are -inf.
+    virtual void fetch(int block, Real *out) const = 0;
     virtual Side<Real> gather(Real threshold, Real *out) const = 0;
     virtual double mass(Softmax<Real> weigh) const = 0;
     // The id of the `tie`-th token that holds `value`.
@@ -56,11 +57,6 @@ public:
         });
     }
 
-protected:
-    int groups() const { return blocks_ * kLanes<Real>; }
-
-    ~Row() = default;
-
     // Calls visit(block) on those with a value of `least` or more, until it returns true.
     template <class Visit>
     INFINIOP_INLINE void for_blocks_reaching(Real least, Visit visit) const {
@@ -76,101 +72,25 @@ protected:
         }
     }
 
+protected:
+    ~Row() = default;
+    int groups() const { return blocks_ * kLanes<Real>; }
+
     int size_, blocks_;
     Real *maxima_;
 };
 
-// Takes the maxima of blocks, and keeps an eye out for NaN.
-template <class Storage, class = void>
-class BlockScanner {
-    using V = Vec<Storage>;
-
-public:
-    INFINIOP_INLINE V maxima(const Storage *block) {
-        V greatest = load(block), sum = greatest;
-#pragma GCC unroll 16
-        for (int i = 1; i < kGroupSize; ++i) {
-            const V v = load(block + i * kLanes<Storage>);
-            greatest = max(greatest, v);
-            sum += v;
-        }
-        sum_ += sum;
-        return greatest;
-    }
-    // A sum is the cheapest way to carry a NaN along, but inf - inf makes one too.
-    bool suspects_nan() const { return __builtin_isnan(reduce_sum(sum_)); }
-
-private:
-    V sum_{};
-};
-
-// Halves are compared as integers, twice as many at a time. The greatest of some is their greatest
-// as signed integers or, if all are negative, their least as unsigned ones.
-template <class Half>
-class BlockScanner<Half, std::enable_if_t<kIsHalf<Half>>> {
-    using Signed = Vec<int16_t>;
-    using Unsigned = Vec<uint16_t>;
-
-public:
-    INFINIOP_INLINE Vec<float> maxima(const Half *block) {
-        Signed greatest = load_as<Signed>(block);
-        Unsigned least = Unsigned(greatest), most_negative = least;
-#pragma GCC unroll 8
-        for (int i = 1; i < kGroupSize / 2; ++i) {
-            const auto v = load_as<Unsigned>(block + i * kLanes<Half>);
-            greatest = max(greatest, Signed(v));
-            least = min(least, v);
-            most_negative = max(most_negative, v);
-        }
-        most_positive_ = max(most_positive_, greatest);
-        most_negative_ = max(most_negative_, most_negative);
-        Half best[kLanes<Half>];
-        const Signed bits = greatest >= 0 ? greatest : Signed(least);
-        __builtin_memcpy(best, &bits, sizeof bits);
-        return max(load(best), load(best + kLanes<float>));
-    }
-    bool suspects_nan() const {
-        return reduce_max(most_positive_) > Half::kInfinityBits ||
-               reduce_max(most_negative_) > (0x8000 | Half::kInfinityBits);
-    }
-
-private:
-    Signed most_positive_{};
-    Unsigned most_negative_{};
-};
-
-template <class Storage>
-class StoredRow final : public Row<RealOf<Storage>> {
-    using Real = RealOf<Storage>;
+// The passes, for a Source whose for_vectors(block, visit) gives the 16 vectors of a block.
+template <class Source, class Real>
+class RowOf : public Row<Real> {
     using V = Vec<Real>;
-    using Row<Real>::kBlockSize, Row<Real>::blocks_, Row<Real>::maxima_;
 
 public:
-    StoredRow(const Storage *logits, int size, Real *maxima)
-        : Row<Real>(size, maxima), logits_(logits), whole_blocks_(size / kBlockSize) {
-        for (Storage &slot : last_block_)
-            slot = kMinusInfinity<Storage>;
-        __builtin_memcpy(last_block_, logits + whole_blocks_ * kBlockSize,
-                         size % kBlockSize * sizeof(Storage));
-    }
+    using Row<Real>::Row, Row<Real>::kBlockSize;
 
-    Real summarise() override {
-        BlockScanner<Storage> scanner;
-        V top = splat(-kInfinity<Real>);
-        Real *out = maxima_;
-        const auto scan = [&](const Storage *from, int blocks) {
-            for (; blocks > 0; --blocks, from += kBlockSize, out += kLanes<Real>) {
-                const V maxima = scanner.maxima(from);
-                store(out, maxima);
-                top = max(top, maxima);
-            }
-        };
-        scan(logits_, whole_blocks_);
-        scan(last_block_, blocks_ - whole_blocks_);
-        return scanner.suspects_nan() && holds_nan() ? Real(__builtin_nan("")) : reduce_max(top);
+    void fetch(int block, Real *out) const override {
+        for_vectors(block, [&](V v) { store(out, v), out += kLanes<Real>; });
     }
-
-    Real at(int token) const override { return widen(logits_[token]); }
 
     Side<Real> gather(Real threshold, Real *out) const override {
         SideBuilder<kAbove, Real> side(threshold, out);
@@ -210,14 +130,9 @@ public:
         return token;
     }
 
-private:
-    template <class Visit>
-    INFINIOP_INLINE void for_vectors(int block, Visit visit) const {
-        const Storage *from = block < whole_blocks_ ? logits_ + block * kBlockSize : last_block_;
-#pragma GCC unroll 16
-        for (int i = 0; i < kBlockSize; i += kLanes<Real>)
-            visit(load(from + i));
-    }
+protected:
+    ~RowOf() = default;
+    using Row<Real>::blocks_;
 
     bool holds_nan() const {
         MaskOf<V> found{};
@@ -226,9 +141,11 @@ private:
         return reduce_sum(found) != 0;
     }
 
-    const Storage *logits_;
-    int whole_blocks_;
-    Storage last_block_[kBlockSize]; // padded with -inf, so that no load leaves the row
+private:
+    template <class Visit>
+    INFINIOP_INLINE void for_vectors(int block, Visit visit) const {
+        static_cast<const Source &>(*this).for_vectors(block, visit);
+    }
 };
 
 } // namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE

@@ -6,12 +6,14 @@
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 
 // exp((x - top) / temperature), for x <= top. It is exactly 1 at the top, and never below 2^-100:
-// that is nothing beside 1, and keeps subnormals out of the sums.
+// that is nothing beside 1, and keeps subnormals out of the sums. If the top is infinite, it is
+// 2^-100 throughout.
 template <class Real>
 class Softmax {
     using V = Vec<Real>;
 
 public:
+    Softmax() = default;
     Softmax(Real top, float temperature) {
         // Scaling x and top by a power of two keeps the rate, and their difference, within F32.
         // Under a tiny temperature any top above 2^-30 outweighs its neighbours however we round.
@@ -19,7 +21,10 @@ public:
         if (temperature > 0x1p100f) prescale = 0x1p-8;
         if (temperature < 0x1p-100f && __builtin_fabs(top) < 0x1p-30) prescale = 0x1p64;
         constexpr double kLog2E = 1.4426950408889634;
-        const Real rate = Real(min<double>(kLog2E / temperature / prescale, kLargest<Real>));
+        // Beside an infinite top every distance is clamped, and a rate of 1 makes that weight
+        // exact.
+        const double exact_rate = top == kInfinity<Real> ? 1 : kLog2E / temperature / prescale;
+        const Real rate = Real(min<double>(exact_rate, kLargest<Real>));
         prescale_ = splat(Real(prescale));
         offset_ = splat(Real(-top * prescale));
         rate_ = splat(rate);
@@ -42,7 +47,7 @@ public:
     double operator()(Real x) const { return (*this)(splat(x))[0]; }
 
 private:
-    V prescale_, offset_, rate_, lowest_;
+    V prescale_{}, offset_{}, rate_{}, lowest_{};
 };
 
 // With this for a weight, selecting by mass selects by rank.
@@ -52,7 +57,8 @@ struct Ones {
     double operator()(Real) const { return 1; }
 };
 
-// A lane adds this many weights in F32, within 5e-7, before the sum moves to F64.
+// A lane adds this many weights in F32, within 5e-7 (the mean partial sum is half the whole),
+// before the sum moves to F64.
 constexpr int kRunLength = 16;
 
 // The sum of term(i) over i = 0, kLanes, ... below `size`.

@@ -1,0 +1,77 @@
+// Draws, in the order of ids, from what a target distribution has beyond a draft's.
+#pragma once
+
+#include "cpu/simd/compress.h"
+#include "cpu/simd/half.h"
+#include "cpu/simd/sampling/weights.h"
+#include "ops/sampling_rule.h"
+
+namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
+
+template <class Storage>
+class Residual {
+    using Real = RealOf<Storage>;
+    using V = Vec<Real>;
+
+public:
+    // Without a draft, only the token `excluded` loses its share.
+    Residual(const Storage *target, const Storage *draft, int excluded, int size)
+        : target_(target), draft_(draft), excluded_(draft ? -1 : excluded), size_(size) {}
+
+    // One pass weighs kParts parts of the row; only the part that is drawn is read again.
+    int32_t draw(float uniform) {
+        constexpr int kParts = 256;
+        const int length = (size_ / kParts / 64 + 1) * 64;
+        double masses[kParts], total = 0;
+        int parts = 0;
+        for (int first = 0; first < size_; first += length)
+            total += masses[parts++] = sum_vectors<Real>(min(length, size_ - first),
+                                                         [&](int i) { return shares(first + i); });
+        if (reduce_sum(invalid_) != 0 || !(total <= kLargest<double>)) return kRowHasNan;
+        if (total == 0) return kRowHasNoCandidate;
+
+        double goal = uniform * total;
+        const int first = length * passing(parts, goal, [&](int part) { return masses[part]; });
+        V lanes{};
+        return first + passing(min(length, size_ - first), goal, [&](int i) {
+                   if (i % kLanes<Real> == 0) lanes = shares(first + i);
+                   return double(lanes[i % kLanes<Real>]);
+               });
+    }
+
+private:
+    // The first item whose running sum passes `goal`, or else the last that has any mass. It leaves
+    // `goal` relative to that item's start.
+    template <class Mass>
+    static int passing(int count, double &goal, Mass mass_of) {
+        int chosen = 0;
+        double mass = 0;
+        for (int i = 0; i < count; ++i) {
+            const double next = mass_of(i);
+            if (next == 0) continue;
+            goal -= mass;
+            chosen = i, mass = next;
+            if (goal < mass) break;
+        }
+        return chosen;
+    }
+
+    INFINIOP_INLINE V checked(const Storage *row, int first) {
+        const V v = first + kLanes<Real> <= size_ ? load(row + first)
+                                                  : load_partial(row + first, size_ - first);
+        invalid_ |= ~((v >= 0) & (v <= kLargest<Real>));
+        return v;
+    }
+
+    INFINIOP_INLINE V shares(int first) {
+        const V target = checked(target_, first);
+        if (draft_) return max(target - checked(draft_, first), V{});
+        return lane_indices<MaskOf<V>>() == excluded_ - first ? V{} : target;
+    }
+
+    const Storage *target_, *draft_;
+    int excluded_, size_;
+    MaskOf<V> invalid_{};
+};
+
+} // namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE

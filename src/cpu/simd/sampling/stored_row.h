@@ -1,0 +1,124 @@
+// A row of logits as the caller stores it.
+#pragma once
+
+#include "cpu/simd/half.h"
+#include "cpu/simd/sampling/row.h"
+
+namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
+
+// Takes the maxima of blocks, and keeps an eye out for NaN.
+template <class Storage, class = void>
+class BlockScanner {
+    using V = Vec<Storage>;
+
+public:
+    INFINIOP_INLINE V maxima(const Storage *block) {
+        return maxima_of([=](int i) { return load(block + i * kLanes<Storage>); });
+    }
+    // Of the block whose vectors are vector(0), vector(1), ...
+    template <class Vector>
+    INFINIOP_INLINE V maxima_of(Vector vector) {
+        V greatest = vector(0), sum = greatest;
+#pragma GCC unroll 16
+        for (int i = 1; i < kGroupSize; ++i) {
+            const V v = vector(i);
+            greatest = max(greatest, v);
+            sum += v;
+        }
+        sum_ += sum;
+        return greatest;
+    }
+    // A sum is the cheapest way to carry a NaN along, but inf - inf makes one too.
+    bool suspects_nan() const { return __builtin_isnan(reduce_sum(sum_)); }
+
+private:
+    V sum_{};
+};
+
+// Halves are compared as integers, twice as many at a time. The greatest of some is their greatest
+// as signed integers or, if all are negative, their least as unsigned ones.
+template <class Half>
+class BlockScanner<Half, std::enable_if_t<kIsHalf<Half>>> {
+    using Signed = Vec<int16_t>;
+    using Unsigned = Vec<uint16_t>;
+
+public:
+    INFINIOP_INLINE Vec<float> maxima(const Half *block) {
+        Signed greatest = load_as<Signed>(block);
+        Unsigned least = Unsigned(greatest), most_negative = least;
+#pragma GCC unroll 8
+        for (int i = 1; i < kGroupSize / 2; ++i) {
+            const auto v = load_as<Unsigned>(block + i * kLanes<Half>);
+            greatest = max(greatest, Signed(v));
+            least = min(least, v);
+            most_negative = max(most_negative, v);
+        }
+        most_positive_ = max(most_positive_, greatest);
+        most_negative_ = max(most_negative_, most_negative);
+        Half best[kLanes<Half>];
+        const Signed bits = greatest >= 0 ? greatest : Signed(least);
+        __builtin_memcpy(best, &bits, sizeof bits);
+        return max(load(best), load(best + kLanes<float>));
+    }
+    bool suspects_nan() const {
+        return reduce_max(most_positive_) > Half::kInfinityBits ||
+               reduce_max(most_negative_) > (0x8000 | Half::kInfinityBits);
+    }
+
+private:
+    Signed most_positive_{};
+    Unsigned most_negative_{};
+};
+
+template <class Storage>
+class StoredRow final : public RowOf<StoredRow<Storage>, RealOf<Storage>> {
+    using Real = RealOf<Storage>;
+    using Base = RowOf<StoredRow, Real>;
+    using Base::kBlockSize, Base::blocks_, Base::maxima_;
+
+public:
+    StoredRow(const Storage *logits, int size, Real *maxima)
+        : Base(size, maxima), logits_(logits), whole_blocks_(size / kBlockSize) {
+        for (Storage &slot : last_block_)
+            slot = kMinusInfinity<Storage>;
+        __builtin_memcpy(last_block_, logits + whole_blocks_ * kBlockSize,
+                         size % kBlockSize * sizeof(Storage));
+    }
+
+    Real summarise() override {
+        BlockScanner<Storage> scanner;
+        Vec<Real> top = splat(-kInfinity<Real>);
+        Real *out = maxima_;
+        const auto scan = [&](const Storage *from, int blocks) {
+            for (; blocks > 0; --blocks, from += kBlockSize, out += kLanes<Real>) {
+                const Vec<Real> maxima = scanner.maxima(from);
+                store(out, maxima);
+                top = max(top, maxima);
+            }
+        };
+        scan(logits_, whole_blocks_);
+        scan(last_block_, blocks_ - whole_blocks_);
+        return scanner.suspects_nan() && this->holds_nan() ? kNan<Real> : reduce_max(top);
+    }
+
+    Real at(int token) const override { return widen(logits_[token]); }
+
+    const Storage *block_data(int block) const {
+        return block < whole_blocks_ ? logits_ + block * kBlockSize : last_block_;
+    }
+
+    template <class Visit>
+    INFINIOP_INLINE void for_vectors(int block, Visit visit) const {
+        const Storage *from = block_data(block);
+#pragma GCC unroll 16
+        for (int i = 0; i < kBlockSize; i += kLanes<Real>)
+            visit(load(from + i));
+    }
+
+private:
+    const Storage *logits_;
+    int whole_blocks_;
+    Storage last_block_[kBlockSize]; // padded with -inf, so that no load leaves the row
+};
+
+} // namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE

@@ -1,0 +1,91 @@
+#include "ops/verify_draft.h"
+
+#include "cpu/backend.h"
+#include "cpu/elements.h"
+#include "cpu/first_fault.h"
+#include "cpu/sampling_kernels.h"
+#include "ops/randomness.h"
+
+namespace infiniop::cpu {
+namespace {
+
+using Args = VerifyDraftPlan::Args;
+
+int64_t draft_token(const VerifyDraftPlan &plan, const Args &args, int64_t row, int64_t position) {
+    return load_integer(plan.draft_tokens, args.draft_tokens,
+                        plan.offset_of(row, position, plan.draft_tokens));
+}
+
+struct Verdict {
+    int64_t accepted;
+    int32_t token; // the one drawn after those, or a RowFault
+};
+
+Verdict verify(const VerifyDraftPlan &plan, const Args &args, int64_t row,
+               const SamplingKernels &kernels) {
+    const VerifyDraftPlan::Params &params = args.params[row];
+    const uint64_t seed = seed_from(params.random_source, params.seed);
+    const auto uniform = [&](int64_t position, Purpose purpose) {
+        if (params.random_source != INFINIOP_RANDOM_GIVEN)
+            return uniform_at(seed, params.step + position, purpose);
+        return params.uniforms[purpose == Purpose::kAccept ? position : plan.draft_length];
+    };
+    const auto probs_at = [&](const Operand &probs, const void *data, int64_t position) {
+        return LogitRow{element_at(probs, data, plan.offset_of(row, position, probs)), probs.dtype,
+                        int(plan.vocabulary)};
+    };
+    const auto is_probability = [](double value) { return value >= 0 && value <= DBL_MAX; };
+
+    for (int64_t position = 0;; ++position) {
+        const LogitRow target = probs_at(plan.target_probs, args.target_probs, position);
+        int32_t token = kRowHasNoCandidate;
+        if (position < plan.draft_length - params.padding) {
+            const int proposed = int(draft_token(plan, args, row, position));
+            const LogitRow draft = plan.draft_probs
+                                       ? probs_at(plan.draft_probs, args.draft_probs, position)
+                                       : LogitRow{};
+            const double p = kernels.value_at(target, proposed);
+            const double q = draft.data ? kernels.value_at(draft, proposed) : 1;
+            if (!is_probability(p) || !is_probability(q)) return {0, kRowHasNan};
+            if (uniform(position, Purpose::kAccept) * q < p) continue;
+            token = kernels.draw_residual(target, draft.data, proposed,
+                                          uniform(position, Purpose::kResample));
+        }
+        if (token == kRowHasNoCandidate)
+            token =
+                kernels.draw_residual(target, nullptr, -1, uniform(position, Purpose::kResample));
+        return {position, token};
+    }
+}
+
+} // namespace
+
+Kernel<VerifyDraftPlan> CpuBackend::prepare(const VerifyDraftPlan &plan) const {
+    const SamplingKernels &kernels = sampling_kernels(isa_);
+    const Team team = team_for_sampling(plan.rows, plan.vocabulary);
+
+    const auto run = [=, &plan, &kernels](const Args &args, Launch) {
+        for (int64_t row = 0; row < plan.rows; ++row)
+            for (int64_t i = 0; i < plan.draft_length - args.params[row].padding; ++i)
+                plan.check_draft_token(row, draft_token(plan, args, row, i));
+
+        FirstFault failed;
+        team.for_each(plan.rows, [&](int64_t row, int) {
+            const Verdict verdict = verify(plan, args, row, kernels);
+            failed.note(row, verdict.token);
+            const int64_t accepted = verdict.token < 0 ? -1 : verdict.accepted;
+            store_integer(plan.accepted, args.accepted,
+                          plan.batched ? row * plan.accepted.strides[0] : 0, accepted);
+            for (int64_t i = 0; i <= plan.draft_length; ++i) {
+                const int64_t token = i < accepted    ? draft_token(plan, args, row, i)
+                                      : i == accepted ? verdict.token
+                                                      : -1;
+                store_integer(plan.tokens, args.tokens, plan.offset_of(row, i, plan.tokens), token);
+            }
+        });
+        if (failed) plan.fail_row(failed.row(), failed.fault());
+    };
+    return {0, run};
+}
+
+} // namespace infiniop::cpu

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "core/plan.h"
+#include "ops/sampler_checks.h"
+#include "ops/sampling_rule.h"
+
+#include <infiniop/ops/verify_draft.h>
+
+namespace infiniop {
+
+struct VerifyDraftPlan : Plan {
+    using Params = infiniopVerifyDraftParams_t;
+    struct Args {
+        void *tokens, *accepted;
+        const void *target_probs, *draft_tokens, *draft_probs;
+        ParamsArray<Params> params;
+    };
+
+    VerifyDraftPlan(infiniopTensorDescriptor_t tokens, infiniopTensorDescriptor_t accepted,
+                    infiniopTensorDescriptor_t target_probs,
+                    infiniopTensorDescriptor_t draft_tokens,
+                    infiniopTensorDescriptor_t draft_probs);
+    void check(const Args &args, const CallMemory &memory) const;
+    // For a backend to call on each draft token in use, before it writes anything.
+    void check_draft_token(int64_t row, int64_t token) const;
+    [[noreturn]] void fail_row(int64_t row, RowFault fault) const;
+
+    // In elements, for any operand with an axis of positions.
+    int64_t offset_of(int64_t row, int64_t position, const Operand &operand) const {
+        return (batched ? row * operand.strides[0] : 0) + position * operand.strides[batched];
+    }
+
+    Operand tokens, accepted, target_probs, draft_tokens, draft_probs;
+    bool batched;
+    int64_t rows, draft_length, vocabulary;
+};
+
+} // namespace infiniop
