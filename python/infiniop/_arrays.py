@@ -52,7 +52,7 @@ def borrow(name: str, array: Any) -> Borrowed:
 
 def borrow_output(name: str, array: Any) -> Borrowed:
     """An output, which a copy cannot stand in for."""
-    if isinstance(array, list | tuple) or np.isscalar(array) or array is None:
+    if not hasattr(array, "__dlpack__"):
         raise wrong_type(name, array, "an array to write to")
     source = array if is_tensor(array) else _to_numpy(name, array)
     borrowed = borrow(name, source)
@@ -69,6 +69,8 @@ def describe(name: str, layout: Layout) -> tuple[tuple[int, ...], str, tuple[int
     """The shape, the dtype's name and the strides in elements."""
     dtype, shape, strides = layout
     spelling = dtype_name(name, dtype)
+    if not all(type(length) is int for length in shape):
+        raise wrong_type(f"{name}'s shape", shape, "one length for each axis")
     if isinstance(dtype, np.dtype):
         strides = tuple(stride // dtype.itemsize for stride in strides)
     return tuple(shape), spelling, strides
@@ -89,6 +91,13 @@ def _borrow_tensor(name: str, tensor: Any) -> Borrowed:
         return tensor, pointer, (tensor.dtype, tensor.shape, tensor.stride())
     except RuntimeError:
         raise wrong_type(name, tensor.layout, "a strided tensor with storage") from None
+
+
+def to_numpy(name: str, value: Any) -> Any:
+    """Anything that `borrow` takes, as a NumPy array."""
+    if is_tensor(value):
+        value = _borrow_tensor(name, value)[0].detach()
+    return _to_numpy(name, value)
 
 
 def _to_numpy(name: str, value: Any) -> Any:

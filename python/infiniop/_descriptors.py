@@ -12,7 +12,8 @@ from ._scalars import integer
 
 
 def _integers(name: str, values: Any) -> tuple[int, ...]:
-    items = values if isinstance(values, Iterable) else [values]
+    is_scalar = not isinstance(values, Iterable) or getattr(values, "ndim", 1) == 0
+    items = [values] if is_scalar else values
     return tuple(integer(f"tensor descriptor: an entry of {name}", item, 64) for item in items)
 
 
@@ -85,7 +86,10 @@ class OperatorDescriptor(Resource):
         if not isinstance(handle, Handle):
             raise wrong_type("handle", handle, "a Handle")
         created = ffi.new("infiniopOperatorDescriptor_t *")
-        values = [a._pointer if isinstance(a, TensorDescriptor) else a for a in arguments]
+        values = [
+            a._pointer if isinstance(a, TensorDescriptor) else ffi.NULL if a is None else a
+            for a in arguments
+        ]
         check(create(handle._pointer, created, *values))
         self._pointer = ffi.gc(created[0], lib.infiniopDestroyDescriptor)
         self._workspace_size: int = query("size_t", lib.infiniopGetWorkspaceSize, self._pointer)

@@ -32,7 +32,7 @@ def dtype_name(name: str, dtype: Any) -> str:
     if spelling not in _CODES and dtype is not None:
         try:
             spelling = str(np.dtype(dtype))
-        except (TypeError, ValueError):
+        except (SyntaxError, TypeError, ValueError):
             spelling = str(dtype)
     if spelling not in _CODES:
         message = f"{name} has dtype {spelling}, which is not an element type of infiniop"

@@ -1,12 +1,13 @@
 """Python numbers as C arguments. Whether a value is allowed is for C to say."""
 
+from math import inf
 from operator import index
 from typing import Any
 
 import numpy as np
 
-from ._arrays import is_tensor
-from ._errors import Status, refusal, wrong_type
+from ._arrays import to_numpy
+from ._errors import Error, Status, refusal, wrong_type
 from ._native import CData, ffi
 
 INT_MAX = 2**31 - 1
@@ -21,6 +22,29 @@ def integer(name: str, value: Any, bits: int = 32) -> int:
     if not -(1 << bits - 1) <= number < 1 << bits - 1:
         raise refusal(Status.BAD_PARAM, f"{name} is {number}, which does not fit in {bits} bits")
     return number
+
+
+def count(name: str, value: Any) -> int:
+    """An integer such as top-k, for which any past INT_MAX means as much as INT_MAX."""
+    try:
+        return max(-INT_MAX, min(index(value), INT_MAX))
+    except (RuntimeError, TypeError):
+        raise wrong_type(name, value, "an integer") from None
+
+
+def real(name: str, value: Any) -> float:
+    if type(value) is float:
+        return value
+    if hasattr(value, "dtype"):
+        array = to_numpy(name, value)
+        if array.ndim == 0 and np.can_cast(array.dtype, np.float64, "same_kind"):
+            return float(array)
+    elif hasattr(value, "__float__"):
+        try:
+            return float(value)
+        except OverflowError:
+            return inf if value > 0 else -inf
+    raise wrong_type(name, value, "a number")
 
 
 class Column:
@@ -48,11 +72,16 @@ class Column:
         is_float = self._scalar_type is float
         expected = f"{'a number' if is_float else 'an integer'}, or one for each row"
         try:
-            array = np.asarray(value.tolist() if is_tensor(value) else value)
-        except (TypeError, ValueError):
+            if isinstance(value, list | tuple):
+                array = np.array([self._number(item) for item in value])
+            elif hasattr(value, "__dlpack__") or isinstance(value, range):
+                array = to_numpy(self._name, value)
+            else:
+                array = np.array(self._number(value))
+        except (RuntimeError, TypeError, ValueError) as error:
+            if isinstance(error, Error):
+                raise
             raise wrong_type(self._name, value, expected) from None
-        if array.dtype == object and all(isinstance(item, int) for item in array.flat):
-            array = np.asarray(array.clip(-(2**63), 2**63 - 1), np.int64)
         if array.size and not np.can_cast(array.dtype, self._dtype, "same_kind"):
             raise wrong_type(self._name, value, expected)
         if array.ndim and array.shape != (rows,):
@@ -64,6 +93,9 @@ class Column:
             with np.errstate(over="ignore"):  # C refuses the infinity by name
                 column[:] = array
         else:
-            # These are counts such as top-k, for which any past INT_MAX means as much as INT_MAX.
+            # As `count` does.
             column[:] = np.minimum(np.maximum(array, -float(INT_MAX)), INT_MAX, dtype=np.float64)
         return ffi.from_buffer(self._array_type, column)
+
+    def _number(self, value: Any) -> float:
+        return real(self._name, value) if self._scalar_type is float else count(self._name, value)
