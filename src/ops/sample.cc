@@ -12,7 +12,7 @@ void check_array(const char *name, const void *array, size_t length, InRow where
             where, INT32_MAX);
     require(array || length == 0, INFINI_STATUS_NULL_POINTER, "{} is NULL{}, but has length {}",
             name, where, length);
-    require(uintptr_t(array) % 4 == 0, kBadParam,
+    require(length == 0 || uintptr_t(array) % 4 == 0, kBadParam,
             "{} is at {}{}, expected an address aligned to its 4-byte elements", name, array,
             where);
 }
