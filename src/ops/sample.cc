@@ -7,19 +7,9 @@
 namespace infiniop {
 namespace {
 
-void check_array(const char *name, const void *array, size_t length, InRow where) {
-    require(length <= INT32_MAX, kBadParam, "{} has length {}{}, expected at most {}", name, length,
-            where, INT32_MAX);
-    require(array || length == 0, INFINI_STATUS_NULL_POINTER, "{} is NULL{}, but has length {}",
-            name, where, length);
-    require(length == 0 || uintptr_t(array) % 4 == 0, kBadParam,
-            "{} is at {}{}, expected an address aligned to its 4-byte elements", name, array,
-            where);
-}
-
 void check_tokens(const char *name, const int32_t *tokens, size_t length, InRow where,
                   size_t vocabulary) {
-    check_array(name, tokens, length, where);
+    require_array(name, tokens, length, where);
     const auto outside = [=](int32_t token) { return uint32_t(token) >= uint32_t(vocabulary); };
     uint32_t any = 0; // without an early exit, the loop is vectorised
     for (size_t i = 0; i < length; ++i)
@@ -53,7 +43,7 @@ void check_params(const SampleParams &params, size_t vocabulary, InRow where) {
     check_tokens("history", params.history, params.history_length, where, vocabulary);
     check_tokens("prompt", params.prompt, params.prompt_length, where, vocabulary);
     check_tokens("bias", params.bias_tokens, params.bias_length, where, vocabulary);
-    check_array("bias_values", params.bias_values, params.bias_length, where);
+    require_array("bias_values", params.bias_values, params.bias_length, where);
     for (size_t i = 0; i < params.bias_length; ++i)
         require(!std::isnan(params.bias_values[i]), kBadParam,
                 "bias is nan for token {}{}, expected a number", params.bias_tokens[i], where);
@@ -62,7 +52,7 @@ void check_params(const SampleParams &params, size_t vocabulary, InRow where) {
     require(params.mask_words <= words && (params.mask_words > 0 || !params.mask), kBadShape,
             "mask has {} words{}, expected 1 to {} for {} logits", params.mask_words, where, words,
             vocabulary);
-    check_array("mask", params.mask, params.mask_words, where);
+    require_array("mask", params.mask, params.mask_words, where);
 }
 
 } // namespace
@@ -110,7 +100,7 @@ void SamplePlan::check(const Args &args, const CallMemory &memory) const {
     memory.require_unwritten("params", args.params.entries, args.params.bytes());
     for (size_t i = 0; i < args.params.count; ++i) {
         const SampleParams &params = args.params[i];
-        if (!status) check_params(params, vocabulary, {batched ? int64_t(i) : -1});
+        if (!status) check_params(params, vocabulary, args.params.where(i));
         const auto require_unwritten = [&](const char *name, const void *array, size_t length) {
             if (array && length <= INT32_MAX) memory.require_unwritten(name, array, 4 * length);
         };

@@ -13,6 +13,16 @@ int64_t require_vocabulary_rows(const Operand &rows) {
     return vocabulary;
 }
 
+void require_array(const char *name, const void *array, size_t length, InRow where) {
+    require(length <= INT32_MAX, kBadParam, "{} has length {}{}, expected at most {}", name, length,
+            where, INT32_MAX);
+    require(array || length == 0, INFINI_STATUS_NULL_POINTER, "{} is NULL{}, but has length {}",
+            name, where, length);
+    require(length == 0 || uintptr_t(array) % 4 == 0, kBadParam,
+            "{} is at {}{}, expected an address aligned to its 4-byte elements", name, array,
+            where);
+}
+
 void print(Message &out, InRow where) {
     if (where.row >= 0) out.format(" in row {}", where.row);
 }

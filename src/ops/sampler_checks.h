@@ -18,6 +18,9 @@ struct InRow {
 };
 void print(Message &out, InRow where);
 
+// A parameter that is `length` elements of 4 bytes.
+void require_array(const char *name, const void *array, size_t length, InRow where);
+
 // A closed range, which NaN is outside.
 struct Interval {
     float least, most;
@@ -43,9 +46,9 @@ inline void require_random_source(int32_t source, InRow where) {
 
 // The struct has had one size so far. When it grows, older sizes are to be read over the defaults.
 template <class Params>
-void require_params_size(size_t size) {
-    require(size == sizeof(Params), kBadParam, "params has size {}, expected its sizeof, {}", size,
-            sizeof(Params));
+void require_params_size(size_t size, InRow where = {}) {
+    require(size == sizeof(Params), kBadParam, "params has size {}{}, expected its sizeof, {}",
+            size, where, sizeof(Params));
 }
 
 // The caller's parameter structs: one for each row, or one for all.
@@ -55,8 +58,10 @@ struct ParamsArray {
         require(count == 1 || count == size_t(rows), kBadParam,
                 "params_count is {}, expected 1 or the number of rows, {}", count, rows);
         for (size_t i = 0; i < count; ++i)
-            require_params_size<Params>(non_null(entries, "params")[i].size);
+            require_params_size<Params>(non_null(entries, "params")[i].size, where(i));
     }
+    // An entry that serves all rows is no particular row's.
+    InRow where(size_t entry) const { return {count > 1 ? int64_t(entry) : -1}; }
     size_t bytes() const { return count * sizeof(Params); }
     const Params &operator[](int64_t row) const { return entries[count == 1 ? 0 : row]; }
 

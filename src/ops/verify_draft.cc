@@ -41,14 +41,14 @@ void VerifyDraftPlan::check(const Args &args, const CallMemory &memory) const {
     memory.require_unwritten("params", args.params.entries, args.params.bytes());
     for (size_t i = 0; i < args.params.count; ++i) {
         const Params &params = args.params[i];
-        const InRow where = {batched ? int64_t(i) : -1};
+        const InRow where = args.params.where(i);
         require(params.padding >= 0 && params.padding <= draft_length, kBadParam,
                 "padding is {}{}, expected 0 to {}", params.padding, where, draft_length);
         require_random_source(params.random_source, where);
         if (params.random_source != INFINIOP_RANDOM_GIVEN) continue;
+        require_array("uniforms", params.uniforms, draft_length + 1, where);
         for (int64_t position = 0; position <= draft_length; ++position)
-            require_in("uniform", non_null(params.uniforms, "uniforms")[position], where,
-                       kUnitInterval);
+            require_in("uniform", params.uniforms[position], where, kUnitInterval);
         memory.require_unwritten("uniforms", params.uniforms, (draft_length + 1) * sizeof(float));
     }
 }

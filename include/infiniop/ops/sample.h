@@ -11,7 +11,11 @@
  *   status        [...]     I32: an infiniStatus_t for each row
  *   logits        [..., V]  F16, BF16, F32 or F64, last stride 1
  *
- * A row fails if a token that is not forbidden has a NaN, or if every token is forbidden or -inf.
+ * An edited logit is worked out in F64 and rounded once, to F32 unless the logits are F64; finite
+ * terms give a finite result. A probability below 2^-100 of the best one is written as 0, and a
+ * token whose processed probability is 0 even in F64 may be left out of the top tokens.
+ *
+ * A row fails if a token that its mask allows has a NaN, or if every token is forbidden or -inf.
  * It gets the token -1, a NaN for its logprob, no top tokens and probs of 0. Without `status`, the
  * call then returns INFINI_STATUS_BAD_PARAM, and a row's bad parameter refuses the whole call. With
  * `status`, a bad parameter only fails its row, and failed rows do not fail the call.
@@ -77,7 +81,8 @@ typedef struct {
     const int32_t *prompt;
     size_t prompt_length;
 
-    /* Added to those tokens' logits; a repeated token gets the sum. -inf forbids, and overrules. */
+    /* Added to those tokens' logits; a repeated token gets their sum in F32. -inf forbids, and
+     * overrules +inf. */
     const int32_t *bias_tokens;
     const float *bias_values;
     size_t bias_length;
