@@ -7,15 +7,14 @@ import numpy as np
 
 from ._arrays import Layout, borrow
 from ._descriptors import OperatorDescriptor, TensorDescriptor, tensor_descriptor
-from ._errors import last_error
 from ._native import ffi, lib
-from ._requests import ORDERS, Requests
+from ._requests import ORDERS, UNWRITTEN, Requests, failure
 from ._runtime import Handle, handle_for
 from ._sampling import borrow_logits
+from ._scalars import flag
 from ._workspace import scratch, workspace
 
 _LOGITS = "sample: logits"
-_UNWRITTEN = -2  # neither a token nor a failed row's -1
 _OUTPUTS = ("tokens", "logprobs", "top_tokens", "top_logprobs", "probs", "status")
 
 _NULL = ffi.NULL
@@ -28,6 +27,10 @@ _PARAMS_SIZE = ffi.sizeof(_PARAMS.item)
 _pack_scalars = struct.Struct(
     f"NfiffiiQQffff{_PARAMS_SIZE - ffi.offsetof(_PARAMS.item, 'logprobs')}x"
 ).pack
+# It would also take an array of one element, or a masked one, for a number.
+_are_plain = frozenset(
+    (int, float, str, type(None), np.int32, np.int64, np.float32, np.float64)
+).issuperset
 _SEEDED, _GIVEN = lib.INFINIOP_RANDOM_SEEDED, lib.INFINIOP_RANDOM_GIVEN
 
 
@@ -101,7 +104,12 @@ def sample(
         and probs is status is False
         and (seed is None or uniform is None)
         and (descriptor := handle._cache.get((sample, layout)))
-    ):
+        and _are_plain((
+            type(temperature), type(top_k), type(top_p), type(min_p), type(order), type(seed),
+            type(step), type(uniform), type(repetition_penalty), type(frequency_penalty),
+            type(presence_penalty),
+        ))
+    ):  # fmt: skip
         try:
             packed = _pack_scalars(
                 _PARAMS_SIZE, temperature, top_k, top_p, min_p, ORDERS[order],
@@ -109,7 +117,7 @@ def sample(
                 0 if seed is None else seed, step, 0.0 if uniform is None else uniform,
                 repetition_penalty, frequency_penalty, presence_penalty,
             )  # fmt: skip
-        except (KeyError, OverflowError, TypeError, struct.error):
+        except (KeyError, OverflowError, struct.error):
             pass
         else:
             size, batched = descriptor._workspace_size, len(layout[1]) > 1
@@ -143,8 +151,13 @@ def sample(
         "logprobs": logprobs,
         "top_logprobs": top_logprobs,
     }
+    given = {key: value for key, value in settings.items() if value is not DEFAULTS[key]}
     source = logits if isinstance(logits, list | tuple | range) else array
-    return _sample(handle, source, settings, bool(probs), bool(status))
+    probs, status = flag("sample: probs", probs), flag("sample: status", status)
+    return _sample(handle, source, given, probs, status)
+
+
+DEFAULTS: dict[str, Any] = sample.__kwdefaults__ or {}
 
 
 def _sample(
@@ -170,22 +183,20 @@ def _sample(
     descriptor = handle._cache.get(key) or handle._remember(key, _prepare(handle, layout, wanted))
     outputs = [None if output is None else np.empty(*output) for output in wanted]
     tokens: Any = outputs[0]
-    tokens.fill(_UNWRITTEN)
+    tokens.fill(UNWRITTEN)
 
     size = descriptor._workspace_size
     pointers = [_NULL if output is None else _from_buffer(output) for output in outputs]
-    failure = _run(
+    refused = _run(
         descriptor._pointer, workspace(size), size, *pointers,
         data, requests.structs, len(requests.structs), _NULL,
     )  # fmt: skip
+    if refused:
+        raise failure(refused, tokens)
     result = SampleResult()
     for name, output in zip(_OUTPUTS, outputs, strict=True):
         if output is not None:
             setattr(result, name, output if output.ndim else output.item())
-    if failure:
-        error = last_error(failure)
-        error.tokens = None if (tokens == _UNWRITTEN).all() else result.tokens
-        raise error
     return result
 
 

@@ -13,23 +13,43 @@ from ._native import CData, ffi
 INT_MAX = 2**31 - 1
 
 
-def integer(name: str, value: Any, bits: int = 32) -> int:
-    """`value` as a signed integer that fits in `bits` bits."""
+def _index(name: str, value: Any) -> int:
     try:
-        number = index(value)
+        # By itself, index() would read through a mask, or take a tensor of one element for it.
+        return index(to_numpy(name, value) if hasattr(value, "dtype") else value)
     except TypeError:
         raise wrong_type(name, value, "an integer") from None
-    if not -(1 << bits - 1) <= number < 1 << bits - 1:
-        raise refusal(Status.BAD_PARAM, f"{name} is {number}, which does not fit in {bits} bits")
+
+
+def _too_wide(name: str, number: int, bits: int) -> Error:
+    # Python refuses to print an integer of thousands of digits.
+    shown = number if number.bit_length() < 256 else f"a number of {number.bit_length()} bits"
+    return refusal(Status.BAD_PARAM, f"{name} is {shown}, which does not fit in {bits} bits")
+
+
+def integer(name: str, value: Any, bits: int = 32) -> int:
+    """`value` as a signed integer that fits in `bits` bits."""
+    if not -(1 << bits - 1) <= (number := _index(name, value)) < 1 << bits - 1:
+        raise _too_wide(name, number, bits)
     return number
+
+
+def word(name: str, value: Any) -> int:
+    """A seed or a step, of 64 bits. A negative one wraps, as torch's seeds do."""
+    if not -(2**63) <= (number := _index(name, value)) < 2**64:
+        raise _too_wide(name, number, 64)
+    return number % 2**64
 
 
 def count(name: str, value: Any) -> int:
     """An integer such as top-k, for which any past INT_MAX means as much as INT_MAX."""
-    try:
-        return max(-INT_MAX, min(index(value), INT_MAX))
-    except (RuntimeError, TypeError):
-        raise wrong_type(name, value, "an integer") from None
+    return max(-INT_MAX, min(_index(name, value), INT_MAX))
+
+
+def flag(name: str, value: Any) -> bool:
+    if value is None or isinstance(value, int | np.bool_):
+        return bool(value)
+    raise wrong_type(name, value, "True or False")
 
 
 def real(name: str, value: Any) -> float:
@@ -44,6 +64,8 @@ def real(name: str, value: Any) -> float:
             return float(value)
         except OverflowError:
             return inf if value > 0 else -inf
+        except (TypeError, ValueError):
+            pass
     raise wrong_type(name, value, "a number")
 
 

@@ -4,16 +4,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._arrays import borrow, to_numpy
+from ._arrays import Layout, borrow, to_numpy
 from ._descriptors import OperatorDescriptor, TensorDescriptor, tensor_descriptor
-from ._errors import Status, last_error, refusal, wrong_type
+from ._errors import Status, refusal, wrong_type
 from ._native import CData, ffi, lib
-from ._requests import both_sources, split_rows, word
+from ._requests import UNWRITTEN, both_sources, failure, split_rows
 from ._runtime import Handle, handle_for
 from ._sampling import borrow_logits
-from ._scalars import integer
+from ._scalars import integer, word
 
-_UNWRITTEN = -2  # neither a token nor a failed row's -1
+_TARGET_PROBS = "verify_draft: target_probs"
+_DRAFT_TOKENS = "verify_draft: draft_tokens"
+_DRAFT_PROBS = "verify_draft: draft_probs"
 
 
 class DraftVerdict(NamedTuple):
@@ -39,40 +41,42 @@ def verify_draft(
     row's draft is real. `seed` and `step` are as for `sample`, and `uniform` is N + 1 numbers.
     """
     handle = handle_for("cpu", handle)
-    if isinstance(draft_tokens, list | tuple) and not np.size(draft_tokens):
-        draft_tokens = np.asarray(draft_tokens, np.int64)
-    inputs = {
-        "target_probs": borrow_logits("verify_draft: target_probs", target_probs),
-        "draft_tokens": borrow("verify_draft: draft_tokens", draft_tokens),
-    }
-    if draft_probs is not None:
-        inputs["draft_probs"] = borrow_logits("verify_draft: draft_probs", draft_probs)
-    shape = tuple(inputs["target_probs"][2][1][:-1])
-
-    key = (verify_draft, *(layout for _, _, layout in inputs.values()))
-    if (descriptor := handle._cache.get(key)) is None:
-        tensors: list[Any] = [
-            TensorDescriptor(shape, "int64"),
-            TensorDescriptor(shape[:-1], "int64"),
-        ]
-        tensors += [tensor_descriptor(f"verify_draft: {k}", v[2]) for k, v in inputs.items()]
-        create = lib.infiniopCreateVerifyDraftDescriptor
-        descriptor = handle._remember(
-            key, OperatorDescriptor(create, handle, *[*tensors, None][:5])
-        )
-
-    params, _uniforms = _params(shape, lengths, seed, step, uniform)
-    tokens, accepted = np.full(shape, _UNWRITTEN, np.int64), np.empty(shape[:-1], np.int64)
-    pointers = [*(pointer for _, pointer, _ in inputs.values()), ffi.NULL][:3]
-    outputs = ffi.from_buffer(tokens), ffi.from_buffer(accepted)
-    status = lib.infiniopVerifyDraft(
-        descriptor._pointer, ffi.NULL, 0, *outputs, *pointers, params, len(params), ffi.NULL
+    if isinstance(draft_tokens, list | tuple | range):
+        ids = to_numpy(_DRAFT_TOKENS, draft_tokens)
+        draft_tokens = ids if ids.size else ids.astype(np.int64)  # np.array([]) holds floats
+    _target, target_data, target = borrow_logits(_TARGET_PROBS, target_probs)
+    _ids, ids_data, drafted = borrow(_DRAFT_TOKENS, draft_tokens)
+    _draft, draft_data, draft = (
+        (None, ffi.NULL, None) if draft_probs is None else borrow_logits(_DRAFT_PROBS, draft_probs)
     )
+    key = verify_draft, target, drafted, draft
+    descriptor = handle._cache.get(key) or handle._remember(key, _prepare(handle, *key[1:]))
+
+    shape = tuple(target[1][:-1])
+    params, _uniforms = _params(shape, lengths, seed, step, uniform)
+    tokens, accepted = np.full(shape, UNWRITTEN, np.int64), np.empty(shape[:-1], np.int64)
+    status = lib.infiniopVerifyDraft(
+        descriptor._pointer, ffi.NULL, 0, ffi.from_buffer(tokens), ffi.from_buffer(accepted),
+        target_data, ids_data, draft_data, params, len(params), ffi.NULL,
+    )  # fmt: skip
     if status:
-        error = last_error(status)
-        error.tokens = None if (tokens == _UNWRITTEN).all() else tokens
-        raise error
+        raise failure(status, tokens)
     return DraftVerdict(tokens, accepted if accepted.ndim else int(accepted))
+
+
+def _prepare(
+    handle: Handle, target: Layout, drafted: Layout, draft: Layout | None
+) -> OperatorDescriptor:
+    shape = target[1]
+    return OperatorDescriptor(
+        lib.infiniopCreateVerifyDraftDescriptor,
+        handle,
+        TensorDescriptor(shape[:-1], "int64"),
+        TensorDescriptor(shape[:-2], "int64"),
+        tensor_descriptor(_TARGET_PROBS, target),
+        tensor_descriptor(_DRAFT_TOKENS, drafted),
+        None if draft is None else tensor_descriptor(_DRAFT_PROBS, draft),
+    )
 
 
 def _params(
@@ -90,7 +94,8 @@ def _params(
         if uniform.shape not in (shape, (positions,)):
             message = f"{name} has shape {list(uniform.shape)}, expected {list(shape)}"
             raise refusal(Status.BAD_TENSOR_SHAPE, message)
-        uniform = np.broadcast_to(uniform, (rows, positions)).astype(np.float32, order="C")
+        with np.errstate(over="ignore"):  # C refuses the infinity by name
+            uniform = np.broadcast_to(uniform, (rows, positions)).astype(np.float32, order="C")
 
     params = ffi.new("infiniopVerifyDraftParams_t[]", rows)
     columns = [
@@ -98,15 +103,19 @@ def _params(
         for name, value in (("lengths", lengths), ("seed", seed), ("step", step))
     ]
     for row, (entry, length, row_seed, row_step) in enumerate(zip(params, *columns, strict=True)):
-        entry.size, entry.step = ffi.sizeof(entry), word("verify_draft: step", row_step)
+        entry.size = ffi.sizeof(entry)
+        where = f" in row {row}" if len(shape) > 1 else ""
         if length is not None:
-            if not 0 <= integer("verify_draft: lengths", length) < positions:
-                rule = f"expected 0 to {positions - 1}"
-                raise refusal(Status.BAD_PARAM, f"verify_draft: lengths holds {length}, {rule}")
+            name = f"verify_draft: lengths{where}"
+            if not 0 <= (length := integer(name, length)) < positions:
+                message = f"{name} is {length}, expected 0 to {positions - 1}"
+                raise refusal(Status.BAD_PARAM, message)
             entry.padding = positions - 1 - length
+        if row_step is not None:
+            entry.step = word(f"verify_draft: step{where}", row_step)
         if row_seed is not None:
             entry.random_source = lib.INFINIOP_RANDOM_SEEDED
-            entry.seed = word("verify_draft: seed", row_seed)
+            entry.seed = word(f"verify_draft: seed{where}", row_seed)
         if uniform is not None:
             entry.random_source = lib.INFINIOP_RANDOM_GIVEN
             entry.uniforms = ffi.from_buffer("float[]", uniform[row])

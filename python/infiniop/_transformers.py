@@ -5,31 +5,43 @@ from typing import Any
 import numpy as np
 
 from ._errors import Status, refusal
-from ._sampler import Sampler
+from ._requests import has_axes
+from ._sample import sample
+from ._sampler import own_settings
+from ._scalars import flag, word
 
 
 class _Processor:
-    """A logits processor that leaves only the drawn token for a greedy `generate` to find."""
+    """A logits processor that leaves only the drawn token for a greedy `generate` to find.
+
+    It reads the step and the history from its input, since assisted decoding goes back on both.
+    """
 
     def __init__(self, settings: dict[str, Any]) -> None:
+        step = settings.pop("step", None)
+        self._first_step = 0 if step is None else word("generate_options: step", step)
         self._settings = settings
-        self._sampler = Sampler(**settings)
-        self._expected: Any = None  # the last step's input
+        self._ids: Any = np.empty((0, 0))  # the last call's
+        self._prompt_length = 0
 
     def __call__(self, input_ids: Any, scores: Any) -> Any:
-        ids = input_ids.cpu()
-        if self._expected is None or not ids[:, :-1].equal(self._expected):
-            self._start(ids)
-        self._expected = ids
-        tokens = scores.new_tensor(self._sampler.sample(scores.cpu()).tokens, dtype=ids.dtype)
-        return scores.new_full(scores.shape, -np.inf).scatter_(1, tokens[:, None], 0.0)
+        ids = input_ids.cpu().numpy().astype(np.int32)
+        rows, length = ids.shape
+        known = self._ids[:, : length - 1]
+        if length <= self._prompt_length or not np.array_equal(ids[:, :-1], known):
+            self._prompt_length = length  # another call of `generate` has begun
+        self._ids = ids
 
-    def _start(self, prompts: Any) -> None:
-        settings = {"prompt": prompts.numpy().astype(np.int32), **self._settings}
-        if isinstance(seed := settings.get("seed"), int | np.integer):
-            # Or else num_return_sequences would give one sequence many times.
-            settings["seed"] = [(int(seed) + row) % 2**64 for row in range(len(prompts))]
-        self._sampler = Sampler(**settings)
+        prompt, history = np.hsplit(ids, [self._prompt_length])
+        settings = {"prompt": prompt, **self._settings}
+        if (seed := settings.get("seed")) is not None and not has_axes(seed, 0):
+            # Or else a batch of equal prompts would give one sequence many times.
+            first = word("generate_options: seed", seed)
+            settings["seed"] = [(first + row) % 2**64 for row in range(rows)]
+        step = (self._first_step + history.shape[1]) % 2**64
+        tokens = sample(scores.cpu(), history=history, step=step, **settings).tokens
+        chosen = input_ids.new_tensor(tokens[:, None])
+        return scores.new_full(scores.shape, -np.inf).scatter_(1, chosen, 0.0)
 
 
 def generate_options(**settings: Any) -> dict[str, Any]:
@@ -40,11 +52,14 @@ def generate_options(**settings: Any) -> dict[str, Any]:
     They replace the sampling settings of the model's generation_config. With one seed for a batch,
     row i uses seed + i.
     """
-    if settings.get("status"):
+    if flag("generate_options: status", settings.get("status")):
         message = "generate_options: status is set, but `generate` cannot go on without a token"
         raise refusal(Status.BAD_PARAM, message)
+    if settings.pop("history", None) is not None:
+        message = "generate_options: history is set, but it is whatever `generate` has drawn"
+        raise refusal(Status.BAD_PARAM, message)
     return {
-        "logits_processor": [_Processor(settings)],
+        "logits_processor": [_Processor(own_settings("generate_options", settings))],
         "do_sample": False,
         "num_beams": 1,
         "repetition_penalty": 1.0,
