@@ -5,31 +5,36 @@
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 namespace {
 
-// The scratch of one row: three arrays of values, the group maxima, and then any edits.
+// The scratch of one row: three arrays of values, the group maxima, and for an edited row its own
+// maxima and the edits.
 template <class Real>
 class Scratch {
 public:
-    static size_t bytes(int size) {
-        return (3 * array_length(size) + array_length(size / kGroupSize)) * sizeof(Real);
+    static size_t bytes(int size, bool edited) {
+        const size_t values =
+            3 * array_length(size) + (1 + edited) * array_length(size / kGroupSize);
+        return values * sizeof(Real) + (edited ? Edits::bytes(size) : 0);
     }
 
     Scratch(std::byte *memory, int size)
-        : base_(reinterpret_cast<Real *>(memory)), length_(array_length(size)) {}
+        : base_(reinterpret_cast<Real *>(memory)), length_(array_length(size)),
+          groups_(array_length(size / kGroupSize)) {}
     DrawScratch<Real> draw() const { return {base_, {{base_ + length_, base_ + 2 * length_}}}; }
     Real *maxima() const { return base_ + 3 * length_; }
+    Real *edited_maxima() const { return maxima() + groups_; }
+    std::byte *edits() const { return reinterpret_cast<std::byte *>(edited_maxima() + groups_); }
 
 private:
     // With room to round up to a vector and to store one more.
     static size_t array_length(int size) { return size_t(size) / 16 * 16 + 32; }
 
     Real *base_;
-    size_t length_;
+    size_t length_, groups_;
 };
 
 size_t scratch_bytes(infiniDtype_t dtype, int size, bool edited) {
-    return (dtype == INFINI_DTYPE_F64 ? Scratch<double>::bytes(size)
-                                      : Scratch<float>::bytes(size)) +
-           (edited ? Edits::bytes(size) : 0);
+    return dtype == INFINI_DTYPE_F64 ? Scratch<double>::bytes(size, edited)
+                                     : Scratch<float>::bytes(size, edited);
 }
 
 template <class Real>
@@ -63,11 +68,11 @@ void report_logprobs(const Row<Real> &row, const Distribution<Real> &whole, int3
                                        whole, report.top);
 }
 
-// `row` is `raw` itself, or an edited view that shares its maxima.
+// Draws the token, and reports on the distribution that it came from. probs has `width` entries.
 template <class Real>
-int32_t sample_from(Row<Real> &row, Row<Real> &raw, DrawRule rule, Report &report,
+int32_t sample_from(Row<Real> &row, int width, DrawRule rule, Report &report,
                     DrawScratch<Real> scratch) {
-    Real top = row.summarise();
+    const Real top = row.summarise();
     if (!has_token(top)) return fault_of(top);
     rule.top_k = min(rule.top_k, row.size());
     Draw<Real> draw(row, top, rule, scratch);
@@ -77,22 +82,29 @@ int32_t sample_from(Row<Real> &row, Row<Real> &raw, DrawRule rule, Report &repor
         const Distribution<Real> kept = draw.distribution();
         if (report.probs) {
             write_probs(row, kept, report.probs);
-            __builtin_memset(report.probs + row.size(), 0,
-                             (raw.size() - row.size()) * sizeof(float));
+            __builtin_memset(report.probs + row.size(), 0, (width - row.size()) * sizeof(float));
         }
         if (report.logprobs == INFINIOP_LOGPROBS_PROCESSED)
             report_logprobs(row, kept, token, kept.count, report, scratch);
     }
-    if (report.logprobs == INFINIOP_LOGPROBS_RAW) {
-        if (&row != &raw) top = raw.summarise();
-        if (has_token(top)) {
-            const auto whole = Draw(raw, top, {0, 1, 1, raw.size()}, scratch).distribution();
-            report_logprobs(raw, whole, token, raw.size(), report, scratch);
-        } else {
-            report.top_count = 0; // The mask hid a NaN, so there is no raw distribution.
-        }
-    }
     return token;
+}
+
+// `raw` has been summarised.
+template <class Storage, class Real>
+void report_raw_logprobs(const StoredRow<Storage> &raw, int32_t token, Report &report,
+                         DrawScratch<Real> scratch) {
+    const Real top = raw.top();
+    if (!has_token(top)) {
+        report.top_count = 0; // The mask hid a NaN, so there is no raw distribution.
+        return;
+    }
+    const int size = raw.size();
+    const Distribution<Real> whole =
+        top == kInfinity<Real>
+            ? Draw<Real>(raw, top, {0, 1, 1, size}, scratch).distribution()
+            : Distribution<Real>{top, 1, raw.rough_mass(top), size, -kLargest<Real>, size};
+    report_logprobs<Real>(raw, whole, token, size, report, scratch);
 }
 
 int32_t sample(LogitRow logits, const infiniopSampleParams_t &params, DrawRule rule, Report &report,
@@ -102,14 +114,20 @@ int32_t sample(LogitRow logits, const infiniopSampleParams_t &params, DrawRule r
         using Real = RealOf<Storage>;
         const Scratch<Real> scratch(memory, logits.size);
         StoredRow<Storage> raw(data, logits.size, scratch.maxima());
-        if (!params.mask && !Edits::any_in(params))
-            return sample_from<Real>(raw, raw, rule, report, scratch.draw());
-
-        const int size = params.mask ? min(logits.size, int(params.mask_words) * 32) : logits.size;
-        const Edits edits(params, size, memory + Scratch<Real>::bytes(logits.size));
-        EditedRow<Storage> row(data, size, reinterpret_cast<const uint32_t *>(params.mask), edits,
-                               scratch.maxima());
-        return sample_from<Real>(row, raw, rule, report, scratch.draw());
+        int32_t token;
+        if (params.mask || Edits::any_in(params)) {
+            const int size =
+                params.mask ? min(raw.size(), int(params.mask_words) * 32) : raw.size();
+            const Edits edits(params, size, scratch.edits());
+            EditedRow<Storage> row(raw, size, reinterpret_cast<const uint32_t *>(params.mask),
+                                   edits, scratch.edited_maxima());
+            token = sample_from<Real>(row, raw.size(), rule, report, scratch.draw());
+        } else {
+            token = sample_from<Real>(raw, raw.size(), rule, report, scratch.draw());
+        }
+        if (token >= 0 && report.logprobs == INFINIOP_LOGPROBS_RAW)
+            report_raw_logprobs(raw, token, report, scratch.draw());
+        return token;
     });
 }
 

@@ -96,6 +96,16 @@ INFINIOP_INLINE void store(T *to, Vec<T> v) {
     __builtin_memcpy(to, &v, sizeof v);
 }
 
+// Makes the compiler hold `v` in a register here. Left alone, GCC repeats a load for each of its
+// uses, and puts off the additions of an unrolled sum until its terms have to be spilled.
+template <class V>
+INFINIOP_INLINE V in_register(V v) {
+#ifdef __x86_64__
+    asm("" : "+v"(v));
+#endif
+    return v;
+}
+
 // For scalars too. If either is NaN, both give `b`.
 template <class V>
 INFINIOP_INLINE V max(V a, V b) {

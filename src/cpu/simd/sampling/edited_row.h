@@ -1,5 +1,6 @@
 // A stored row as seen through a mask, bias and penalties. It is never copied: a block is edited
-// when a pass opens it, and the group maxima are mended where an edit changes them.
+// when a pass opens it. The group maxima are first taken over the tokens that are neither forbidden
+// nor edited, and then each edited token raises its own group's.
 #pragma once
 
 #include "cpu/simd/sampling/edits.h"
@@ -16,23 +17,27 @@ class EditedRow final : public RowOf<EditedRow<Storage>, RealOf<Storage>> {
     static constexpr int kBlockWords = kBlockSize / 32;
 
 public:
-    // `mask` is NULL, or has a bit for each of the `size` tokens.
-    EditedRow(const Storage *logits, int size, const uint32_t *mask, const Edits &edits,
+    // `mask` is NULL, or has a bit for each of the first `size` tokens, where this row ends.
+    EditedRow(StoredRow<Storage> &stored, int size, const uint32_t *mask, const Edits &edits,
               Real *maxima)
-        : Base(size, maxima), stored_(logits, size, maxima), mask_(mask), edits_(edits) {
+        : Base(size, maxima), stored_(stored), mask_(mask), edits_(edits) {
         const int first = (blocks_ - 1) * kBlockWords;
-        if (mask) __builtin_memcpy(last_words_, mask + first, ((size + 31) / 32 - first) * 4);
+        for (int i = 0; i < kBlockWords; ++i)
+            spare_words_[i] = !mask ? ~0u : (first + i) * 32 < size ? mask[first + i] : 0;
     }
 
+    // Summarises the stored row too, in the same pass.
     Real summarise() override {
-        if (mask_) {
-            if (summarise_masked() && this->holds_nan()) return kNan<Real>;
-        } else if (__builtin_isnan(stored_.summarise())) {
-            return kNan<Real>;
-        }
-        edits_.for_biased([&](int token, size_t) { mend(token, true); });
+        const Real stored_top = stored_.summarise(
+            [out = maxima_, words = untouched(0), end = blocks_](int block, auto *from, V all) {
+                if (block >= end) return;
+                store(out + block * kLanes<Real>,
+                      masked_maxima(from, words + block * kBlockWords, all));
+            });
+        if (__builtin_isnan(stored_top) && this->holds_nan()) return kNan<Real>;
+        edits_.for_biased([&](int token, size_t) { admit(token, true); });
         const bool can_raise = edits_.penalties_can_raise();
-        edits_.for_penalised([&](int token, size_t) { mend(token, can_raise); });
+        edits_.for_penalised([&](int token, size_t) { admit(token, can_raise); });
 
         V top = splat(-kInfinity<Real>);
 #pragma GCC unroll 4
@@ -42,24 +47,18 @@ public:
     }
 
     Real at(int token) const override {
-        if (mask_ && !(mask_[token >> 5] >> (token & 31) & 1)) return -kInfinity<Real>;
-        const Real logit = stored_.at(token);
-        return edits_.has(token) ? edits_.apply(token, logit) : logit;
+        if (bit(edits_.untouched(), token)) return stored_.at(token);
+        return allows(token) ? edits_.apply(token, stored_.at(token)) : -kInfinity<Real>;
     }
 
     [[gnu::noinline]] void fetch(int block, Real *out) const override {
-        if (mask_) {
-            const auto vector = masked_vectors(block);
+        const Storage *from = stored_.block_data(block);
+        const uint32_t *words = allowed(block);
 #pragma GCC unroll 16
-            for (int i = 0; i < kGroupSize; ++i)
-                store(out + i * kLanes<Real>, vector(i));
-        } else {
-            stored_.fetch(block, out);
-        }
-        // A forbidden token is -inf by now, which no edit changes.
+        for (int i = 0; i < kBlockSize; i += kLanes<Real>)
+            store(out + i, masked(from, words, i));
         for (int word = 0; word < kBlockWords; ++word) {
-            for (uint32_t bits = edits_.bits()[block * kBlockWords + word]; bits;
-                 bits &= bits - 1) {
+            for (uint32_t bits = words[word] & ~untouched(block)[word]; bits; bits &= bits - 1) {
                 const int i = word * 32 + __builtin_ctz(bits);
                 out[i] = edits_.apply(block * kBlockSize + i, out[i]);
             }
@@ -76,44 +75,46 @@ public:
     }
 
 private:
-    // A function from i to the block's i-th vector, with -inf where the mask forbids.
-    INFINIOP_INLINE auto masked_vectors(int block) const {
-        const Storage *from = stored_.block_data(block);
-        const uint32_t *words = block < blocks_ - 1 ? mask_ + block * kBlockWords : last_words_;
-        return [=](int i) {
-            const int first = i * kLanes<Real>;
-            return select_by_bits(words[first / 32], first % 32, load(from + first),
-                                  splat(-kInfinity<Real>));
-        };
+    const uint32_t *allowed(int block) const {
+        return mask_ && block < blocks_ - 1 ? mask_ + block * kBlockWords : spare_words_;
+    }
+    const uint32_t *untouched(int block) const { return edits_.untouched() + block * kBlockWords; }
+
+    static bool bit(const uint32_t *words, int token) {
+        return words[token >> 5] >> (token & 31) & 1;
+    }
+    bool allows(int token) const { return !mask_ || bit(mask_, token); }
+
+    // The vector at from[i], with -inf for each token whose bit in `words` is 0.
+    INFINIOP_INLINE static V masked(const Storage *from, const uint32_t *words, int i) {
+        return select_by_bits(words[i / 32], i % 32, load(from + i), splat(-kInfinity<Real>));
     }
 
-    // Returns whether there may be a NaN.
-    bool summarise_masked() {
-        BlockScanner<Real> scanner;
-        Real *out = maxima_;
-        for (int block = 0, end = blocks_; block < end; ++block, out += kLanes<Real>)
-            store(out, scanner.maxima_of(masked_vectors(block)));
-        return scanner.suspects_nan();
+    // `all` are the maxima of the stored block.
+    INFINIOP_INLINE static V masked_maxima(const Storage *from, const uint32_t *words, V all) {
+        static constexpr uint32_t kAllSet[] = {~0u, ~0u, ~0u, ~0u, ~0u, ~0u, ~0u, ~0u};
+        static_assert(kBlockWords * 4 <= sizeof kAllSet);
+        if (__builtin_memcmp(words, kAllSet, kBlockWords * 4) == 0) return all;
+        V greatest = masked(from, words, 0);
+#pragma GCC unroll 16
+        for (int i = kLanes<Real>; i < kBlockSize; i += kLanes<Real>)
+            greatest = max(greatest, masked(from, words, i));
+        return greatest;
     }
 
-    // Most edits lower a token that was not its group's maximum, and need not even be worked out.
-    INFINIOP_INLINE void mend(unsigned token, bool can_raise) {
-        const int block = token / kBlockSize;
-        Real &greatest = maxima_[block * kLanes<Real> + token % kLanes<Real>];
-        if (stored_.at(token) == greatest && edits_.claim(block)) {
-            // This sets the whole block right, once and for all.
-            alignas(V) Real values[kBlockSize];
-            fetch(block, values);
-            store(maxima_ + block * kLanes<Real>, BlockScanner<Real>().maxima(values));
-        } else if (can_raise) {
-            greatest = max(greatest, at(token));
-        }
+    // Most edits lower a token that was below its group's maximum, and need not be worked out.
+    INFINIOP_INLINE void admit(unsigned token, bool can_raise) {
+        if (!allows(token)) return;
+        Real &greatest = maxima_[token / kBlockSize * kLanes<Real> + token % kLanes<Real>];
+        const Real logit = stored_.at(token);
+        if (can_raise || logit > greatest) greatest = max(greatest, edits_.apply(token, logit));
     }
 
-    StoredRow<Storage> stored_;
+    StoredRow<Storage> &stored_;
     const uint32_t *mask_;
     const Edits &edits_;
-    uint32_t last_words_[kBlockWords] = {}; // so that no load leaves the mask
+    // For the last block, so that no load leaves the mask; without a mask, for every block.
+    uint32_t spare_words_[kBlockWords];
 };
 
 } // namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE

@@ -1,5 +1,5 @@
-// A request's bias and penalties, by token. Setting them up takes time in proportion to their
-// number: of the array that has an entry for each token, only the edited entries are ever touched.
+// A request's bias and penalties, by token. Beyond a bit for each token, setting them up takes time
+// in proportion to their number: of the array of entries, only the edited ones are ever touched.
 #pragma once
 
 #include "cpu/simd/vec.h"
@@ -21,12 +21,14 @@ public:
 
     // Tokens from `size` on are padding, and their edits are dropped.
     Edits(const infiniopSampleParams_t &params, int size, std::byte *memory)
-        : params_(params), size_(size), bits_(reinterpret_cast<uint32_t *>(memory)),
-          entries_(reinterpret_cast<Entry *>(bits_ + words_for(size))) {
-        __builtin_memset(bits_, 0, words_for(size) * 4);
+        : params_(params), size_(size), untouched_(reinterpret_cast<uint32_t *>(memory)),
+          entries_(reinterpret_cast<Entry *>(untouched_ + words_for(size))) {
+        const size_t masked = params.mask ? size_t(size + 31) / 32 : 0;
+        if (masked) __builtin_memcpy(untouched_, params.mask, masked * 4);
+        __builtin_memset(untouched_ + masked, masked ? 0 : 0xff, (words_for(size) - masked) * 4);
         const auto clear = [this](int32_t count) {
             return [this, count](int token, size_t) {
-                bits_[token >> 5] |= 1u << (token & 31);
+                untouched_[token >> 5] &= ~(1u << (token & 31));
                 entries_[token] = {0, count};
             };
         };
@@ -39,20 +41,12 @@ public:
         });
     }
 
-    // A bit for each token, with room for a whole last block.
-    const uint32_t *bits() const { return bits_; }
-    bool has(int token) const { return bits_[token >> 5] >> (token & 31) & 1; }
-
-    // True the first time that it is asked about a block of 32 tokens or more.
-    bool claim(int block) const {
-        uint32_t &word = bits_[token_words(size_) + (block >> 5)];
-        const uint32_t before = word;
-        return (word |= 1u << (block & 31)) != before;
-    }
+    // A bit for each token, set if it is neither forbidden nor edited; up to a whole last block.
+    const uint32_t *untouched() const { return untouched_; }
 
     // An edited token's logit: worked out in F64 and rounded once. Finite stays finite.
     template <class Real>
-    Real apply(int token, Real logit) const {
+    INFINIOP_INLINE Real apply(int token, Real logit) const {
         const Entry entry = entries_[token];
         double value = add(logit, entry.bias);
         if (!(__builtin_fabs(logit) <= kLargest<Real> && __builtin_fabs(entry.bias) <= __FLT_MAX__))
@@ -89,9 +83,8 @@ private:
         int32_t count; // in the history; 0 if the token is only in the prompt
     };
 
-    // In whole cache lines, which are whole blocks too. The bits for `claim` follow the tokens'.
-    static size_t token_words(int size) { return size_t(size + 511) / 512 * 16; }
-    static size_t words_for(int size) { return token_words(size) + token_words(size / 32 + 1); }
+    // In whole cache lines, which are whole blocks too.
+    static size_t words_for(int size) { return size_t(size + 511) / 512 * 16; }
 
     // 0 where no penalty would use them.
     static size_t prompt_length(const infiniopSampleParams_t &params) {
@@ -118,7 +111,7 @@ private:
 
     const infiniopSampleParams_t &params_;
     int size_;
-    uint32_t *bits_;
+    uint32_t *untouched_;
     Entry *entries_;
 };
 

@@ -25,9 +25,14 @@ public:
     // Writes kBlockSize values; those past the row's end are -inf.
     virtual void fetch(int block, Real *out) const = 0;
     virtual Side<Real> gather(Real threshold, Real *out) const = 0;
-    virtual double mass(Softmax<Real> weigh) const = 0;
     // The id of the `tie`-th token that holds `value`.
     virtual int locate(Real value, int tie) const = 0;
+
+    // Remembered, since the logprobs often want the one that the draw has taken.
+    double mass(const Softmax<Real> &weigh) const {
+        if (!has_weighed(weigh)) mass_ = exact_mass(weighed_by_ = weigh);
+        return mass_;
+    }
 
     Survey<Real> survey() const {
         return {size_, [this](int token) { return at(token); }};
@@ -40,12 +45,13 @@ public:
     // greatest slot is about the row's 1.4 * rank-th value (2 ln 2), and never above its rank-th.
     Values<Real> fold_maxima(int rank, Real floor, Real *out) const {
         const int slots = (2 * rank + kLanes<Real> - 1) / kLanes<Real> * kLanes<Real>;
-        for (int slot = 0; slot < slots; slot += kLanes<Real>)
-            store(out + slot, splat(floor));
-        for (int first = 0; first < groups(); first += slots) {
-            const Real *maxima = maxima_ + first;
-            for (int i = 0, end = min(slots, groups() - first); i < end; i += kLanes<Real>)
-                store(out + i, max(load(out + i), load(maxima + i)));
+        const Real *const maxima = maxima_, *const end = maxima + groups();
+        for (int slot = 0; slot < slots; slot += kLanes<Real>) {
+            Vec<Real> greatest = splat(floor);
+#pragma GCC unroll 4
+            for (const Real *from = maxima + slot; from < end; from += slots)
+                greatest = max(greatest, load(from));
+            store(out + slot, greatest);
         }
         return Values<Real>::close(out, out + slots);
     }
@@ -75,9 +81,16 @@ public:
 protected:
     ~Row() = default;
     int groups() const { return blocks_ * kLanes<Real>; }
+    bool has_weighed(const Softmax<Real> &weigh) const { return weigh == weighed_by_; }
 
     int size_, blocks_;
     Real *maxima_;
+
+private:
+    virtual double exact_mass(Softmax<Real> weigh) const = 0;
+
+    mutable Softmax<Real> weighed_by_;
+    mutable double mass_ = 0;
 };
 
 // The passes, for a Source whose for_vectors(block, visit) gives the 16 vectors of a block.
@@ -101,14 +114,11 @@ public:
         return side.finish();
     }
 
-    double mass(Softmax<Real> weigh) const override {
-        Vec<double> total{};
-        for (int block = 0; block < blocks_; ++block) {
-            V run{};
-            for_vectors(block, [&](V v) { run += weigh(v); });
-            total += fold_to_double(run);
-        }
-        return reduce_sum(total);
+    // At temperature 1 under a finite top, as closely as logprobs need it.
+    double rough_mass(Real top) const {
+        const Softmax<Real> weigh(top, 1);
+        if (this->has_weighed(weigh)) return this->mass(weigh);
+        return add_up([=](V v) { return weigh.roughly(v); });
     }
 
     int locate(Real value, int tie) const override {
@@ -142,6 +152,19 @@ protected:
     }
 
 private:
+    double exact_mass(Softmax<Real> weigh) const override { return add_up(weigh); }
+
+    template <class Weigh>
+    INFINIOP_INLINE double add_up(Weigh weigh) const {
+        Vec<double> total{};
+        for (int block = 0; block < blocks_; ++block) {
+            V run{};
+            for_vectors(block, [&](V v) { run = in_register(run + weigh(v)); });
+            total += fold_to_double(run);
+        }
+        return reduce_sum(total);
+    }
+
     template <class Visit>
     INFINIOP_INLINE void for_vectors(int block, Visit visit) const {
         static_cast<const Source &>(*this).for_vectors(block, visit);

@@ -13,17 +13,14 @@ class BlockScanner {
 
 public:
     INFINIOP_INLINE V maxima(const Storage *block) {
-        return maxima_of([=](int i) { return load(block + i * kLanes<Storage>); });
-    }
-    // Of the block whose vectors are vector(0), vector(1), ...
-    template <class Vector>
-    INFINIOP_INLINE V maxima_of(Vector vector) {
-        V greatest = vector(0), sum = greatest;
-#pragma GCC unroll 16
-        for (int i = 1; i < kGroupSize; ++i) {
-            const V v = vector(i);
-            greatest = max(greatest, v);
-            sum += v;
+        // In pairs, which halves the chains of dependent steps.
+        V greatest{}, sum{};
+#pragma GCC unroll 8
+        for (int i = 0; i < kGroupSize; i += 2) {
+            const V a = in_register(load(block + i * kLanes<Storage>));
+            const V b = in_register(load(block + (i + 1) * kLanes<Storage>));
+            greatest = i == 0 ? max(a, b) : max(greatest, max(a, b));
+            sum = in_register(i == 0 ? a + b : sum + (a + b));
         }
         sum_ += sum;
         return greatest;
@@ -86,20 +83,31 @@ public:
     }
 
     Real summarise() override {
+        return summarise([](int, const Storage *, Vec<Real>) {});
+    }
+
+    // Also calls visit(block, data, maxima) on each block, while that is in the nearest cache.
+    template <class Visit>
+    INFINIOP_INLINE Real summarise(Visit visit) {
         BlockScanner<Storage> scanner;
         Vec<Real> top = splat(-kInfinity<Real>);
-        Real *out = maxima_;
-        const auto scan = [&](const Storage *from, int blocks) {
-            for (; blocks > 0; --blocks, from += kBlockSize, out += kLanes<Real>) {
+        Real *const out = maxima_;
+        int block = 0;
+        const auto scan = [&](const Storage *from, int end) {
+            for (; block < end; ++block, from += kBlockSize) {
                 const Vec<Real> maxima = scanner.maxima(from);
-                store(out, maxima);
+                store(out + block * kLanes<Real>, maxima);
                 top = max(top, maxima);
+                visit(block, from, maxima);
             }
         };
         scan(logits_, whole_blocks_);
-        scan(last_block_, blocks_ - whole_blocks_);
-        return scanner.suspects_nan() && this->holds_nan() ? kNan<Real> : reduce_max(top);
+        scan(last_block_, blocks_);
+        return top_ = scanner.suspects_nan() && this->holds_nan() ? kNan<Real> : reduce_max(top);
     }
+
+    // What summarise() gave.
+    Real top() const { return top_; }
 
     Real at(int token) const override { return widen(logits_[token]); }
 
@@ -118,6 +126,7 @@ public:
 private:
     const Storage *logits_;
     int whole_blocks_;
+    Real top_ = kNan<Real>;
     Storage last_block_[kBlockSize]; // padded with -inf, so that no load leaves the row
 };
 
