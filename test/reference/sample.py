@@ -1,0 +1,188 @@
+"""Sample one filter at a time, and the answers that count as exact."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from reference.philox import uniform_at
+
+# In the order of infiniopSampleOrder_t.
+ORDERS = {
+    "transformers": ("temperature", "top_k", "top_p", "min_p"),
+    "vllm": ("temperature", "min_p", "top_k", "top_p"),
+    "llama.cpp": ("top_k", "top_p", "min_p", "temperature"),
+    "joint": ("temperature", "top_p", "top_k", "min_p"),
+}
+TOLERANCE = 2e-6
+
+
+class Request(NamedTuple):
+    """One row's settings, under the names that `infiniop.sample` gives them."""
+
+    temperature: float = 1.0
+    top_k: int = 0
+    top_p: float = 1.0
+    min_p: float = 0.0
+    order: str = "transformers"
+    repetition_penalty: float = 1.0
+    frequency_penalty: float = 0.0
+    presence_penalty: float = 0.0
+    history: tuple = ()
+    prompt: tuple = ()
+    bias: tuple = ()  # pairs of a token and a value
+    mask: np.ndarray | None = None
+    vocab_size: int | None = None
+    seed: int | None = None
+    step: int = 0
+    uniform: float | None = None
+    logprobs: str | None = "raw"
+    top_logprobs: int = 2**31 - 1
+
+    def narrowed(self):
+        """What arrives through C's floats."""
+        names = [name for name, kind in self.__annotations__.items() if kind is float]
+        u = uniform_at(self.seed, self.step) if self.uniform is None else self.uniform
+        floats = {name: float(np.float32(getattr(self, name))) for name in names}
+        return self._replace(**floats, uniform=float(np.float32(u)))
+
+
+def pack_mask(allowed, spare=False):
+    padded = np.concatenate([allowed, np.full(-len(allowed) % 32, spare)]).astype(bool)
+    return np.packbits(padded, bitorder="little").view(np.int32)
+
+
+@np.errstate(all="ignore")
+def edit(logits, request):
+    """The logits after the mask, the bias and the penalties."""
+    request, length = request.narrowed(), len(logits)
+    real = np.float64 if logits.dtype == np.float64 else np.float32
+    logits, bias = logits.astype(np.float64), np.zeros(length, np.float32)
+    for token, value in request.bias:
+        bias[token] += np.float32(value)
+    bias[np.isnan(bias)] = -np.inf
+    counts = np.bincount(np.array(request.history, int), minlength=length)
+    seen = counts + np.bincount(np.array(request.prompt, int), minlength=length) > 0
+
+    x, r = logits + bias, request.repetition_penalty
+    x = np.where(seen, np.where(x > 0, x / r, x * r), x)
+    x -= np.where(counts > 0, counts * request.frequency_penalty + request.presence_penalty, 0)
+    finite, largest = np.isfinite(logits) & np.isfinite(bias), np.finfo(real).max
+    x = np.where(finite, x.clip(-largest, largest), x).astype(real).astype(np.float64)
+    x[np.minimum(logits, bias) == -np.inf] = -np.inf
+
+    if request.mask is not None:
+        bits = np.unpackbits(request.mask.view(np.uint8), count=length, bitorder="little")
+        x[bits == 0] = -np.inf
+    x[request.vocab_size or length :] = -np.inf
+    return x
+
+
+class Ranks:
+    """The tokens that have any chance, best first, and how far each lies below the best."""
+
+    @np.errstate(all="ignore")
+    def __init__(self, logits):
+        top = logits.max()
+        candidates = np.flatnonzero(logits == top if top == np.inf else logits > -np.inf)
+        self.tokens = candidates[np.argsort(-logits[candidates], kind="stable")]
+        self.gaps = np.where(logits[self.tokens] == top, 0, top - logits[self.tokens])
+
+    @np.errstate(over="ignore")
+    def log_weights(self, count, temperature):
+        return -self.gaps[:count] / temperature
+
+    def logprobs(self, count, temperature):
+        log_weights = self.log_weights(count, temperature)
+        return log_weights - np.log(np.exp(log_weights).sum())
+
+
+class Expected:
+    """What one row must give for one request."""
+
+    def __init__(self, logits, request):
+        self._logits, self._request = logits, request.narrowed()
+        edited = edit(logits, request)
+        self.fails = not edited.max() > -np.inf
+        if self.fails:
+            return
+        self._ranks = Ranks(edited)
+        self._temperature = self._request.temperature or 1
+        self._fewest, self._most = (self._count_kept(slack) for slack in (-TOLERANCE, TOLERANCE))
+
+    def _count_kept(self, slack):
+        request, count, temperature = self._request, len(self._ranks.tokens), 1
+        if request.temperature == 0 or request.top_p == 0:
+            return 1
+        for step in ORDERS[request.order]:
+            if step == "temperature":
+                temperature = request.temperature
+            elif step == "top_k" and request.top_k > 0:
+                count = min(count, request.top_k)
+            elif step == "top_p" and request.top_p < 1 and request.top_p + slack < 1:
+                mass = np.exp(self._ranks.log_weights(count, temperature)).cumsum()
+                count = mass.searchsorted((request.top_p + slack) * mass[-1]) + 1
+            elif step == "min_p" and request.min_p > 0:
+                count = np.count_nonzero(
+                    self._ranks.gaps[:count] <= -np.log(request.min_p) * temperature
+                )
+        return count
+
+    def _rank_drawn(self, count, u):
+        weights = np.exp(self._ranks.log_weights(count, self._temperature))
+        mass = weights[weights > 0].cumsum()
+        return min(mass.searchsorted(u * mass[-1], "right"), len(mass) - 1)
+
+    def tokens(self):
+        """The drawn rank rises with u and with p, and skips none, so two corners bound it."""
+        if self.fails:
+            return [-1]
+        u = self._request.uniform
+        first = self._rank_drawn(self._fewest, u - TOLERANCE)
+        last = self._rank_drawn(self._most, u + TOLERANCE) if u > 0 else 0
+        return self._ranks.tokens[first : last + 1]
+
+    def check(self, token, logprob, top_tokens, top_logprobs, probs):
+        assert token in self.tokens()
+        if self.fails:
+            assert not probs.any()
+            return self._check_logprobs(None, token, logprob, top_tokens, top_logprobs)
+
+        # Where p's tolerance leaves a choice of cuts, the other outputs must agree with `probs`.
+        count = np.clip(np.count_nonzero(probs), self._fewest, self._most)
+        exact = np.zeros(len(probs))
+        exact[self._ranks.tokens[:count]] = np.exp(self._ranks.logprobs(count, self._temperature))
+        # An exponent of up to 70 carries two roundings to F32.
+        assert_near(probs, exact, rtol=1.2e-5, atol=2.0**-99)
+        assert np.count_nonzero(probs) == np.count_nonzero(probs[self._ranks.tokens[:count]])
+
+        source, raw = None, self._logits[: self._request.vocab_size].astype(np.float64)
+        if self._request.logprobs == "processed":
+            count = np.clip(np.count_nonzero(top_tokens >= 0), count, self._most)
+            source = self._ranks, count, self._temperature
+        elif self._request.logprobs == "raw" and raw.max() > -np.inf:
+            source = Ranks(raw), len(raw), 1
+        self._check_logprobs(source, token, logprob, top_tokens, top_logprobs)
+
+    def _check_logprobs(self, source, token, logprob, top_tokens, top_logprobs):
+        shown = np.count_nonzero(top_tokens >= 0)
+        assert (top_tokens[shown:] == -1).all() and (top_logprobs[shown:] == -np.inf).all()
+        if source is None:
+            assert np.isnan(logprob) and shown == 0
+            return
+        ranks, count, temperature = source
+        logprobs = ranks.logprobs(count, temperature)
+        with np.errstate(over="ignore"):
+            exact = np.full(len(self._logits), -np.inf, np.float32)
+            exact[ranks.tokens[:count]] = logprobs
+        # A processed token may be left out once its chance is 0, and a raw one once its log is.
+        least = -700 if self._request.logprobs == "processed" else np.finfo(np.float32).min
+        wanted = min(len(top_tokens), self._request.top_logprobs)
+        assert min(wanted, np.count_nonzero(logprobs > least)) <= shown <= min(wanted, count)
+        assert top_tokens[:shown].tolist() == ranks.tokens[:shown].tolist()
+        found, tokens = np.append(top_logprobs[:shown], logprob), [*top_tokens[:shown], token]
+        assert_near(found, exact[tokens], rtol=2**-23, atol=TOLERANCE)
+
+
+def assert_near(found, exact, rtol, atol):
+    wrong = ~np.isclose(found, exact, rtol, atol)
+    assert not wrong.any(), f"{found[wrong]} for {exact[wrong]} at {np.flatnonzero(wrong)}"

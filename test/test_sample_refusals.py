@@ -1,0 +1,236 @@
+"""Each rule of Sample, broken alone."""
+
+import numpy as np
+import pytest
+
+import infiniop
+from harness import Operator, check, refused, tensor
+from infiniop._native import ffi, lib
+from reference.sample import Request
+from sample_calls import CPUS, UNWRITTEN, Call, Outputs, repeated
+from strategies import TINY
+
+CPU = CPUS[-1]
+ROW = np.arange(40, dtype=np.float32)
+SIZE = ffi.sizeof("infiniopSampleParams_t")
+WORDS = ffi.new("int32_t[]", 4)
+MISALIGNED = ffi.cast("int32_t *", ffi.cast("char *", WORDS) + 1)
+
+
+def bad(status="BAD_PARAM", members=None, **settings):
+    return status, Request(0)._replace(**settings), members or {}
+
+
+# "{}" is where the row is named.
+BAD_PARAMS = {
+    "temperature is -1e-45{}, expected": bad(temperature=-TINY),
+    "temperature is inf{}": bad(temperature=np.inf),
+    "top_p is 1.0000001{}": bad(top_p=1 + 2**-23),
+    "top_p is -1e-45{}": bad(top_p=-TINY),
+    "min_p is 1.5{}": bad(min_p=1.5),
+    "min_p is -1e-45{}": bad(min_p=-TINY),
+    "uniform is 2{}": bad(uniform=2),
+    "uniform is -1{}": bad(uniform=-1),
+    "repetition_penalty is 0{}": bad(repetition_penalty=0),
+    "repetition_penalty is inf{}": bad(repetition_penalty=np.inf),
+    "frequency_penalty is -inf{}": bad(frequency_penalty=-np.inf),
+    "presence_penalty is inf{}": bad(presence_penalty=np.inf),
+    **{
+        f"{name} is nan{{}}": bad(**{name: np.nan})
+        for name, kind in Request.__annotations__.items()
+        if kind in (float, float | None)
+    },
+    "order is 4{}": bad(members={"order": 4}),
+    "order is -1{}": bad(members={"order": -1}),
+    "random_source is 3{}": bad(members={"random_source": 3}),
+    "logprobs is 3{}": bad(members={"logprobs": 3}),
+    "top_logprobs is -1{}": bad(top_logprobs=-1),
+    "vocab_size is 41{}, expected at most the 40": bad(vocab_size=41),
+    "history holds 40{}, expected token ids from 0 to 39": bad(history=[0] * 70 + [40]),
+    "history holds -1{}": bad(history=[39, -1, 50]),
+    "prompt holds -2147483648{}": bad(prompt=[-(2**31)]),
+    "bias holds 40{}": bad(bias=[(40, 1)]),
+    "bias is nan for token 7{}": bad(bias=[(1, 1), (7, np.nan)]),
+    "history has length 2147483648{}": bad(members={"history_length": 2**31}, history=[0]),
+    "history is NULL{}, but has length 2": bad("NULL_POINTER", {"history_length": 2}),
+    "prompt is NULL{}": bad("NULL_POINTER", {"prompt_length": 1}),
+    "bias is NULL{}": bad("NULL_POINTER", {"bias_length": 1}),
+    "bias_values is NULL{}": bad("NULL_POINTER", {"bias_values": ffi.NULL}, bias=[(1, 1)]),
+    "mask is NULL{}": bad("NULL_POINTER", {"mask_words": 1}),
+    "mask has 3 words{}, expected 1 to 2 for 40": bad("BAD_TENSOR_SHAPE", mask=np.int32([1] * 3)),
+    "mask has 0 words{}": bad("BAD_TENSOR_SHAPE", {"mask": WORDS}),
+    "{}, expected an address aligned": bad(members={"mask": MISALIGNED, "mask_words": 1}),
+}
+
+
+@pytest.mark.parametrize("words", BAD_PARAMS)
+def test_a_bad_parameter_refuses_the_call_or_with_a_status_only_its_row(words):
+    status, request, members = BAD_PARAMS[words]
+    call, outputs = Call(CPU), Outputs.all_for((3, len(ROW)), top=2)
+    params = call.sample_params([Request(0), request, Request(0)])
+    for name, value in members.items():
+        setattr(params[1], name, value)
+
+    with refused(status, words.format("")):
+        check(lib.infiniopCheckSampleParams(params + 1, len(ROW)))
+    with refused(status, words.format(" in row 1")):
+        call.run("Sample", outputs._replace(status=None), [repeated(ROW, 3)], params)
+    assert all((output == UNWRITTEN).all() for output in outputs)
+
+    call.run("Sample", outputs, [repeated(ROW, 3)], params)
+    assert outputs.status.tolist() == [0, infiniop.Status[status], 0]
+    assert outputs.tokens.tolist() == [39, -1, 39]
+    assert outputs.top_tokens.tolist() == [[39, 38], [-1, -1], [39, 38]]
+    assert np.isnan(outputs.logprobs).tolist() == [False, True, False]
+    assert outputs.probs.sum(axis=1).tolist() == [1, 0, 1]
+
+
+def test_the_struct_has_its_defaults_and_its_size():
+    params = ffi.new("infiniopSampleParams_t *")
+    ffi.buffer(params)[:] = b"\xff" * SIZE
+    check(lib.infiniopInitSampleParams(params, SIZE))
+    members = {name: getattr(params, name) for name in dir(params)}
+    assert {name: value for name, value in members.items() if value} == {
+        "size": SIZE,
+        "temperature": 1,
+        "top_p": 1,
+        "repetition_penalty": 1,
+        "logprobs": lib.INFINIOP_LOGPROBS_RAW,
+        "top_logprobs": 2**31 - 1,
+    }
+    check(lib.infiniopCheckSampleParams(params, 2**24))
+    for vocabulary in (0, 2**24 + 1):
+        with refused("BAD_PARAM", f"vocabulary is {vocabulary}"):
+            check(lib.infiniopCheckSampleParams(params, vocabulary))
+    with refused("BAD_PARAM", f"params has size {SIZE + 8}, expected its sizeof, {SIZE}"):
+        check(lib.infiniopInitSampleParams(params, SIZE + 8))
+    with refused("NULL_POINTER", "params is NULL"):
+        check(lib.infiniopInitSampleParams(ffi.NULL, SIZE))
+    with refused("NULL_POINTER", "params is NULL"):
+        check(lib.infiniopCheckSampleParams(ffi.NULL, 4))
+
+
+def test_a_wrong_size_or_count_refuses_the_call_even_with_a_status():
+    call, outputs = Call(CPU), Outputs.all_for((3, len(ROW)))
+    params = call.sample_params([Request()] * 3)
+    for count in (0, 2):
+        with refused("BAD_PARAM", f"params_count is {count}, expected 1 or the number of rows, 3"):
+            call.run("Sample", outputs, [repeated(ROW, 3)], params[0:count])
+    params[2].size = 0
+    with refused("BAD_PARAM", "params has size 0 in row 2"):
+        call.run("Sample", outputs, [repeated(ROW, 3)], params)
+
+
+TENSORS = {
+    "tokens": ((2,), "I32"),
+    "logprobs": ((2,), "F32"),
+    "top_tokens": ((2, 3), "I32"),
+    "top_logprobs": ((2, 3), "F32"),
+    "probs": ((2, 200), "F32"),
+    "status": ((2,), "I32"),
+    "logits": ((2, 200), "F32"),
+}
+
+
+def create(**changes):
+    described = [tensor(*each) if each else ffi.NULL for each in (TENSORS | changes).values()]
+    return Operator("Sample", CPU.handle(), *described)
+
+
+@pytest.mark.parametrize(
+    ("name", "layout", "status", "words"),
+    [
+        ("logits", ((2, 200), "I32"), "DTYPE", "has dtype I32"),
+        ("logits", ((), "F32"), "SHAPE", "has shape [], expected rank 1 to 2"),
+        ("logits", ((1, 2, 200), "F32"), "SHAPE", "has shape [1, 2, 200]"),
+        ("logits", ((2, 0), "F32"), "SHAPE", "has shape [2, 0]"),
+        ("logits", ((2, 2**24 + 1), "F32"), "SHAPE", "has shape [2, 16777217]"),
+        ("logits", ((2, 200), "F32", (400, 2)), "STRIDES", "has strides [400, 2]"),
+        (
+            "tokens",
+            ((2,), "I8"),
+            "DTYPE",
+            "has dtype I8, expected one that holds indices up to 199",
+        ),
+        ("tokens", ((3,), "I32"), "SHAPE", "has shape [3], expected [2]"),
+        ("tokens", ((2,), "I32", (0,)), "STRIDES", "has shape [2] and strides [0]"),
+        ("logprobs", ((2,), "F64"), "DTYPE", "has dtype F64"),
+        ("logprobs", ((), "F32"), "SHAPE", "has shape []"),
+        ("top_tokens", ((2, 3), "I8"), "DTYPE", "has dtype I8"),
+        ("top_tokens", ((3,), "I32"), "SHAPE", "has shape [3]"),
+        ("top_tokens", ((1, 3), "I32"), "SHAPE", "has shape [1, 3], expected [2, 3]"),
+        ("top_logprobs", ((2, 3), "F16"), "DTYPE", "has dtype F16"),
+        ("top_logprobs", ((2, 4), "F32"), "SHAPE", "has shape [2, 4], expected [2, 3]"),
+        ("probs", ((2, 200), "F16"), "DTYPE", "has dtype F16"),
+        ("probs", ((2, 199), "F32"), "SHAPE", "has shape [2, 199]"),
+        ("probs", ((2, 200), "F32", (1, 2)), "STRIDES", "has strides [1, 2]"),
+        ("status", ((2,), "I64"), "DTYPE", "has dtype I64"),
+        ("status", ((1,), "I32"), "SHAPE", "has shape [1]"),
+    ],
+)
+def test_a_bad_tensor(name, layout, status, words):
+    with refused(f"BAD_TENSOR_{status}", f"sample: {name} {words}"):
+        create(**{name: layout})
+
+
+@pytest.mark.parametrize("name", ["tokens", "top_tokens", "top_logprobs", "logits"])
+def test_a_missing_tensor(name):
+    with refused("NULL_POINTER", f"the descriptor of {name} is NULL"):
+        create(**{name: None})
+
+
+def zeroed(size):
+    return ffi.new("char[]", size)
+
+
+@pytest.mark.parametrize("written", ["the workspace", *list(TENSORS)[:-1]])
+@pytest.mark.parametrize(
+    "name", ["history", "prompt", "bias_tokens", "bias_values", "mask", "params"]
+)
+def test_parameters_must_not_lie_in_what_is_written(name, written):
+    operator, call = create(), Call(CPU)
+    memory = {"the workspace": zeroed(operator.workspace_size)} | {n: zeroed(1600) for n in TENSORS}
+    workspace, *data = memory.values()
+    request = Request(history=[0], prompt=[0], bias=[(0, 1)], mask=np.int32([1]))
+    params = call.sample_params([request])
+    operator(workspace, len(workspace), *data, params, 1)
+    if name == "params":
+        ffi.memmove(memory[written], params, SIZE)
+        params = ffi.cast("infiniopSampleParams_t *", memory[written])
+    else:
+        setattr(params[0], name, ffi.cast("void *", memory[written]))
+    with refused("BAD_PARAM", f"overlaps {written} at"):
+        operator(workspace, len(workspace), *data, params, 1)
+    assert ffi.string(lib.infiniLastError()).startswith(f"sample: {name} at".encode())
+
+
+@pytest.mark.parametrize("written", ["the workspace", "result"])
+@pytest.mark.parametrize("name", ["random_val", "topp", "topk", "temperature"])
+def test_nor_must_those_of_random_sample_batch(name, written):
+    operator = Operator(
+        "RandomSampleBatch", CPU.handle(), tensor((2,), "I32"), tensor((2, 4), "F32")
+    )
+    workspace, result = zeroed(operator.workspace_size), zeroed(8)
+    columns = {"random_val": [0, 0], "topp": [1, 1], "topk": [0, 0], "temperature": [1, 1]}
+    columns[name] = ffi.cast("void *", result if written == "result" else workspace)
+    with refused("BAD_PARAM", f"overlaps {written} at"):
+        operator(workspace, len(workspace), result, zeroed(32), *columns.values(), 2)
+    assert f": {name} at".encode() in ffi.string(lib.infiniLastError())
+
+
+def test_bad_memory():
+    operator, params = create(), Call(CPU).sample_params([Request()])
+    workspace, data = zeroed(operator.workspace_size), {name: zeroed(1600) for name in TENSORS}
+
+    def run(size=operator.workspace_size, params=params, **changes):
+        operator(workspace, size, *(data | changes).values(), params, 1)
+
+    with refused("INSUFFICIENT_WORKSPACE", f"workspace_size is {len(workspace) - 1}"):
+        run(len(workspace) - 1)
+    with refused("NULL_POINTER", "params is NULL"):
+        run(params=ffi.NULL)
+    with refused("BAD_PARAM", "overlaps logits at"):
+        run(probs=data["logits"])
+    for name in TENSORS:
+        with refused("NULL_POINTER", f"{name} is NULL"):
+            run(**{name: ffi.NULL})
