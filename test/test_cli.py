@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import infiniop
-from infiniop import _logits_file
+from infiniop import _cli_sample, _logits_file
 from infiniop._cli import main
 
 ROWS = np.array([[0, 2, 1], [3, 0, 1]], np.float32)
@@ -92,10 +92,18 @@ def test_shipped_rows_are_small_and_complete():
     assert sum(path.stat().st_size for path in data.iterdir()) < 1_000_000
 
 
-def test_reported_seed_repeats_the_run(sample):
-    first = sample("--temperature", 2)
-    assert sample("--temperature", 2, "--seed", first["seed"])["rows"] == first["rows"]
+def test_reported_flags_repeat_the_run(sample):
+    edits = "--bias", "7=1.5,9=-inf", "--history", "1,2", "--presence-penalty=-1e-5"
+    first = sample("--temperature", 2, *edits)
+    assert str(first["seed"]) in first["flags"]
+    assert sample(*first["flags"])["rows"] == first["rows"]
     assert sample("--seed", 1)["rows"] != sample("--seed", 2)["rows"]
+
+
+def test_rows_draw_as_python_does_with_consecutive_seeds(sample):
+    rows = _logits_file.shipped().rows
+    expected = infiniop.sample(rows, temperature=2, seed=[5, 6, 7, 8], step=3).tokens
+    assert tokens(sample("--temperature", 2, "--seed", 5, "--step", 3)) == expected.tolist()
 
 
 @pytest.mark.parametrize(
@@ -105,11 +113,55 @@ def test_reported_seed_repeats_the_run(sample):
         (["--top-k", 2], [2, 2]),
         (["--top-p", 0.7], [2, 0]),
         (["--temperature", 0], [1, 0]),
+        (["--min-p", 0.3], [2, 0]),
+        (["--top-k", 2, "--top-p", 0.7], [1, 0]),
+        (["--top-k", 2, "--top-p", 0.7, "--order", "joint"], [2, 0]),
+        (["--bias", "0=-inf,2=-5"], [2, 2]),
+        (["--bias", "2=-0.75", "--bias", "2=-0.75"], [2, 2]),
+        (["--history", "2,2", "--frequency-penalty", 0.75], [2, 2]),
+        (["--history", "2,2", "--presence-penalty", 0.75], [0, 1]),
+        (["--history", "2", "--presence-penalty", 2], [2, 2]),
+        (["--prompt", "2", "--presence-penalty", 2], [0, 1]),
+        (["--prompt", "0,1", "--repetition-penalty", 4, "--top-k", 1], [2, 2]),
+        (["--vocab-size", 1], [0, 0]),
         (["--device", "cpu"], [0, 1]),
     ],
 )
 def test_flags_reach_the_sampler(sample, file, flags, expected):
-    assert tokens(sample(file(ROWS), "--random-val", 1, *flags)) == expected
+    assert tokens(sample(file(ROWS), "--uniform", 1, *flags)) == expected
+
+
+@pytest.mark.parametrize(("words", "expected"), [([0b101], [2, 0]), ([[0b001], [0b110]], [0, 2])])
+def test_mask(sample, file, tmp_path, words, expected):
+    np.save(mask := tmp_path / "mask.npy", np.int32(words))
+    assert tokens(sample(file(ROWS), "--mask", mask, "--top-k", 1)) == expected
+
+
+def test_logprobs(run, sample, file):
+    path = file(np.log([0.25, 0.75]))
+    [row] = sample(path, "--top-k", 1, "--top-logprobs", 5)["rows"]
+    assert [(top["token"], np.exp(top["logprob"])) for top in row["top"]] == [
+        (1, pytest.approx(0.75, 1e-5)),
+        (0, pytest.approx(0.25, 1e-5)),
+    ]
+    assert row["logprob"] == row["top"][0]["logprob"]
+    assert sample(path, "--top-k", 1, "--logprobs", "processed")["rows"][0]["logprob"] == 0
+    assert "token 0 (logprob -1.3863)" in run("sample", path, "--top-logprobs", 2)[1]
+
+
+@pytest.mark.parametrize(("name", "timed"), [("MLU370", True), ("BANG simulator", False)])
+def test_another_device_gets_random_sample(monkeypatch, run, sample, file, name, timed):
+    class Bang(infiniop.Handle):
+        def __init__(self, device):
+            super().__init__("cpu")
+
+    monkeypatch.setattr(_cli_sample, "Handle", Bang)
+    monkeypatch.setattr(_cli_sample, "devices", lambda: [infiniop.Device("cpu", 0, name)])
+    monkeypatch.delattr(_cli_sample, "sample")
+    command = file(ROWS), "--device", "bang", "--top-k", 2, "--top-p", 0.7
+    assert tokens(sample(*command, "--uniform", 1)) == [2, 0]
+    status, out, _ = run("sample", *command, "--seed", 1)
+    assert (status, "microseconds" in out, "thread" in out) == (0, timed, False)
 
 
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8", ">f4", ml_dtypes.bfloat16])
@@ -119,7 +171,7 @@ def test_dtypes_and_layouts(sample, file, dtype, order):
 
 
 def test_rank_breaks_ties_by_id(sample, file):
-    [row] = sample(file(np.array([1.0, 1, 1, 2])), "--top-k", 3, "--random-val", 1)["rows"]
+    [row] = sample(file(np.array([1.0, 1, 1, 2])), "--top-k", 3, "--uniform", 1)["rows"]
     assert (row["token"], row["rank"]) == (1, 3)
 
 
@@ -130,8 +182,9 @@ def test_one_row_from_a_pipe():
 
 def test_failed_row_leaves_the_others(run, file):
     path = file(np.array([[0, 2, 1], [0, np.nan, 1]]))
-    status, out, err = run("sample", path, "--top-k", 1, "--json")
+    status, out, err = run("sample", path, "--top-k", 1, "--logprobs", "processed", "--json")
     assert (status, tokens(json.loads(out))) == (1, [1, -1])
+    assert [row["logprob"] for row in json.loads(out)["rows"]] == [0, None]
     assert "row 1" in err
     assert "row 1  ->  failed" in run("sample", path)[1]
 
@@ -174,11 +227,23 @@ def test_unreadable_file(refusal, tmp_path):
         ("sample --top-p nan", "nan"),
         ("sample --temperature -1", "-1"),
         ("sample --temperature inf", "inf"),
-        ("sample --random-val 2", "2"),
-        ("sample --random-val 1e300", "random_val"),
+        ("sample --uniform 2", "2"),
+        ("sample --uniform 1e300", "uniform"),
         ("sample --top-k 1.5", "--top-k"),
         ("sample --seed -1", "--seed"),
-        ("sample --seed 1 --random-val 0.5", "not allowed"),
+        ("sample --seed 1 --uniform 0.5", "not allowed"),
+        ("sample --step 1 --uniform 0.5", "not allowed"),
+        ("sample --min-p 2", "min_p"),
+        ("sample --order fancy", "fancy"),
+        ("sample --logprobs cooked", "cooked"),
+        ("sample --history 1,x", "--history"),
+        ("sample --history 49152", "49152"),
+        ("sample --bias 7", "--bias"),
+        ("sample --bias 7=nan", "nan"),
+        ("sample --mask missing.npy", "missing.npy"),
+        ("sample --vocab-size 0", "vocab_size"),
+        ("sample --device bang --min-p 0.1 --step 1", "cpu has --min-p, --step;"),
+        ("sample --device bang --order vllm", "cpu has --order vllm;"),
         ("sample --device abacus", "abacus"),
         ("sample --temp 1", "--temp"),
         ("config", "--root"),

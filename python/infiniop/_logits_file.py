@@ -27,7 +27,7 @@ def shipped() -> Logits:
 
 
 def load(path: str) -> Logits:
-    array = _read_npy(path)
+    array = read_npy(path)
     if array.dtype == "V2":  # The format has no name for bfloat16: numpy.save writes raw pairs.
         import ml_dtypes
 
@@ -39,7 +39,7 @@ def load(path: str) -> Logits:
     return Logits(path, np.atleast_2d(array))
 
 
-def _read_npy(path: str) -> NDArray[Any]:
+def read_npy(path: str) -> NDArray[Any]:
     # Not numpy.load, which cannot read a pipe and takes any unknown file for a pickle.
     try:
         with open(path, "rb") as file:
@@ -53,7 +53,7 @@ def _read_npy(path: str) -> NDArray[Any]:
         array: NDArray[Any] = np.lib.format.read_array(contents, allow_pickle=False)
     except Exception as error:  # A damaged header raises anything from SyntaxError to MemoryError.
         if "allow_pickle" in str(error):
-            raise BadFile(f"{path} holds pickled objects, expected floats") from error
+            raise BadFile(f"{path} holds pickled objects, expected numbers") from error
         raise BadFile(f"{path} is truncated or damaged ({error})") from error
     return array
 

@@ -1,0 +1,270 @@
+"""`infiniop sample`: its flags, the draw and the report."""
+
+import argparse
+import json
+import math
+import secrets
+import shlex
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import Error, Handle, SampleResult, _logits_file, devices, random_sample, sample
+from ._requests import ORDERS
+
+_TIMING_SECONDS = 0.02  # Long enough to warm the caches, too short to notice.
+
+
+def _seed(text: str) -> int:
+    if not text.isdecimal() or int(text) >= 2**64:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0 to 2^64 - 1")
+    return int(text)
+
+
+def _token_ids(text: str) -> list[int]:
+    try:
+        return [int(token) for token in text.split(",")] if text else []
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not token ids such as 7,42,7") from None
+
+
+def _biases(text: str) -> list[tuple[int, float]]:
+    try:
+        pairs = (pair.split("=") for pair in text.split(","))
+        return [(int(token), float(value)) for token, value in pairs]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not pairs such as 7=1.5,42=-inf") from None
+
+
+# By heading, the arguments of `sample` that have a flag: type, placeholder and help.
+_SETTINGS: dict[str, dict[str, tuple[Callable[[str], Any], str, str]]] = {
+    "filters": {
+        "temperature": (float, "T", "divide the logits by T; 0 picks the best token (default: 1)"),
+        "top_k": (int, "K", "keep the K best tokens (default: 0, all)"),
+        "top_p": (float, "P", "keep the fewest best that hold P of the probability (default: 1)"),
+        "min_p": (float, "P", "keep those at least P times as likely as the best (default: 0)"),
+        "order": (str, "NAME", f"{', '.join(ORDERS)} (default: the first; on bang, joint)"),
+    },
+    "edits, which come before the filters": {
+        "mask": (str, "FILE.npy", "a grammar's int32 bitmask, for all rows or for each"),
+        "bias": (_biases, "ID=VALUE,...", "add to these tokens' logits; -inf forbids"),
+        "history": (_token_ids, "ID,...", "the tokens generated so far"),
+        "prompt": (_token_ids, "ID,...", "tokens that only the repetition penalty counts"),
+        "repetition_penalty": (float, "R", "scale a seen token's logit down by R (default: 1)"),
+        "frequency_penalty": (float, "F", "subtract F for each use in the history (default: 0)"),
+        "presence_penalty": (float, "P", "subtract P for any use in the history (default: 0)"),
+        "vocab_size": (int, "N", "ignore the logits from N on, as padding"),
+    },
+    "randomness": {
+        "seed": (_seed, "N", "row i draws with seed N + i (default: a new one, printed)"),
+        "step": (int, "N", "the position in the seed's sequence (default: 0)"),
+        "uniform": (float, "U", "draw at U instead, from 0 (the best token) to 1 (the last kept)"),
+    },
+    "logprobs": {
+        "logprobs": (str, "KIND", "show the token's log-probability: raw or processed"),
+        "top_logprobs": (int, "N", "show the N likeliest tokens with theirs"),
+    },
+}
+_NAMES = [name for group in _SETTINGS.values() for name in group]
+# What RandomSample, the only sampler on other devices than the CPU, can do. Its order is joint.
+_ON_ANY_DEVICE = ("temperature", "top_k", "top_p", "order", "seed", "uniform")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "file",
+        nargs="?",
+        metavar="FILE.npy",
+        help="logits of shape [V] or [B, V] (default: four rows from SmolLM2-135M)",
+    )
+    parser.add_argument("--device", default="cpu", help="see `infiniop info` (default: cpu)")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    for heading, settings in _SETTINGS.items():
+        group = parser.add_argument_group(heading)
+        for name, (kind, placeholder, text) in settings.items():
+            action = "extend" if kind in (_token_ids, _biases) else "store"
+            group.add_argument(
+                _flag(name), type=kind, action=action, metavar=placeholder, help=text
+            )
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def run(options: argparse.Namespace) -> None:
+    """draw a token from each row of logits"""
+    on_cpu = options.device.lower() == "cpu"
+    settings = _settings(options, on_cpu)
+    logits = _logits_file.shipped() if options.file is None else _logits_file.load(options.file)
+    handle, count = Handle(options.device), len(logits.rows)
+    draw = (_with_sample if on_cpu else _with_random_sample)(logits.rows, settings, handle)
+
+    failure = seconds = None
+    try:
+        result = draw()
+        if not _is_simulated(handle):
+            seconds = _best_time(draw)
+    except Error as error:
+        if error.tokens is None:
+            raise
+        failure = error  # The sound rows still have their answers.
+        result = draw(status=True) if on_cpu else _result(error.tokens)
+
+    report = {
+        "source": logits.source,
+        "dtype": logits.rows.dtype.name,
+        "vocabulary_size": logits.rows.shape[1],
+        "flags": [word for name in _NAMES if name in settings for word in _spell(name, settings)],
+        "order": settings["order"],
+        "seed": settings.get("seed"),
+        "device": handle.device,
+        "isa": handle.isa if on_cpu else None,
+        "max_threads": min(handle.threads, count) if on_cpu else None,
+        "microseconds_per_token": None if seconds is None else round(seconds / count * 1e6, 2),
+        "rows": [_row_report(logits, result, row, options.vocab_size) for row in range(count)],
+    }
+    print(json.dumps(report) if options.json else _describe(report))
+    if failure:
+        raise failure
+
+
+def _settings(options: argparse.Namespace, on_cpu: bool) -> dict[str, Any]:
+    """The flags that were given, and the order and the seed that stand in for missing ones."""
+    settings = {name: value for name in _NAMES if (value := getattr(options, name)) is not None}
+    if "uniform" not in settings:
+        settings.setdefault("seed", secrets.randbits(32))
+    elif "seed" in settings or "step" in settings:
+        options.refuse("--uniform is not allowed with --seed or --step")
+    settings.setdefault("order", "transformers" if on_cpu else "joint")
+    if not on_cpu:
+        refused = [_flag(name) for name in settings if name not in _ON_ANY_DEVICE]
+        if settings["order"] != "joint":
+            refused.append(f"--order {settings['order']}")
+        if refused:
+            options.refuse(
+                f"only --device cpu has {', '.join(refused)}; other devices have --temperature, "
+                "--top-k and --top-p, in joint order"
+            )
+    return settings
+
+
+def _spell(name: str, settings: dict[str, Any]) -> list[str]:
+    value = settings[name]
+    if name == "bias":
+        value = [f"{token}={bias}" for token, bias in value]
+    text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
+    # On its own, argparse would take a value such as -1e-05 for a flag.
+    return [f"{_flag(name)}={text}"] if text.startswith("-") else [_flag(name), text]
+
+
+def _with_sample(
+    rows: NDArray[Any], settings: dict[str, Any], handle: Handle
+) -> Callable[..., SampleResult]:
+    arguments = dict(settings)
+    if "seed" in settings:
+        arguments["seed"] = [(settings["seed"] + row) % 2**64 for row in range(len(rows))]
+    if "mask" in settings:
+        arguments["mask"] = _logits_file.read_npy(settings["mask"])
+    if "bias" in settings:
+        totals = arguments["bias"] = {}
+        for token, bias in settings["bias"]:
+            totals[token] = totals.get(token, 0) + bias
+    return partial(sample, rows, **arguments, handle=handle)
+
+
+def _with_random_sample(
+    rows: NDArray[Any], settings: dict[str, Any], handle: Handle
+) -> Callable[..., SampleResult]:
+    get = settings.get
+    draws = get("uniform", np.random.default_rng(get("seed")).random(len(rows)))
+    filters = get("top_p", 1.0), get("top_k", 0), get("temperature", 1.0)
+    return lambda: _result(random_sample(rows, draws, *filters, handle=handle))
+
+
+def _result(tokens: Any) -> SampleResult:
+    result = SampleResult()
+    result.tokens = tokens
+    return result
+
+
+def _is_simulated(handle: Handle) -> bool:
+    """A simulator's time says nothing about the device."""
+    names = {(device.type, device.id): device.name for device in devices()}
+    return "simulator" in names[handle.device, handle.device_id].lower()
+
+
+def _best_time(call: Callable[[], object]) -> float:
+    times: list[float] = []
+    deadline = time.perf_counter() + _TIMING_SECONDS
+    while (start := time.perf_counter()) < deadline or not times:
+        call()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def _row_report(
+    logits: _logits_file.Logits, result: SampleResult, row: int, vocab_size: int | None
+) -> dict[str, Any]:
+    def entry(token: Any, logprob: Any) -> dict[str, Any]:
+        found: dict[str, Any] = {"token": int(token)}
+        if logits.vocabulary and token >= 0:
+            found["text"] = logits.vocabulary[token]
+        if logprob is not None:
+            found["logprob"] = float(logprob) if math.isfinite(logprob) else None  # as JSON has it
+        return found
+
+    report = entry(result.tokens[row], None if result.logprobs is None else result.logprobs[row])
+    report["rank"] = _rank(logits.rows[row, :vocab_size], report["token"])
+    if logits.prompts:
+        report["prompt"] = logits.prompts[row]
+    if result.top_tokens is not None:
+        top = zip(result.top_tokens[row], result.top_logprobs[row], strict=True)
+        report["top"] = [entry(token, logprob) for token, logprob in top if token >= 0]
+    return report
+
+
+def _rank(row: NDArray[Any], token: int) -> int | None:
+    """1 for the best of the unedited logits. It shows a reader how unlikely an odd choice was."""
+    if token < 0:
+        return None
+    return int((row[: token + 1] >= row[token]).sum() + (row[token + 1 :] > row[token]).sum())
+
+
+def _describe(report: dict[str, Any]) -> str:
+    rows = report["rows"]
+    lines = [
+        f"{report['source']}: {_count(len(rows), 'row')} of "
+        + _count(report["vocabulary_size"], f"{report['dtype']} logit"),
+        shlex.join(report["flags"]),
+        "",
+    ]
+    labels = [row.get("prompt", f"row {index}") for index, row in enumerate(rows)]
+    width = max(map(len, labels))
+    for label, row in zip(labels, rows, strict=True):
+        lines.append(f"  {label:>{width}}  ->  {_describe_token(row)}")
+        lines += [f"  {'':{width}}      {_describe_token(top)}" for top in row.get("top", ())]
+    if (microseconds := report["microseconds_per_token"]) is not None:
+        where = report["device"]
+        if threads := report["max_threads"]:
+            where += f" ({report['isa']}, {'up to ' * (threads > 1)}{_count(threads, 'thread')})"
+        lines += ["", f"{microseconds:,.1f} microseconds a token on {where}"]
+    return "\n".join(lines)
+
+
+def _describe_token(entry: dict[str, Any]) -> str:
+    if entry["token"] < 0:
+        return "failed"
+    text = f"{entry['text']!r:16} " if "text" in entry else ""
+    notes = [f"rank {entry['rank']:,}"] if "rank" in entry else []
+    if entry.get("logprob") is not None:
+        notes.append(f"logprob {entry['logprob']:.4f}")
+    return f"{text}token {entry['token']}" + (f" ({', '.join(notes)})" if notes else "")
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
