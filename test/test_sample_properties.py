@@ -120,9 +120,14 @@ def test_u_and_p_just_off_a_boundary(order):
 
 
 def test_logprobs_where_the_errors_of_the_exponential_do_not_cancel():
-    for rest in np.linspace(-1, 0, 60):
+    for rest in np.linspace(-3, 0, 60):
         row = np.float32([0] + [rest] * 3000)
         check_requests(row, [Request(uniform=0), Request(uniform=0.5, logprobs="processed")])
+        # Summing for `probs` must not give a logprob that it would not have had without.
+        alone = sample(
+            CPUS[-1], row, [Request(uniform=0)], Outputs.all_for(row.shape).only("logprobs")
+        )
+        assert alone.logprobs == report(CPUS[-1], row, [Request(uniform=0)]).logprobs[0]
 
 
 @each_dtype
