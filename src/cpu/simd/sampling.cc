@@ -90,21 +90,15 @@ int32_t sample_from(Row<Real> &row, int width, DrawRule rule, Report &report,
     return token;
 }
 
-// `raw` has been summarised.
-template <class Storage, class Real>
-void report_raw_logprobs(const StoredRow<Storage> &raw, int32_t token, Report &report,
+template <class Real>
+void report_raw_logprobs(const Row<Real> &raw, Real top, int32_t token, Report &report,
                          DrawScratch<Real> scratch) {
-    const Real top = raw.top();
-    if (!has_token(top)) {
+    if (has_token(top)) {
+        const auto whole = Draw(raw, top, {0, 1, 1, raw.size()}, scratch).distribution();
+        report_logprobs(raw, whole, token, raw.size(), report, scratch);
+    } else {
         report.top_count = 0; // The mask hid a NaN, so there is no raw distribution.
-        return;
     }
-    const int size = raw.size();
-    const Distribution<Real> whole =
-        top == kInfinity<Real>
-            ? Draw<Real>(raw, top, {0, 1, 1, size}, scratch).distribution()
-            : Distribution<Real>{top, 1, raw.rough_mass(top), size, -kLargest<Real>, size};
-    report_logprobs<Real>(raw, whole, token, size, report, scratch);
 }
 
 int32_t sample(LogitRow logits, const infiniopSampleParams_t &params, DrawRule rule, Report &report,
@@ -126,7 +120,7 @@ int32_t sample(LogitRow logits, const infiniopSampleParams_t &params, DrawRule r
             token = sample_from<Real>(raw, raw.size(), rule, report, scratch.draw());
         }
         if (token >= 0 && report.logprobs == INFINIOP_LOGPROBS_RAW)
-            report_raw_logprobs(raw, token, report, scratch.draw());
+            report_raw_logprobs<Real>(raw, raw.top(), token, report, scratch.draw());
         return token;
     });
 }

@@ -30,7 +30,7 @@ public:
 
     // Remembered, since the logprobs often want the one that the draw has taken.
     double mass(const Softmax<Real> &weigh) const {
-        if (!has_weighed(weigh)) mass_ = exact_mass(weighed_by_ = weigh);
+        if (!(weigh == weighed_by_)) mass_ = weigh_all(weighed_by_ = weigh);
         return mass_;
     }
 
@@ -45,12 +45,11 @@ public:
     // greatest slot is about the row's 1.4 * rank-th value (2 ln 2), and never above its rank-th.
     Values<Real> fold_maxima(int rank, Real floor, Real *out) const {
         const int slots = (2 * rank + kLanes<Real> - 1) / kLanes<Real> * kLanes<Real>;
-        const Real *const maxima = maxima_, *const end = maxima + groups();
         for (int slot = 0; slot < slots; slot += kLanes<Real>) {
             Vec<Real> greatest = splat(floor);
 #pragma GCC unroll 4
-            for (const Real *from = maxima + slot; from < end; from += slots)
-                greatest = max(greatest, load(from));
+            for (int group = slot, end = groups(); group < end; group += slots)
+                greatest = max(greatest, load(maxima_ + group));
             store(out + slot, greatest);
         }
         return Values<Real>::close(out, out + slots);
@@ -81,13 +80,12 @@ public:
 protected:
     ~Row() = default;
     int groups() const { return blocks_ * kLanes<Real>; }
-    bool has_weighed(const Softmax<Real> &weigh) const { return weigh == weighed_by_; }
 
     int size_, blocks_;
     Real *maxima_;
 
 private:
-    virtual double exact_mass(Softmax<Real> weigh) const = 0;
+    virtual double weigh_all(Softmax<Real> weigh) const = 0;
 
     mutable Softmax<Real> weighed_by_;
     mutable double mass_ = 0;
@@ -112,13 +110,6 @@ public:
             return false;
         });
         return side.finish();
-    }
-
-    // At temperature 1 under a finite top, as closely as logprobs need it.
-    double rough_mass(Real top) const {
-        const Softmax<Real> weigh(top, 1);
-        if (this->has_weighed(weigh)) return this->mass(weigh);
-        return add_up([=](V v) { return weigh.roughly(v); });
     }
 
     int locate(Real value, int tie) const override {
@@ -152,7 +143,9 @@ protected:
     }
 
 private:
-    double exact_mass(Softmax<Real> weigh) const override { return add_up(weigh); }
+    double weigh_all(Softmax<Real> weigh) const override {
+        return weigh.is_scaled() ? add_up(weigh) : add_up([=](V v) { return weigh.unscaled(v); });
+    }
 
     template <class Weigh>
     INFINIOP_INLINE double add_up(Weigh weigh) const {

@@ -31,19 +31,13 @@ public:
         lowest_ = splat(-100 / rate);
     }
 
-    // The polynomials are minimax fits of 2^r on [-1/2, 1/2] that are 1 at 0.
-
-    // With a relative error of 1.1e-7.
-    INFINIOP_INLINE V operator()(V x) const {
-        return weight_at(mul_add(x, prescale_, offset_), 0.6931470037, 0.2402224243, 5.550733581e-2,
-                         9.671512991e-3, 1.326472731e-3);
-    }
+    INFINIOP_INLINE V operator()(V x) const { return weight_at(mul_add(x, prescale_, offset_)); }
     double operator()(Real x) const { return (*this)(splat(x))[0]; }
 
-    // With one of 2.9e-6, which a logprob can afford but a draw cannot. Only at temperature 1.
-    INFINIOP_INLINE V roughly(V x) const {
-        return weight_at(x + offset_, 0.6931241927, 0.2402409861, 0.05590643044, 0.009582855315);
-    }
+    // All but extreme temperatures get the same weights from `unscaled`, which leaves a step to the
+    // adders: the multipliers are what limits a long sum.
+    bool is_scaled() const { return prescale_[0] != 1; }
+    INFINIOP_INLINE V unscaled(V x) const { return weight_at(x + offset_); }
 
     bool operator==(const Softmax &other) const {
         return prescale_[0] == other.prescale_[0] && offset_[0] == other.offset_[0] &&
@@ -51,8 +45,7 @@ public:
     }
 
 private:
-    template <class... Coefficients>
-    INFINIOP_INLINE V weight_at(V distance, Coefficients... coefficients) const {
+    INFINIOP_INLINE V weight_at(V distance) const {
         // Adding 1.5 * 2^mantissa rounds to an integer n. With the exponent's bias added too, the
         // low bits are the exponent field of 2^n.
         constexpr int kMantissa = sizeof(Real) == 4 ? 23 : 52;
@@ -61,9 +54,12 @@ private:
         distance = max(distance, lowest_);
         const V shifted = mul_add(distance, rate_, shifter);
         const V r = mul_add(distance, rate_, shifter - shifted);
+        // The minimax fit of 2^r on [-1/2, 1/2] that is 1 at 0; relative error 1.1e-7.
+        const V power = polynomial(r, 1.0, 0.6931470037, 0.2402224243, 5.550733581e-2,
+                                   9.671512991e-3, 1.326472731e-3);
         using Bits = Vec<std::conditional_t<sizeof(Real) == 4, uint32_t, uint64_t>>;
         // This product is exact, so a sum can fuse it into its addition and stay the same.
-        return polynomial(r, 1.0, coefficients...) * V(Bits(shifted) << kMantissa);
+        return power * V(Bits(shifted) << kMantissa);
     }
 
     V prescale_{}, offset_{}, rate_{}, lowest_{};
