@@ -79,6 +79,11 @@ def cache_file(model: str) -> Path:
     return CACHE / f"{model}-{zlib.crc32(repr(REAL_PROMPTS).encode()):08x}.npy"
 
 
+def models_at_hand(peers: bool) -> list[str]:
+    # Computing the rows takes transformers; once they are cached, nothing does.
+    return [model for model in MODELS if peers or cache_file(model).exists()]
+
+
 def real(model: str) -> Rows:
     path = cache_file(model)
     if not path.exists():

@@ -13,11 +13,25 @@ from ...timing import Job
 from .cases import Rows, Setting
 
 
+class LlamaChain:
+    """llama.cpp's sampler chain, empty at first. llama.cc has the functions that `call` names."""
+
+    def __init__(self, width: int) -> None:
+        self._loops = native.load(Path(__file__).with_name("llama.cc"), *native.with_llama_cpp())
+        self._chain = native.ffi.gc(self._loops.create(width), self._loops.destroy)
+
+    def call(self, function: str, *arguments: object) -> None:
+        values = (native.pointer(a) if isinstance(a, np.ndarray) else a for a in arguments)
+        getattr(self._loops, function)(self._chain, *values)
+
+    def job(self, rows: Rows) -> Job:
+        return Job(functools.partial(self.call, "sample_rows", rows, len(rows)), len(rows))
+
+
 def llama_cpp(rows: Rows, setting: Setting) -> Job:
-    loops = native.load(Path(__file__).with_name("llama.cc"), *native.with_llama_cpp())
-    chain = loops.create(rows.shape[1], setting.topk, setting.topp, setting.temperature)
-    arguments = native.ffi.gc(chain, loops.destroy), native.pointer(rows), len(rows)
-    return Job(functools.partial(loops.sample_rows, *arguments), len(rows))
+    chain = LlamaChain(rows.shape[1])
+    chain.call("add_draw", setting.topk, setting.topp, 0, setting.temperature)
+    return chain.job(rows)
 
 
 def transformers(rows: Rows, setting: Setting) -> Job:

@@ -29,7 +29,7 @@ def _contenders(bench: Bench, rows: Rows, setting: Setting) -> dict[str, Job]:
     return {"ours": Sampler(rows).row_job(setting), "read": read(rows), **peers}
 
 
-def _comparison(setting: Setting, times: dict[str, Timing], limit: float = ON_ANY_ROW) -> Row:
+def comparison(setting: object, times: dict[str, Timing], limit: float = ON_ANY_ROW) -> Row:
     ours, reads = times["ours"], times["ours"].best / times["read"].best
     theirs = {name: times[name].best for name in PEERS if name in times}
     return {
@@ -47,7 +47,7 @@ def _comparison(setting: Setting, times: dict[str, Timing], limit: float = ON_AN
 def headline(bench: Bench) -> Iterator[Row]:
     """Microseconds a token. V = 151,936, F32, N(0, 3^2), one thread."""
     for setting, times in bench.measure(SETTINGS, partial(_contenders, bench, synthetic())):
-        yield _comparison(setting, times, ON_NORMAL_ROWS.get(setting, ON_ANY_ROW))
+        yield comparison(setting, times, ON_NORMAL_ROWS.get(setting, ON_ANY_ROW))
 
 
 def vocabularies(bench: Bench) -> Iterator[Row]:
@@ -56,18 +56,16 @@ def vocabularies(bench: Bench) -> Iterator[Row]:
         product((32_000, 128_256, 262_144), ON_NORMAL_ROWS),
         lambda case: _contenders(bench, synthetic(width=case[0]), case[1]),
     ):
-        yield {"V": width, **_comparison(setting, times)}
+        yield {"V": width, **comparison(setting, times)}
 
 
 def models(bench: Bench) -> Iterator[Row]:
     """Microseconds a token, over eight prompts to SmolLM2-135M (V = 49,152) and GPT-2 (50,257)."""
-    # Computing the rows takes transformers; once they are cached, nothing does.
-    names = [model for model in cases.MODELS if bench.peers or cases.cache_file(model).exists()]
     for (model, setting), times in bench.measure(
-        product(names, (*ON_NORMAL_ROWS, Setting(0, 0.95, 1.5))),
+        product(cases.models_at_hand(bench.peers), (*ON_NORMAL_ROWS, Setting(0, 0.95, 1.5))),
         lambda case: _contenders(bench, cases.real(case[0]), case[1]),
     ):
-        yield {"model": model, **_comparison(setting, times)}
+        yield {"model": model, **comparison(setting, times)}
 
 
 def shapes(bench: Bench) -> Iterator[Row]:
@@ -76,7 +74,7 @@ def shapes(bench: Bench) -> Iterator[Row]:
         product([shape for shape in cases.SHAPES if shape != "normal"], (CHAT, NUCLEUS)),
         lambda case: _contenders(bench, synthetic(case[0]), case[1]),
     ):
-        yield {"row": shape, **_comparison(setting, times)}
+        yield {"row": shape, **comparison(setting, times)}
 
 
 def worst(bench: Bench) -> Iterator[Row]:

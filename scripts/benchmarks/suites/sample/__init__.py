@@ -1,0 +1,8 @@
+"""Sample beside llama.cpp's chain, on the rows and with the read of the `sampler` suite."""
+
+from .tables import TABLES
+
+__all__ = ["PAGE", "PEERS", "TABLES"]
+
+PAGE = "performance-sample.md"
+PEERS = ("llama-cpp-python",)
