@@ -23,10 +23,10 @@ local function internal()
     add_cxflags("-fPIC")
 end
 
-local function library()
+local function library(exports)
     set_kind("shared")
     internal()
-    add_files("src/exports.map")
+    add_files(exports or "src/exports.map")
     -- nodelete: sleeping worker threads must keep their code after a dlclose.
     add_shflags("-Wl,-z,nodelete", "-Wl,-z,defs", "-Wl,-rpath,$ORIGIN", {force = true})
     add_syslinks("pthread")
@@ -52,16 +52,40 @@ for _, isa in ipairs(isas) do
     end)
 end
 
+includes("src/bang/rules.lua")
+local simulated = not has_config("cambricon-mlu")
+
+-- Gives a target CNRT, and a compiler for its .mlu files.
+local function bang()
+    if simulated then
+        add_rules("bang.simulator")
+        add_deps("infinisim")
+    else
+        add_rules("bang.toolkit")
+    end
+end
+
+if simulated then
+    target("infinisim", function ()
+        library("src/bang/sim/exports.map")
+        add_files("src/bang/sim/*.cc")
+        add_includedirs("src/bang/sim/include", {public = true})
+    end)
+end
+
 target("infinirt", function ()
     library()
-    add_files("src/runtime/*.cc", "src/core/error.cc", "src/cpu/driver.cc")
+    bang()
+    add_files("src/runtime/*.cc", "src/core/error.cc", "src/cpu/driver.cc", "src/bang/driver.cc")
     add_headerfiles("include/(**.h)")
 end)
 
 target("infiniop", function ()
     library()
+    bang()
     add_deps("infinirt")
     add_files("src/core/*.cc", "src/ops/*.cc", "src/cpu/*.cc|driver.cc")
+    add_files("src/bang/*.cc|driver.cc", "src/bang/kernels/*.mlu")
     for _, isa in ipairs(isas) do
         add_deps(isa[1])
     end
@@ -72,20 +96,37 @@ target("infiniop", function ()
     end)
 end)
 
--- Each of these files is a program that `xmake test` runs.
-for _, file in ipairs(table.join(os.files("test/native/*.c"), os.files("test/native/*.cc"))) do
-    target("test_" .. path.basename(file), function ()
-        set_kind("binary")
-        set_default(false)
-        add_files(file)
-        add_cflags("-pedantic")
-        add_deps("infiniop", "infinirt", {inherit = false})
-        on_load(function (target)
-            target:add("linkdirs", target:targetdir())
+-- Makes each file a program that `xmake test` runs.
+local function programs(prefix, files, settings)
+    for _, file in ipairs(files) do
+        target(prefix .. path.basename(file), function ()
+            set_kind("binary")
+            set_default(false)
+            add_files(file)
+            add_cflags("-pedantic")
+            add_deps("infiniop", "infinirt", {inherit = false})
+            on_load(function (target)
+                target:add("linkdirs", target:targetdir())
+                -- A cross linker does not follow the libraries' own search path.
+                target:add("ldflags", "-Wl,-rpath-link," .. target:targetdir(), {force = true})
+            end)
+            add_links("infiniop", "infinirt")
+            add_rpathdirs("$ORIGIN")
+            add_syslinks("pthread", "m", "dl")
+            add_tests("default", {runenvs = {INFINIOP_BANG_SIMULATOR = "1"}})
+            if settings then
+                settings()
+            end
         end)
-        add_links("infiniop", "infinirt")
-        add_rpathdirs("$ORIGIN")
-        add_syslinks("pthread", "m", "dl")
-        add_tests("default")
+    end
+end
+
+programs("test_", table.join(os.files("test/native/*.c"), os.files("test/native/*.cc")))
+programs("example_", (os.files("examples/*.cc")))
+if simulated then
+    local files = table.join(os.files("test/simulator/*.cc"), os.files("test/simulator/*.mlu"))
+    programs("simulator_", files, function ()
+        bang()
+        add_includedirs("test/native")
     end)
 end

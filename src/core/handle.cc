@@ -1,5 +1,6 @@
 #include "core/handle.h"
 
+#include "bang/backend.h"
 #include "cpu/backend.h"
 #include "cpu/thread_count.h"
 
@@ -8,6 +9,7 @@
 using namespace infiniop;
 
 std::unique_ptr<Backend> InfiniopHandle::backend() const {
+    if (device == INFINI_DEVICE_BANG) return std::make_unique<bang::BangBackend>(device_id);
     return std::make_unique<cpu::CpuBackend>(isa, threads);
 }
 

@@ -53,5 +53,6 @@ protected:
 };
 
 const Driver &cpu_driver();
+const Driver &bang_driver();
 
 } // namespace infiniop

@@ -18,6 +18,7 @@ thread_local Selection current;
 const Driver *find_driver(infiniDevice_t device) {
     require(unsigned(device) < INFINI_DEVICE_TYPE_COUNT, INFINI_STATUS_DEVICE_TYPE_NOT_SUPPORTED,
             "device is {}, which names no type of device", device);
+    if (device == INFINI_DEVICE_BANG) return &bang_driver();
     return device == INFINI_DEVICE_CPU ? &cpu_driver() : nullptr;
 }
 

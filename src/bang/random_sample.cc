@@ -1,0 +1,104 @@
+// RandomSample's host side: it writes the rows' orders, launches the kernel and reads its verdicts.
+#include "ops/random_sample.h"
+
+#include "bang/backend.h"
+#include "bang/cnrt_calls.h"
+#include "bang/kernels/random_sample.h"
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+
+namespace infiniop::bang {
+namespace {
+
+// Bounds the workspace and the host's stack at 7 KiB, whatever the batch.
+constexpr int64_t kRowsPerLaunch = 256;
+
+int attribute(cnrtDeviceAttr_t which, int device_id) {
+    int value;
+    INFINIOP_CNRT(cnrtDeviceGetAttribute, &value, which, device_id);
+    return value;
+}
+
+LogitType logit_type(const Operand &logits) {
+    require(kNarrowFloats.contains(logits.dtype), kBadDtype,
+            "{} has dtype {}, expected {} on BANG, which has no double arithmetic", logits.name,
+            logits.dtype, kNarrowFloats);
+    return logits.dtype == INFINI_DTYPE_F16    ? LogitType::kF16
+           : logits.dtype == INFINI_DTYPE_BF16 ? LogitType::kBf16
+                                               : LogitType::kF32;
+}
+
+Temperature split_temperature(double temperature) {
+    constexpr double kLn2 = 0.693147180559945309;
+    const double unit = std::ldexp(1.0, -std::clamp(std::ilogb(temperature), -126, 126));
+    return {float(unit), float(1 / (kLn2 * temperature * unit)),
+            float(kNegligibleBits * kLn2 * temperature)};
+}
+
+RowOrder order_for(const RandomSamplePlan::Args &args, int64_t row, int vocabulary) {
+    if (is_greedy(args, row)) return {0, 0, 1, {}, kNoOutcome};
+    const int top_k = args.topk[row] > 0 ? std::min(args.topk[row], vocabulary) : vocabulary;
+    return {args.random_val[row], args.topp[row], top_k, split_temperature(args.temperature[row]),
+            kNoOutcome};
+}
+
+// Sends `orders` to the device, and returns when they are back with their outcomes.
+void execute(const SampleBatch &batch, RowOrder *orders, int clusters, cnrtQueue_t queue) {
+    const size_t bytes = batch.rows * sizeof(RowOrder);
+    INFINIOP_CNRT(cnrtMemcpyAsync_V2, batch.orders, orders, bytes, queue, cnrtMemcpyHostToDev);
+    try {
+        INFINIOP_CNRT(launch_random_sample, batch, std::min(clusters, batch.rows), queue);
+        INFINIOP_CNRT(cnrtMemcpyAsync_V2, orders, batch.orders, bytes, queue, cnrtMemcpyDevToHost);
+    } catch (...) {
+        // The first copy must not outlive `orders`. The failure to report is the earlier one.
+        static_cast<void>(cnrtQueueSync(queue));
+        throw;
+    }
+    INFINIOP_CNRT(cnrtQueueSync, queue);
+}
+
+} // namespace
+
+Kernel<RandomSamplePlan> BangBackend::prepare(const RandomSamplePlan &plan) const {
+    SampleBatch layout{};
+    layout.logit_type = logit_type(plan.logits);
+    layout.vocabulary = int(plan.vocabulary);
+    layout.row_step = plan.row_stride * plan.logits.element_bytes;
+    layout.result_bytes = plan.result.element_bytes;
+    layout.result_step = plan.result_stride * plan.result.element_bytes;
+
+    const int cores = attribute(cnrtAttrMcorePerCluster, device_id_);
+    require(cores == kTasksPerRow, INFINI_STATUS_DEVICE_ARCHITECTURE_NOT_SUPPORTED,
+            "the device has {} cores in a cluster, expected {}", cores, kTasksPerRow);
+    const int clusters = attribute(cnrtAttrClusterCount, device_id_);
+
+    const auto run = [layout, clusters, device_id = device_id_,
+                      &plan](const RandomSamplePlan::Args &args, Launch launch) {
+        const DeviceScope scope(device_id);
+        std::optional<std::pair<int64_t, RowFault>> failed;
+        for (int64_t first = 0; first < plan.rows; first += kRowsPerLaunch) {
+            SampleBatch batch = layout;
+            batch.rows = int(std::min(plan.rows - first, kRowsPerLaunch));
+            batch.logits = static_cast<const char *>(args.logits) + first * batch.row_step;
+            batch.results = static_cast<char *>(args.result) + first * batch.result_step;
+            batch.orders = reinterpret_cast<RowOrder *>(launch.workspace);
+
+            RowOrder orders[kRowsPerLaunch];
+            for (int i = 0; i < batch.rows; ++i)
+                orders[i] = order_for(args, first + i, batch.vocabulary);
+            execute(batch, orders, clusters, static_cast<cnrtQueue_t>(launch.stream));
+            for (int i = 0; i < batch.rows; ++i) {
+                require(orders[i].outcome != kNoOutcome, INFINI_STATUS_INTERNAL_ERROR,
+                        "the device found no token for row {}", first + i);
+                if (orders[i].outcome < 0 && !failed)
+                    failed = {first + i, RowFault(orders[i].outcome)};
+            }
+        }
+        if (failed) plan.fail_row(failed->first, failed->second);
+    };
+    return {size_t(std::min(plan.rows, kRowsPerLaunch)) * sizeof(RowOrder), run};
+}
+
+} // namespace infiniop::bang

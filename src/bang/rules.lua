@@ -1,0 +1,82 @@
+-- How BANG code is built: with Cambricon's toolkit, or else for the simulator.
+
+option("cambricon-mlu", {default = false,
+                         description = "Build for Cambricon MLUs, with the toolkit in NEUWARE_HOME"})
+option("bang-arch", {default = "mtp_592",
+                     description = "The MLU architectures to build for, separated by commas"})
+
+-- Compiles .mlu files with cncc, and links CNRT.
+rule("bang.toolkit", function ()
+    set_extensions(".mlu")
+    on_config(function (target)
+        local home = os.getenv("NEUWARE_HOME")
+        if not home or home == "" then
+            raise("--cambricon-mlu=y needs Cambricon's CNToolkit, but NEUWARE_HOME is not set")
+        end
+        home = path.absolute(home)
+        local missing = {}
+        for _, part in ipairs({"bin/cncc", "include/cnrt.h", "lib64/libcnrt.so"}) do
+            if not os.isfile(path.join(home, part)) then
+                table.insert(missing, part)
+            end
+        end
+        if #missing > 0 then
+            raise("NEUWARE_HOME is %s, which lacks %s", home, table.concat(missing, ", "))
+        end
+
+        local command = {path.join(home, "bin/cncc")}
+        for _, arch in ipairs((get_config("bang-arch") .. ","):split(",", {strict = true})) do
+            if arch:match("^mtp_%d+$") and tonumber(arch:sub(5)) >= 500 then
+                table.insert(command, "--bang-mlu-arch=" .. arch)
+            elseif arch ~= "" or #command == 1 then
+                raise('--bang-arch names "%s", expected mtp_592 or a later architecture', arch)
+            end
+        end
+        table.join2(command, "-O3", "-fPIC", "-Wall", "-std=c++17", "-pthread",
+                    "-I" .. path.join(os.projectdir(), "src"), "-I" .. path.join(home, "include"))
+        target:data_set("cncc", command)
+
+        target:add("sysincludedirs", path.join(home, "include"))
+        target:add("linkdirs", path.join(home, "lib64"))
+        target:add("shflags", "-Wl,-rpath," .. path.join(home, "lib64"), {force = true})
+        target:add("links", "cnrt")
+    end)
+    on_buildcmd_file(function (target, commands, source, options)
+        local command, object = target:data("cncc"), target:objectfile(source)
+        table.insert(target:objectfiles(), object)
+        commands:show_progress(options.progress, "compiling.bang %s", source)
+        commands:mkdir(path.directory(object))
+        commands:vrunv(command[1], table.join("-c", source, "-o", object, table.slice(command, 2)))
+        commands:add_depfiles(source, os.files("src/bang/kernels/*.h"), "src/ops/sampling_rule.h")
+        commands:add_depvalues(table.concat(command, " "))
+        commands:set_depmtime(os.mtime(object))
+        commands:set_depcache(target:dependfile(object))
+    end)
+end)
+
+-- Compiles .mlu files as C++ for the simulator. Two pieces of syntax need rewriting for that, line
+-- for line: a launch, and the declaration of an on-chip array, of which each core has its own.
+rule("bang.simulator", function ()
+    set_extensions(".mlu")
+    on_config(function (target)
+        for _, source in ipairs(table.clone((target:sourcefiles()))) do
+            if path.extension(source) == ".mlu" then
+                local text = io.readfile(source):gsub("([%w_]+)<<<(.-)>>>",
+                                                      "::infiniop::sim::launcher(%1, %2)")
+                for keyword, space in pairs({__nram__ = "kNram", __mlu_shared__ = "kSram"}) do
+                    text = text:gsub(keyword .. " ([%w_]+) ([%w_]+)(%b[]);",
+                                     "auto &%2 = ::infiniop::sim::declare<%1%3>(" ..
+                                     "::infiniop::sim::Space::" .. space .. ', "%2");')
+                end
+                text = '#line 1 "' .. source .. '"\n' .. text
+                local rewritten = path.join(target:autogendir(), source .. ".cc")
+                if not os.isfile(rewritten) or io.readfile(rewritten) ~= text then
+                    io.writefile(rewritten, text)
+                end
+                target:add("files", rewritten,
+                           {includedirs = path.directory(source), cxxflags = "-Wdouble-promotion"})
+            end
+        end
+    end)
+    on_build_file(function () end)
+end)
