@@ -1,6 +1,7 @@
 """Devices and handles."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple, Self, TypeVar
 
 from ._errors import Status, check, refusal, wrong_type
@@ -45,6 +46,18 @@ def devices() -> list[Device]:
         for code, kind in sorted(_DEVICE_NAMES.items())
         for n in range(query("int", lib.infinirtGetDeviceCount, code))
     ]
+
+
+@contextmanager
+def current_device(device: str, device_id: int) -> Iterator[None]:
+    """Points this thread's infinirt calls at a device, and afterwards back."""
+    previous = ffi.new("infiniDevice_t *"), ffi.new("int *")
+    check(lib.infinirtGetDevice(*previous))
+    check(lib.infinirtSetDevice(_DEVICE_CODES[device], device_id))
+    try:
+        yield
+    finally:
+        check(lib.infinirtSetDevice(previous[0][0], previous[1][0]))
 
 
 def query(c_type: str, function: Any, *arguments: Any) -> Any:

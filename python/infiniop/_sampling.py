@@ -12,6 +12,7 @@ from ._errors import check, last_error, wrong_type
 from ._native import CData, ffi, lib
 from ._runtime import Handle, handle_for
 from ._scalars import Column
+from ._staging import staged
 from ._workspace import scratch, workspace
 
 _LOGITS = "random_sample: logits"
@@ -36,6 +37,8 @@ class RandomSampleDescriptor(OperatorDescriptor):
         self._result, self._logits = result, logits
         self._batched = len(logits.shape) > 1
         self._rows = logits.shape[0] if self._batched else 1
+        self._device = None if handle.device == "cpu" else (handle.device, handle.device_id)
+        self._one_cpu_row = not self._batched and self._device is None
         if self._batched:
             super().__init__(lib.infiniopCreateRandomSampleBatchDescriptor, handle, result, logits)
         else:
@@ -51,13 +54,23 @@ class RandomSampleDescriptor(OperatorDescriptor):
         topk: ArrayLike = 0,
         temperature: ArrayLike = 1.0,
     ) -> None:
-        """Writes the tokens to `result`. Both arrays have the layouts of their descriptors."""
+        """Writes the tokens to `result`. Both arrays have the layouts of their descriptors.
+
+        All three buffers are host memory. For another device they are copied there and back.
+        """
         memory, size = writable_bytes("random_sample: workspace", workspace)
         result, out = self._result._data("random_sample: result", result, written=True)
         logits, data = self._logits._data(_LOGITS, logits)
         check(self._call(memory, size, out, data, random_val, topp, topk, temperature))
 
     def _call(self, memory: CData, size: int, out: CData, data: CData, *settings: Any) -> Any:
+        if self._device is None:
+            return self._launch(memory, size, out, data, settings)
+        tensors = [(self._result, out)], [(self._logits, data)]
+        with staged(*self._device, self._workspace_size, *tensors) as (memory, out, data):
+            return self._launch(memory, size, out, data, settings)
+
+    def _launch(self, memory: CData, size: int, out: CData, data: CData, settings: Any) -> Any:
         rows = self._rows
         u, p = _random_val(settings[0], rows), _topp(settings[1], rows)
         k, t = _topk(settings[2], rows), _temperature(settings[3], rows)
@@ -82,19 +95,24 @@ def random_sample(
     probability at this temperature. `random_val`, a uniform number in [0, 1], chooses among those.
     For a batch each setting is one value or one for each row.
 
+    The logits are host memory; for device="bang" each call copies them there.
+
     A row with a NaN, or with nothing but -inf, raises an Error whose `tokens` holds the result.
     """
     handle = handle_for(device, handle)
     _owner, data, layout = borrow(_LOGITS, logits)
     descriptor = handle._cache.get((RandomSampleDescriptor, layout))
     if descriptor is None:
+        is_list = isinstance(logits, list | tuple | range) and _owner.dtype.kind in "if"
+        if is_list and handle.device != "cpu":
+            logits = _owner.astype(np.float32)  # they would be float64, which only the CPU has
         _owner, data, layout = borrow_logits(_LOGITS, logits)
         key = RandomSampleDescriptor, layout
         descriptor = handle._cache.get(key) or handle._remember(key, _prepare(handle, layout))
     size = descriptor._workspace_size
 
     # One row with plain numbers is what a decoding loop calls, and every step here shows in it.
-    if not descriptor._batched:
+    if descriptor._one_cpu_row:
         token = scratch.integer
         try:
             status = _run_row(
