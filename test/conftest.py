@@ -1,5 +1,8 @@
 """The fixtures and settings that all tests share."""
 
+import os
+import zlib
+
 import hypothesis
 import pytest
 
@@ -28,6 +31,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    os.environ["INFINIOP_BANG_SIMULATOR"] = "1"  # a build for a card ignores it
     config.addinivalue_line("markers", "peers: needs torch or transformers; runs with --peers")
 
 
@@ -35,6 +39,14 @@ def pytest_collection_modifyitems(config, items):
     if not config.getoption("--peers"):
         config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("peers")])
         items[:] = [item for item in items if not item.get_closest_marker("peers")]
+
+
+@pytest.fixture(autouse=True)
+def simulator_seed(request, monkeypatch):
+    """Each test meets another task order and another arithmetic, but the same on every run."""
+    if "INFINIOP_BANG_SIMULATOR_SEED" not in os.environ:
+        seed = zlib.crc32(request.node.name.encode())
+        monkeypatch.setenv("INFINIOP_BANG_SIMULATOR_SEED", str(seed))
 
 
 @pytest.fixture(scope="session", params=TARGETS, ids=str)

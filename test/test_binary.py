@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import infiniop
-from harness import ROOT, run
+from harness import ROOT, SIMULATED, run
 
 INCLUDE = ROOT / "include"
 HEADERS = sorted(str(path.relative_to(INCLUDE)) for path in INCLUDE.rglob("*.h"))
@@ -49,7 +49,16 @@ def test_each_header_compiles_alone_and_twice(compiler, tmp_path):
     assert run(*compiler, *strict, f"-I{INCLUDE}", *sources) == ""
 
 
-@pytest.mark.parametrize("library", ["libinfiniop.so", "libinfinirt.so"])
+@pytest.mark.skipif(not SIMULATED, reason="built for a card")
+def test_the_simulator_stands_alone_and_cannot_displace_a_real_cnrt():
+    library = LIBRARIES / "libinfinisim.so"
+    names = [name for _, name in symbols(library, "--dynamic", "--demangle")]
+    assert "infiniop::sim::cnrt::cnrtSyncDevice()" in names
+    assert [name for name in names if not name.startswith("infiniop::sim::")] == []
+    assert "infini" not in run("nm", "--dynamic", "--undefined-only", library)
+
+
+@pytest.mark.parametrize("library", sorted(path.name for path in LIBRARIES.glob("*.so")))
 def test_a_library_never_prints_or_exits(library):
     imports = run("nm", "--dynamic", "--undefined-only", LIBRARIES / library)
     assert "__cxa_throw" in imports

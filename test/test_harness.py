@@ -7,8 +7,10 @@ import sys
 import numpy as np
 import pytest
 
-from harness import ROOT, Layout
-from harness.memory import HostBlock
+from harness import ROOT, Layout, check
+from harness.memory import BangBlock, HostBlock
+from infiniop._native import lib
+from infiniop._runtime import current_device
 
 
 @pytest.mark.parametrize("offset", [-1, 4, 12], ids=["before", "between", "after"])
@@ -35,3 +37,12 @@ def test_a_stray_access_to_an_input_faults(at_end, access):
     done = subprocess.run([sys.executable, "-c", code], cwd=ROOT / "test", capture_output=True)
     assert done.stdout, done.stderr
     assert done.returncode == -signal.SIGSEGV
+
+
+@pytest.mark.parametrize(("offset", "look"), [(4, BangBlock.take), (0, BangBlock.release)])
+def test_a_stray_write_on_a_device_is_noticed(offset, look):
+    block = BangBlock(np.zeros(4, np.int32)[::2], Layout(), writable=False)
+    with current_device("bang", 0):
+        check(lib.infinirtMemset(block.pointer + offset, 1, 1))
+    with pytest.raises(AssertionError, match="overwritten"):
+        look(block)

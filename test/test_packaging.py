@@ -83,6 +83,11 @@ def test_the_command_samples_the_shipped_logits(installed):
     assert infiniop.__version__ in installed("python", "-m", "infiniop", "info")
 
 
+def test_the_wheel_holds_the_bang_backend(installed):
+    code = "import infiniop; print(infiniop.random_sample([0, 2, 1], 0.8, device='bang'))"
+    assert installed("python", "-c", code) == "2"
+
+
 def test_a_c_client_builds_with_infiniop_config(installed, tmp_path):
     flags = " ".join(installed("infiniop", "config", option) for option in ("--cflags", "--libs"))
     assert run_client(flags, tmp_path) == f"infiniop {infiniop.__version__}"

@@ -4,13 +4,16 @@ from harness.capi import FLOATS, INTEGERS, Operator, check, tensor
 from harness.errors import raises, refused
 from harness.memory import LAYOUTS, Layout
 from harness.process import ROOT, run, run_python
-from harness.target import TARGETS, Target
+from harness.target import BANG, CPUS, SIMULATED, TARGETS, Target
 
 __all__ = [
+    "BANG",
+    "CPUS",
     "FLOATS",
     "INTEGERS",
     "LAYOUTS",
     "ROOT",
+    "SIMULATED",
     "TARGETS",
     "Layout",
     "Operator",

@@ -1,12 +1,13 @@
 """The places where kernels run. A new backend joins the whole suite by an entry in TARGETS."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 import infiniop
 from harness.capi import FLOATS, Operator, check, create, describe
-from harness.memory import LAYOUTS, HostBlock
+from harness.memory import LAYOUTS, BangBlock, HostBlock
 from infiniop._native import lib
 
 
@@ -49,8 +50,14 @@ class Target:
             operator(workspace.pointer, operator.workspace_size, *pointers, *run_arguments)
         finally:
             workspace.take()
+            for block in read:
+                block.release()
             for array, block in zip(outputs, written, strict=True):
                 array[...] = block.take()
 
 
-TARGETS = [Target("cpu", isa) for isa in infiniop.available_isas()]
+CPUS = [Target("cpu", isa) for isa in infiniop.available_isas()]
+# The simulator, or a card if the library was built for one. No bound on its exp is published.
+BANG = Target("bang", floats=FLOATS[:3], sampling_tolerance=1e-5, block=BangBlock)
+SIMULATED = "libinfinisim.so" in Path("/proc/self/maps").read_text()
+TARGETS = [*CPUS, BANG]

@@ -1,0 +1,82 @@
+"""The build for a card, against a stand-in for Cambricon's toolkit. No real cncc is involved."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from harness import ROOT, run
+
+pytestmark = pytest.mark.xdist_group("bang_build")
+
+PARTS = ["bin/cncc", "include/cnrt.h", "lib64/libcnrt.so"]
+# Records its arguments, and compiles a launcher that does nothing.
+CNCC = """#!/bin/sh
+echo "$@" >>"$NEUWARE_HOME/calls"
+exec g++ -std=c++17 -fPIC -Isrc -I"$NEUWARE_HOME/include" -c "$NEUWARE_HOME/launch.cc" -o "$4"
+"""
+LAUNCH = """#include "bang/kernels/random_sample.h"
+cnrtRet_t infiniop::bang::launch_random_sample(const SampleBatch &, int, cnrtQueue_t) { return {}; }
+"""
+
+
+@pytest.fixture
+def home(tmp_path):
+    folder = tmp_path / "neuware"
+    for part in PARTS:
+        (folder / part).parent.mkdir(parents=True)
+        (folder / part).touch()
+    return folder
+
+
+def build(folder, home, options):
+    """As pip does it."""
+    code = "import native_build, pathlib, sys; native_build.build(*map(pathlib.Path, sys.argv[1:]))"
+    variables = os.environ | {
+        "PYTHONPATH": str(ROOT / "scripts"),
+        "NEUWARE_HOME": str(home),
+        "INFINIOP_XMAKE_OPTIONS": f"--cambricon-mlu=y {options}",
+    }
+    command = [sys.executable, "-c", code, folder / "build", folder / "package"]
+    return subprocess.run(command, env=variables, capture_output=True, text=True)
+
+
+def refusal(*arguments):
+    done = build(*arguments)
+    assert done.returncode == 1
+    return done.stderr
+
+
+def test_what_is_missing_is_named(tmp_path, home):
+    assert "NEUWARE_HOME is not set" in refusal(tmp_path, "", "")
+    assert '--bang-arch names "mtp_372"' in refusal(tmp_path, home, "--bang-arch=mtp_372")
+    (home / "bin/cncc").unlink()
+    (home / "lib64/libcnrt.so").unlink()
+    assert f"{home}, which lacks bin/cncc, lib64/libcnrt.so" in refusal(tmp_path, home, "")
+
+
+def test_cncc_compiles_the_kernel_and_cnrt_replaces_the_simulator(tmp_path, home):
+    simulator = ROOT / "src/bang/sim"
+    (home / "bin/cncc").write_text(CNCC)
+    (home / "bin/cncc").chmod(0o755)
+    (home / "launch.cc").write_text(LAUNCH)
+    shutil.copy(simulator / "include/cnrt.h", home / "include")
+    flags = ["-std=c++17", "-shared", "-fPIC", f"-I{ROOT / 'src'}", f"-I{simulator / 'include'}"]
+    run("g++", *flags, *simulator.glob("*.cc"), "-o", home / "lib64/libcnrt.so")
+
+    done = build(tmp_path, home, "--mode=debug --bang-arch=mtp_592,mtp_613")
+    assert done.returncode == 0, done.stderr
+    [arguments] = map(shlex.split, (home / "calls").read_text().splitlines())
+    assert arguments[:3] == ["-c", "src/bang/kernels/random_sample.mlu", "-o"]
+    assert arguments[4:] == [
+        *["--bang-mlu-arch=mtp_592", "--bang-mlu-arch=mtp_613"],
+        *["-O3", "-fPIC", "-Wall", "-std=c++17", "-pthread"],
+        *[f"-I{ROOT / 'src'}", f"-I{home / 'include'}"],
+    ]
+    libraries = sorted((tmp_path / "package/lib").glob("*.so"))
+    assert [path.name for path in libraries] == ["libinfiniop.so", "libinfinirt.so"]
+    for library in libraries:
+        assert f"libcnrt.so => {home}/lib64/libcnrt.so" in run("ldd", library)
