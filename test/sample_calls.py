@@ -5,12 +5,11 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from harness import FLOATS, LAYOUTS, TARGETS, Operator, check
+from harness import CPUS, FLOATS, LAYOUTS, Operator, check
 from harness.capi import describe
 from infiniop._native import ffi, lib
 from reference.sample import ORDERS, Expected
 
-CPUS = [target for target in TARGETS if target.device == "cpu"]
 each_cpu = pytest.mark.parametrize("cpu", CPUS, ids=str)
 each_dtype = pytest.mark.parametrize("dtype", FLOATS, ids=str)
 

@@ -6,7 +6,7 @@
  * whole row's weight. The result is the first kept token whose cumulative weight exceeds random_val
  * times the kept weight.
  *
- * probs:  [V], or [B, V] with any row stride; last stride 1; F16, BF16, F32 or F64.
+ * probs:  [V], or [B, V] with any row stride; last stride 1; F16, BF16, F32 or, on the CPU, F64.
  * result: a scalar, or [B]; any integer type that holds V - 1.
  * random_val and topp lie in [0, 1]; temperature is finite and not negative.
  *
