@@ -117,7 +117,7 @@ def test_a_batch_of_several_launches(rows):
 def test_it_draws_the_tokens_of_the_cpu_from_a_real_model():
     def tokens(device, *options):
         command = [sys.executable, "-m", "infiniop", "sample", "--json", "--seed", "7", *options]
-        report = json.loads(run(*command, "--device", device))
+        report = json.loads(run(*command, "--order", "joint", "--device", device))
         assert report["device"] == device
         return [row["token"] for row in report["rows"]]
 

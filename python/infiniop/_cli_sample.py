@@ -10,10 +10,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from . import Error, Handle, SampleResult, _logits_file, devices, random_sample, sample
+from ._native import lib
 from ._requests import ORDERS
 
 _TIMING_SECONDS = 0.02  # Long enough to warm the caches, too short to notice.
@@ -162,12 +162,16 @@ def _spell(name: str, settings: dict[str, Any]) -> list[str]:
     return [f"{_flag(name)}={text}"] if text.startswith("-") else [_flag(name), text]
 
 
+def _row_seeds(settings: dict[str, Any], rows: int) -> list[int]:
+    return [(settings["seed"] + row) % 2**64 for row in range(rows)]
+
+
 def _with_sample(
     rows: NDArray[Any], settings: dict[str, Any], handle: Handle
 ) -> Callable[..., SampleResult]:
     arguments = dict(settings)
     if "seed" in settings:
-        arguments["seed"] = [(settings["seed"] + row) % 2**64 for row in range(len(rows))]
+        arguments["seed"] = _row_seeds(settings, len(rows))
     if "mask" in settings:
         arguments["mask"] = _logits_file.read_npy(settings["mask"])
     if "bias" in settings:
@@ -181,7 +185,8 @@ def _with_random_sample(
     rows: NDArray[Any], settings: dict[str, Any], handle: Handle
 ) -> Callable[..., SampleResult]:
     get = settings.get
-    draws = get("uniform", np.random.default_rng(get("seed")).random(len(rows)))
+    if (draws := get("uniform")) is None:
+        draws = [lib.infiniopSeededUniform(seed, 0) for seed in _row_seeds(settings, len(rows))]
     filters = get("top_p", 1.0), get("top_k", 0), get("temperature", 1.0)
     return lambda: _result(random_sample(rows, draws, *filters, handle=handle))
 

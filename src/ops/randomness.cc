@@ -55,3 +55,7 @@ float uniform_at(uint64_t seed, uint64_t step, Purpose purpose) {
 }
 
 } // namespace infiniop
+
+float infiniopSeededUniform(uint64_t seed, uint64_t step) {
+    return infiniop::uniform_at(seed, step, infiniop::Purpose::kSample);
+}

@@ -98,6 +98,9 @@ infiniStatus_t infiniopInitSampleParams(infiniopSampleParams_t *params, size_t s
 /* Says whether, and why, Sample would refuse this request for rows of `vocabulary` logits. */
 infiniStatus_t infiniopCheckSampleParams(const infiniopSampleParams_t *params, size_t vocabulary);
 
+/* The number in [0, 1) that Sample draws with for this seed and step, to give to RandomSample. */
+float infiniopSeededUniform(uint64_t seed, uint64_t step);
+
 infiniStatus_t infiniopCreateSampleDescriptor(
     infiniopHandle_t handle, infiniopOperatorDescriptor_t *desc, infiniopTensorDescriptor_t tokens,
     infiniopTensorDescriptor_t logprobs, infiniopTensorDescriptor_t top_tokens,
