@@ -20,8 +20,16 @@
 
 #include "infiniop/handle.h"
 #include "infiniop/operator_descriptor.h"
+#include "infiniop/ops/binary.h"
+#include "infiniop/ops/copy.h"
+#include "infiniop/ops/indexing.h"
+#include "infiniop/ops/norm.h"
 #include "infiniop/ops/random_sample.h"
+#include "infiniop/ops/reduce.h"
 #include "infiniop/ops/sample.h"
+#include "infiniop/ops/sequence.h"
+#include "infiniop/ops/unary.h"
+#include "infiniop/ops/upscale.h"
 #include "infiniop/ops/verify_draft.h"
 #include "infiniop/tensor_descriptor.h"
 

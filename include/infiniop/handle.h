@@ -27,6 +27,11 @@ infiniStatus_t infiniopSetIsa(infiniopHandle_t handle, const char *name);
 /* The instruction sets that this processor runs, narrowest first; NULL past the last. */
 const char *infiniopAvailableIsa(int index);
 
+/* Rules to enforce beyond the operators' own: "default" for none, or "ggml-cuda" to refuse, when a
+ * descriptor is created, whatever ggml's CUDA kernels cannot run. */
+infiniStatus_t infiniopGetChecks(infiniopHandle_t handle, const char **name);
+infiniStatus_t infiniopSetChecks(infiniopHandle_t handle, const char *name);
+
 INFINI_API_END
 
 #ifdef __cplusplus

@@ -1,0 +1,34 @@
+/* Operators on rows chosen by index. They take any strides, and ids of any integer type. An id
+ * outside [0, V) refuses the run, which then writes nothing. */
+#ifndef INFINIOP_OPS_INDEXING_H
+#define INFINIOP_OPS_INDEXING_H
+
+#include "../operator_descriptor.h"
+
+INFINI_API_BEGIN
+
+/* y[b..., n..., :] = table[b..., ids[b..., n...], :], for table [b..., V, D] and ids [b..., n...].
+ * y has the table's dtype or, for a table of floats, any float type. */
+infiniStatus_t infiniopCreateGetRowsDescriptor(infiniopHandle_t handle,
+                                               infiniopOperatorDescriptor_t *desc,
+                                               infiniopTensorDescriptor_t y,
+                                               infiniopTensorDescriptor_t table,
+                                               infiniopTensorDescriptor_t ids);
+infiniStatus_t infiniopGetRows(infiniopOperatorDescriptor_t desc, void *workspace,
+                               size_t workspace_size, void *y, const void *table, const void *ids,
+                               void *stream);
+
+/* dtable [V, D] is the sum of the rows of dy [n..., D], each in the row that ids [n...] names, and
+ * 0 elsewhere. One float type; the sums are F64. */
+infiniStatus_t infiniopCreateGetRowsBackDescriptor(infiniopHandle_t handle,
+                                                   infiniopOperatorDescriptor_t *desc,
+                                                   infiniopTensorDescriptor_t dtable,
+                                                   infiniopTensorDescriptor_t dy,
+                                                   infiniopTensorDescriptor_t ids);
+infiniStatus_t infiniopGetRowsBack(infiniopOperatorDescriptor_t desc, void *workspace,
+                                   size_t workspace_size, void *dtable, const void *dy,
+                                   const void *ids, void *stream);
+
+INFINI_API_END
+
+#endif

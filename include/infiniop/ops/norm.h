@@ -1,0 +1,63 @@
+/* Normalisation. The tensors have one shape and one float type, and any strides; the output may be
+ * an input. eps is finite and not negative. No sum overflows or underflows, however large or small
+ * x is. */
+#ifndef INFINIOP_OPS_NORM_H
+#define INFINIOP_OPS_NORM_H
+
+#include "../operator_descriptor.h"
+
+INFINI_API_BEGIN
+
+/* (x - mean) / sqrt(variance + eps) along the last axis, with the biased variance. */
+infiniStatus_t infiniopCreateNormDescriptor(infiniopHandle_t handle,
+                                            infiniopOperatorDescriptor_t *desc,
+                                            infiniopTensorDescriptor_t y,
+                                            infiniopTensorDescriptor_t x, float eps);
+infiniStatus_t infiniopNorm(infiniopOperatorDescriptor_t desc, void *workspace,
+                            size_t workspace_size, void *y, const void *x, void *stream);
+
+/* w * x / sqrt(mean(x^2) + eps) along the last axis. w is [D], or NULL for none. It has x's type
+ * or, beside F16, BF16 or F32, any of those three. */
+typedef struct InfiniopDescriptor *infiniopRMSNormDescriptor_t;
+infiniStatus_t infiniopCreateRMSNormDescriptor(infiniopHandle_t handle,
+                                               infiniopRMSNormDescriptor_t *desc,
+                                               infiniopTensorDescriptor_t y,
+                                               infiniopTensorDescriptor_t x,
+                                               infiniopTensorDescriptor_t w, float eps);
+infiniStatus_t infiniopRMSNorm(infiniopRMSNormDescriptor_t desc, void *workspace,
+                               size_t workspace_size, void *y, const void *x, const void *w,
+                               void *stream);
+infiniStatus_t infiniopGetRMSNormWorkspaceSize(infiniopRMSNormDescriptor_t desc, size_t *size);
+infiniStatus_t infiniopDestroyRMSNormDescriptor(infiniopRMSNormDescriptor_t desc);
+
+/* x / max(sqrt(sum(x^2)), eps) along the last axis. */
+infiniStatus_t infiniopCreateL2NormDescriptor(infiniopHandle_t handle,
+                                              infiniopOperatorDescriptor_t *desc,
+                                              infiniopTensorDescriptor_t y,
+                                              infiniopTensorDescriptor_t x, float eps);
+infiniStatus_t infiniopL2Norm(infiniopOperatorDescriptor_t desc, void *workspace,
+                              size_t workspace_size, void *y, const void *x, void *stream);
+
+/* Norm over each group of ceil(C / groups) channels of x [..., C, H, W]. The last may be smaller.
+ */
+infiniStatus_t infiniopCreateGroupNormDescriptor(infiniopHandle_t handle,
+                                                 infiniopOperatorDescriptor_t *desc,
+                                                 infiniopTensorDescriptor_t y,
+                                                 infiniopTensorDescriptor_t x, int groups,
+                                                 float eps);
+infiniStatus_t infiniopGroupNorm(infiniopOperatorDescriptor_t desc, void *workspace,
+                                 size_t workspace_size, void *y, const void *x, void *stream);
+
+/* The gradient of RMSNorm without w: (dy - x * mean(x * dy) / m) / sqrt(m), m = mean(x^2) + eps. */
+infiniStatus_t infiniopCreateRMSNormBackDescriptor(infiniopHandle_t handle,
+                                                   infiniopOperatorDescriptor_t *desc,
+                                                   infiniopTensorDescriptor_t dx,
+                                                   infiniopTensorDescriptor_t dy,
+                                                   infiniopTensorDescriptor_t x, float eps);
+infiniStatus_t infiniopRMSNormBack(infiniopOperatorDescriptor_t desc, void *workspace,
+                                   size_t workspace_size, void *dx, const void *dy, const void *x,
+                                   void *stream);
+
+INFINI_API_END
+
+#endif
