@@ -40,6 +40,7 @@ infiniStatus_t create(const char *op, infiniopHandle_t handle, InfiniopDescripto
         non_null(desc, "desc");
         auto plan =
             std::make_unique<Prepared<PlanType>>(*non_null(handle, "handle"), parameters...);
+        if (handle->checks == Checks::kGgmlCuda) check_ggml_cuda(op, *plan);
         const size_t bytes = plan->writes_nothing() ? 0 : plan->kernel.workspace_bytes;
         *desc =
             new InfiniopDescriptor{handle->device, handle->device_id, op,

@@ -33,6 +33,13 @@ const DtypeTraits *find_dtype(infiniDtype_t dtype) {
     return nullptr;
 }
 
+bool holds(infiniDtype_t dtype, double value) {
+    const DtypeTraits &type = traits(dtype);
+    const double past_most = 2.0 * (type.max_integer / 2 + 1);
+    const bool is_signed = type.max_integer >> (8 * type.bytes - 1) == 0;
+    return value < past_most && value >= (is_signed ? -past_most : 0);
+}
+
 void print(Message &out, infiniDtype_t dtype) {
     if (const DtypeTraits *entry = find_dtype(dtype)) return out.append(entry->name);
     print(out, int(dtype));

@@ -41,6 +41,16 @@ constexpr DtypeSet kIntegers = {INFINI_DTYPE_I8,  INFINI_DTYPE_I16, INFINI_DTYPE
                                 INFINI_DTYPE_I64, INFINI_DTYPE_U8,  INFINI_DTYPE_U16,
                                 INFINI_DTYPE_U32, INFINI_DTYPE_U64};
 
+constexpr DtypeSet kNumbers = kFloats | kIntegers;
+
+// The type that a float type is computed in.
+constexpr infiniDtype_t computed_in(infiniDtype_t dtype) {
+    return dtype == INFINI_DTYPE_F64 ? dtype : INFINI_DTYPE_F32;
+}
+
+// Whether a whole number is within an integer type's range.
+bool holds(infiniDtype_t dtype, double value);
+
 void print(Message &out, infiniDtype_t dtype);
 void print(Message &out, DtypeSet set);
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/backend.h"
+#include "core/checks.h"
 #include "cpu/isa.h"
 
 #include <infiniop/handle.h>
@@ -15,6 +16,7 @@ struct InfiniopHandle {
 
     std::atomic<int> threads;
     std::atomic<infiniop::cpu::Isa> isa;
+    std::atomic<infiniop::Checks> checks{infiniop::Checks::kDefault};
 
     // With the settings of this moment.
     std::unique_ptr<infiniop::Backend> backend() const;

@@ -2,10 +2,8 @@
 
 namespace infiniop {
 
-constexpr size_t kNoLength = 0;
-
 Operand::Operand(const char *argument)
-    : Tensor(1, &kNoLength, nullptr, INFINI_DTYPE_BYTE), name(argument), present(false) {}
+    : Tensor({0}, INFINI_DTYPE_BYTE), name(argument), present(false) {}
 
 void Operand::require_dtype(DtypeSet allowed) const {
     require(allowed.contains(dtype), kBadDtype, "{} has dtype {}, expected {}", name, dtype,
@@ -38,9 +36,24 @@ void Operand::require_shape(const Dims &expected, const Operand &source) const {
             name, shape, expected, source.name, source.shape);
 }
 
+void Operand::require_tiles(const Operand &whole) const {
+    bool tiles = rank() <= whole.rank();
+    for (int axis = -rank(); tiles && axis < 0; ++axis)
+        tiles = shape[axis] ? whole.shape[axis] % shape[axis] == 0 : whole.shape[axis] == 0;
+    require(tiles, kBadShape, "{} has shape {}, expected lengths that divide the last of {}'s {}",
+            name, shape, whole.name, whole.shape);
+}
+
+int Operand::checked_axis(int axis) const {
+    require(axis >= -rank() && axis < rank(), kBadParam,
+            "axis is {}, expected one in [{}, {}) since {} has shape {}", axis, -rank(), rank(),
+            name, shape);
+    return axis < 0 ? axis + rank() : axis;
+}
+
 void Operand::require_unit_last_stride() const {
-    require(rank() == 0 || strides[-1] == 1, kBadStrides,
-            "{} has strides {}, expected a last stride of 1", name, strides);
+    require(dense_rows(), kBadStrides, "{} has strides {}, expected a last stride of 1", name,
+            strides);
 }
 
 } // namespace infiniop

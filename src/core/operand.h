@@ -21,7 +21,15 @@ struct Operand : Tensor {
     // `source` is the argument that the expected shape follows from.
     void require_shape(const Dims &expected, const Operand &source) const;
     void require_shape_of(const Operand &other) const { require_shape(other.shape, other); }
+    // The same dtype and shape.
+    void require_like(const Operand &other) const {
+        require_dtype_of(other), require_shape_of(other);
+    }
+    // With the last axes aligned, each length divides that of `whole`.
+    void require_tiles(const Operand &whole) const;
     void require_unit_last_stride() const;
+    // Returns it counted from the front.
+    int checked_axis(int axis) const;
 
     const char *name;
     bool present = true;

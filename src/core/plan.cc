@@ -24,16 +24,25 @@ Operand Plan::output(const char *name, infiniopTensorDescriptor_t tensor, Presen
     return out;
 }
 
-size_t Plan::slot_of(const Operand &operand) const {
+size_t Plan::slot_of(std::string_view name) const {
     size_t slot = 0;
-    while (slots_.at(slot).operand.name != operand.name)
+    while (slots_.at(slot).operand.name != name)
         ++slot;
     return slot;
 }
 
 void Plan::allow_in_place(const Operand &out, const Operand &in) {
-    if (out.element_bytes == in.element_bytes && out.shape == in.shape && out.strides == in.strides)
-        slots_[slot_of(out)].may_equal |= 1u << slot_of(in);
+    const bool same_layout = (out.shape == in.shape && out.strides == in.strides) ||
+                             (out.count == in.count && out.dense() && in.dense());
+    if (out.element_bytes == in.element_bytes && same_layout)
+        slots_[slot_of(out.name)].may_equal |= 1u << slot_of(in.name);
+}
+
+std::vector<Operand> Plan::operands() const {
+    std::vector<Operand> all;
+    for (const Slot &slot : slots_)
+        all.push_back(slot.operand);
+    return all;
 }
 
 bool Plan::writes_nothing() const {

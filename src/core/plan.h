@@ -14,6 +14,18 @@ namespace infiniop {
 
 class Plan;
 
+using Desc = infiniopTensorDescriptor_t;
+
+// The Args of most plans.
+struct OneInput {
+    void *out;
+    const void *in;
+};
+struct TwoInputs {
+    void *out;
+    const void *a, *b;
+};
+
 // The memory of one run call.
 struct CallMemory {
     // For an array of parameters, which must not change once it has been checked.
@@ -35,6 +47,8 @@ public:
     // Checks the data pointers: null, alignment and overlap.
     void check_memory(const CallMemory &memory) const;
     bool writes_nothing() const;
+    std::vector<Operand> operands() const;
+    const Operand &operand(std::string_view name) const { return slots_[slot_of(name)].operand; }
 
 protected:
     enum Presence { kRequired, kOptional }; // whether the descriptor may be NULL
@@ -52,7 +66,7 @@ private:
     };
 
     Operand declare(const char *name, infiniopTensorDescriptor_t tensor, Presence, bool written);
-    size_t slot_of(const Operand &operand) const;
+    size_t slot_of(std::string_view name) const;
 
     std::vector<Slot> slots_;
 };

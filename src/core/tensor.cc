@@ -47,6 +47,13 @@ Tensor::Tensor(size_t ndim, const size_t *lengths, const ptrdiff_t *steps, infin
     }
 }
 
+Tensor::Tensor(const Dims &lengths, infiniDtype_t type)
+    : Tensor(lengths.size(), reinterpret_cast<const size_t *>(lengths.begin()), nullptr, type) {}
+
+Tensor::Tensor(const Dims &lengths, const Dims &steps, infiniDtype_t type)
+    : Tensor(lengths.size(), reinterpret_cast<const size_t *>(lengths.begin()), steps.begin(),
+             type) {}
+
 } // namespace infiniop
 
 using namespace infiniop;

@@ -11,6 +11,10 @@ namespace infiniop {
 
 constexpr int kMaxRank = INFINIOP_MAX_RANK;
 
+constexpr int64_t divide_up(int64_t count, int64_t divisor) {
+    return (count + divisor - 1) / divisor;
+}
+
 // A shape, or strides.
 class Dims {
 public:
@@ -55,6 +59,20 @@ struct ByteRange {
 struct Tensor {
     // Refuses anything past the limits, so no later product or sum of these numbers overflows.
     Tensor(size_t rank, const size_t *shape, const ptrdiff_t *strides, infiniDtype_t dtype);
+    Tensor(const Dims &lengths, infiniDtype_t type); // dense
+    Tensor(const Dims &lengths, const Dims &steps, infiniDtype_t type);
+
+    // The corner of this tensor that has that shape.
+    Tensor resized(const Dims &lengths) const { return {lengths, strides, dtype}; }
+    // The first element of each row.
+    Tensor row_starts() const { return {shape.without_last(), strides.without_last(), dtype}; }
+
+    // `axis` counts from the end. Axes that the tensor lacks have length 1.
+    int64_t length(int axis) const { return axis >= -rank() ? shape[axis] : 1; }
+    // A stride in bytes.
+    int64_t step(int axis) const { return strides[axis] * element_bytes; }
+    bool dense() const { return strides == Tensor(shape, dtype).strides; }
+    bool dense_rows() const { return rank() == 0 || strides[-1] == 1; }
 
     int rank() const { return shape.size(); }
     bool empty() const { return count == 0; }

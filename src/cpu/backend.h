@@ -2,12 +2,16 @@
 #pragma once
 
 #include "core/backend.h"
+#include "cpu/cache.h"
 #include "cpu/isa.h"
 #include "cpu/team.h"
 
 #include <algorithm>
 
 namespace infiniop::cpu {
+
+// Starting on a row and reducing its vectors takes as long as streaming this much.
+constexpr double kRowOverheadBytes = 512;
 
 class CpuBackend final : public Backend {
 public:
@@ -16,7 +20,8 @@ public:
 #define INFINIOP_PLAN(PlanType) Kernel<PlanType> prepare(const PlanType &plan) const override;
 #include "ops/plans.def"
 
-private:
+    Isa isa() const { return isa_; }
+
     // As many threads as pay for a job of at most `tasks` parts, which takes about as long as
     // streaming `bytes` from cache.
     Team team_for(int64_t tasks, double bytes) const {
@@ -31,6 +36,7 @@ private:
         return team_for(rows, rows * (vocabulary + 4096.0) * sizeof(float));
     }
 
+private:
     Isa isa_;
     int threads_;
 };

@@ -26,6 +26,25 @@ public:
         }
     }
 
+    // Several for each thread, so that one which starts late holds the others up little.
+    int64_t ranges() const { return size_ > 1 ? 4 * size_ : 1; }
+
+    // Calls body(begin, end, member) on ranges that cover [0, count). Whatever it writes past the
+    // cache is visible when this returns.
+    template <class Body>
+    void for_ranges(int64_t count, const Body &body) const {
+        const int64_t parts = count < ranges() ? count : ranges();
+        for_each(parts, [&](int64_t part, int member) {
+            const auto start = [=](int64_t n) {
+                return n * (count / parts) + (n < count % parts ? n : count % parts);
+            };
+            parts == 1 ? body(0, count, member) : body(start(part), start(part + 1), member);
+#ifdef __x86_64__
+            __builtin_ia32_sfence();
+#endif
+        });
+    }
+
 private:
     void share(int64_t tasks, const void *body, void (*call)(const void *, int64_t, int)) const;
 

@@ -1,6 +1,13 @@
 // The definitions of the types in plans.def.
 #pragma once
 
+#include "ops/copy.h"
+#include "ops/elementwise.h"
+#include "ops/indexing.h"
+#include "ops/norm.h"
 #include "ops/random_sample.h"
+#include "ops/reduce.h"
 #include "ops/sample.h"
+#include "ops/sequence.h"
+#include "ops/upscale.h"
 #include "ops/verify_draft.h"

@@ -80,12 +80,3 @@ infiniStatus_t infiniopRandomSampleBatch(infiniopRandomSampleDescriptor_t desc, 
     return run<RandomSamplePlan>("random_sample_batch", desc, workspace, workspace_size, stream,
                                  result, probs, random_val, topp, topk, temperature, batch_size);
 }
-
-infiniStatus_t infiniopGetRandomSampleWorkspaceSize(infiniopRandomSampleDescriptor_t desc,
-                                                    size_t *size) {
-    return infiniopGetWorkspaceSize(desc, size);
-}
-
-infiniStatus_t infiniopDestroyRandomSampleDescriptor(infiniopRandomSampleDescriptor_t desc) {
-    return infiniopDestroyDescriptor(desc);
-}

@@ -19,7 +19,7 @@ infiniStatus_t infiniopGetRows(infiniopOperatorDescriptor_t desc, void *workspac
                                void *stream);
 
 /* dtable [V, D] is the sum of the rows of dy [n..., D], each in the row that ids [n...] names, and
- * 0 elsewhere. One float type; the sums are F64. */
+ * 0 elsewhere. One float type; the sums are F32 or better. */
 infiniStatus_t infiniopCreateGetRowsBackDescriptor(infiniopHandle_t handle,
                                                    infiniopOperatorDescriptor_t *desc,
                                                    infiniopTensorDescriptor_t dtable,

@@ -6,9 +6,9 @@
 
 INFINI_API_BEGIN
 
-/* y[i] = start + i * step, rounded once, for i below n = max(ceil((stop - start) / step), 0). y is
- * [n]. For F16, BF16 and F32, the three numbers and n are F32, as in ggml. An integer type needs a
- * whole start and step, and values that it holds, within 2^53. */
+/* y[i] = start + i * step, worked out in F64, for i below n = max(ceil((stop - start) / step), 0).
+ * y is [n]. For F16, BF16 and F32, the three numbers and n are F32, as in ggml. An integer type
+ * needs a whole start and step, and values that it holds, within 2^53. */
 infiniStatus_t infiniopCreateArangeDescriptor(infiniopHandle_t handle,
                                               infiniopOperatorDescriptor_t *desc,
                                               infiniopTensorDescriptor_t y, double start,

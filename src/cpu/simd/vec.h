@@ -22,6 +22,7 @@
 #endif
 
 #define INFINIOP_INLINE [[gnu::always_inline]] inline
+#define INFINIOP_INLINE_LAMBDA __attribute__((always_inline))
 
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 
@@ -139,6 +140,13 @@ INFINIOP_INLINE V polynomial(V x, double c0, Higher... higher) {
         return mul_add(polynomial(x, higher...), x, splat(LaneOf<V>(c0)));
 }
 
+// 2^r for |r| <= 1/2: the minimax fit that is 1 at 0, with a relative error of 1.1e-7.
+template <class V>
+INFINIOP_INLINE V exp2_fraction(V r) {
+    return polynomial(r, 1.0, 0.6931470037, 0.2402224243, 5.550733581e-2, 9.671512991e-3,
+                      1.326472731e-3);
+}
+
 // Folds the lanes into one, half onto half.
 template <class V, class Combine>
 INFINIOP_INLINE LaneOf<V> reduce(V v, Combine combine) {
@@ -162,18 +170,67 @@ INFINIOP_INLINE LaneOf<V> reduce_max(V v) {
     return reduce(v, [](auto a, auto b) { return max(a, b); });
 }
 
+// Whether a comparison holds in any lane.
+template <class Mask>
+INFINIOP_INLINE bool any(Mask mask) {
+#if defined(__AVX512F__)
+    return _mm512_test_epi64_mask(__m512i(mask), __m512i(mask)) != 0;
+#elif defined(__AVX2__)
+    return _mm256_movemask_epi8(__m256i(mask)) != 0;
+#elif defined(__SSE2__)
+    return _mm_movemask_epi8(__m128i(mask)) != 0;
+#else
+    return (Vec<uint64_t>(mask)[0] | Vec<uint64_t>(mask)[1]) != 0;
+#endif
+}
+
+// As many doubles as a vector has floats.
+struct Wide {
+    Vec<double> low, high;
+};
+
+INFINIOP_INLINE Wide to_double(Vec<float> v) {
+#if defined(__AVX512F__)
+    return {_mm512_cvtps_pd(_mm512_castps512_ps256(v)),
+            _mm512_cvtps_pd(_mm512_extractf32x8_ps(v, 1))};
+#elif defined(__AVX2__)
+    return {_mm256_cvtps_pd(_mm256_castps256_ps128(v)),
+            _mm256_cvtps_pd(_mm256_extractf128_ps(v, 1))};
+#else
+    return {Vec<double>{v[0], v[1]}, Vec<double>{v[2], v[3]}};
+#endif
+}
+
+INFINIOP_INLINE Vec<float> to_float(Wide v) {
+#if defined(__AVX512F__)
+    return _mm512_insertf32x8(_mm512_castps256_ps512(_mm512_cvtpd_ps(v.low)),
+                              _mm512_cvtpd_ps(v.high), 1);
+#elif defined(__AVX2__)
+    return _mm256_set_m128(_mm256_cvtpd_ps(v.high), _mm256_cvtpd_ps(v.low));
+#else
+    return Vec<float>{float(v.low[0]), float(v.low[1]), float(v.high[0]), float(v.high[1])};
+#endif
+}
+
+// Rounds to odd: cuts off the bits that F32 lacks, and sets the last if any was set. Rounding that
+// to a half gives what rounding the double would.
+INFINIOP_INLINE Vec<float> to_odd_float(Wide v) {
+    const auto cut = [](Vec<double> x) {
+        // Below 2^-126 F32 has fewer bits. Nine of the mantissa fit wherever BF16 has a value, and
+        // are two more than it uses.
+        using Bits = Vec<uint64_t>;
+        const auto tiny = (x < 0x1p-126) & (x > -0x1p-126);
+        const Bits lost = tiny ? splat((uint64_t(1) << 43) - 1) : splat((uint64_t(1) << 29) - 1);
+        return Vec<double>((Bits(x) | ((Bits(x) & lost) + lost)) & ~lost);
+    };
+    return to_float({cut(v.low), cut(v.high)});
+}
+
 // The lanes as doubles, with pairs added up if there are too many for one vector.
 INFINIOP_INLINE Vec<double> fold_to_double(Vec<double> v) { return v; }
 INFINIOP_INLINE Vec<double> fold_to_double(Vec<float> v) {
-#if defined(__AVX512F__)
-    return _mm512_cvtps_pd(_mm512_castps512_ps256(v)) +
-           _mm512_cvtps_pd(_mm512_extractf32x8_ps(v, 1));
-#elif defined(__AVX2__)
-    return _mm256_cvtps_pd(_mm256_castps256_ps128(v)) +
-           _mm256_cvtps_pd(_mm256_extractf128_ps(v, 1));
-#else
-    return Vec<double>{v[0], v[1]} + Vec<double>{v[2], v[3]};
-#endif
+    const Wide wide = to_double(v);
+    return wide.low + wide.high;
 }
 
 } // namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE

@@ -1,0 +1,19 @@
+#include "cpu/cache.h"
+
+#include <unistd.h>
+
+namespace infiniop::cpu {
+
+bool outgrows_cache(const Tensor &out) {
+    static const int64_t threshold = [] {
+        int64_t last_level = 0;
+#ifdef _SC_LEVEL3_CACHE_SIZE
+        last_level = sysconf(_SC_LEVEL3_CACHE_SIZE);
+#endif
+        // An input takes the other half. Servers report the sum of caches that no one core can use.
+        return std::clamp<int64_t>(last_level, 8 << 20, 32 << 20) / 2;
+    }();
+    return out.count * out.element_bytes > threshold;
+}
+
+} // namespace infiniop::cpu

@@ -1,0 +1,133 @@
+// A norm is two passes over a row: its sums, then its output. The first is repeated only for the
+// rare row whose sums leave the type's range or cancel.
+#include "cpu/row_kernels.h"
+#include "cpu/simd/dispatch.h"
+#include "cpu/simd/rows.h"
+
+namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
+namespace {
+
+// The power of two to scale a row by, given its squared divisor: 1 if that lost nothing.
+template <class Real>
+Real rescaling(double square) {
+    constexpr bool kSingle = sizeof(Real) == 4;
+    if (square < (kSingle ? 0x1p-100 : 0x1p-900)) return Real(kSingle ? 0x1p90 : 0x1p600);
+    return square <= kLargest<double> ? 1 : Real(kSingle ? 0x1p-80 : 0x1p-600);
+}
+
+// The second pass reads from the cache, so it asks for the next row, which usually follows this
+// one.
+template <class Span, class T>
+INFINIOP_INLINE void prefetch_next(Span span, const T *row, int64_t count) {
+    __builtin_prefetch(
+        reinterpret_cast<const void *>(uintptr_t(row + span.at) + count * sizeof(T)));
+}
+
+// Of x * prescale - shift.
+struct Moments {
+    double mean, square; // `square` is the divisor's, eps included
+};
+
+template <NormKind kKind, class T>
+Moments moments(const T *x, int64_t count, RealOf<T> prescale, RealOf<T> shift, double eps) {
+    using V = Vec<RealOf<T>>;
+    constexpr bool kCentred = kKind == NormKind::kStandard;
+    const auto sums_of = [&](auto value) INFINIOP_INLINE_LAMBDA {
+        return accumulate<RealOf<T>, 1 + kCentred>(count,
+                                                   [&](auto span, V *sums) INFINIOP_INLINE_LAMBDA {
+                                                       const V v = value(span);
+                                                       sums[0] = mul_add(v, v, sums[0]);
+                                                       if constexpr (kCentred) sums[1] += v;
+                                                   });
+    };
+    const auto sums =
+        prescale == 1 && shift == 0
+            ? sums_of([&](auto span) { return span.of(x); })
+            : sums_of([&](auto span) { return span.keep(span.of(x) * prescale - shift); });
+    const double scaled_eps = eps * prescale;
+    if (kKind == NormKind::kL2) return {0, max(scaled_eps * scaled_eps, sums.values[0])};
+    const double mean = kCentred ? sums.values[kCentred] / count : 0;
+    return {mean, max(0.0, sums.values[0] / count - mean * mean) + scaled_eps * prescale};
+}
+
+template <NormKind kKind, class T, class Weight>
+void normalise(void *out, const void *in, const void *weights, int64_t count, float eps,
+               bool stream) {
+    using Real = RealOf<T>;
+    const T *x = static_cast<const T *>(in);
+    Real prescale = 1, shift = 0;
+    Moments found = moments<kKind>(x, count, prescale, shift, eps);
+    // A mean beyond the spread cancels in the variance, so measure again from the mean. Twice is
+    // enough to get within a rounding of it; a row of one value needs both.
+    for (int round = 0; round < 4; ++round) {
+        const double raw_square = found.square + found.mean * found.mean;
+        if (prescale == 1 && (prescale = rescaling<Real>(raw_square)) != 1)
+            shift *= prescale;
+        else if (found.mean * found.mean > found.square && Real(shift + found.mean) != shift)
+            shift = Real(shift + found.mean);
+        else
+            break;
+        found = moments<kKind>(x, count, prescale, shift, eps);
+    }
+
+    // Under a large prescale eps can leave F32's range; a divisor of 0 has to give inf or NaN.
+    const double inverse = 1 / __builtin_sqrt(found.square);
+    const Real scale = Real(found.square > 0 ? min<double>(inverse, kLargest<Real>) : inverse),
+               mean = Real(found.mean);
+    generate(static_cast<T *>(out), count, stream, [=](auto span) INFINIOP_INLINE_LAMBDA {
+        prefetch_next(span, x, count);
+        auto v = span.of(x) * prescale;
+        if constexpr (kKind == NormKind::kStandard) v = (v - shift) - mean;
+        if constexpr (std::is_void_v<Weight>)
+            return v * scale;
+        else
+            return v * scale * span.of(static_cast<const Weight *>(weights));
+    });
+}
+
+template <class T>
+void rms_gradient(void *out, const void *in, const void *incoming, int64_t count, float eps,
+                  bool stream) {
+    using Real = RealOf<T>;
+    using V = Vec<Real>;
+    const T *x = static_cast<const T *>(in), *dy = static_cast<const T *>(incoming);
+    Real prescale = 1;
+    double square, product;
+    for (;;) {
+        const auto sums = accumulate<Real, 2>(count, [=](auto span, V *sum) INFINIOP_INLINE_LAMBDA {
+            const V v = span.of(x) * prescale;
+            sum[0] = mul_add(v, v, sum[0]);
+            sum[1] = mul_add(v, span.of(dy), sum[1]);
+        });
+        square = sums.values[0] / count + double(eps) * prescale * prescale;
+        product = sums.values[1] / count;
+        if (prescale != 1 || (prescale = rescaling<Real>(square)) == 1) break;
+    }
+    const Real slope = Real(-product / square), scale = Real(1 / __builtin_sqrt(square));
+    generate(static_cast<T *>(out), count, stream, [=](auto span) INFINIOP_INLINE_LAMBDA {
+        prefetch_next(span, x, count);
+        prefetch_next(span, dy, count);
+        return mul_add(span.of(x) * prescale, splat(slope), span.of(dy)) * scale * prescale;
+    });
+}
+
+NormFn forward(NormKind kind, infiniDtype_t dtype, infiniDtype_t weight) {
+    return for_float(dtype, [=](auto tag) -> NormFn {
+        using T = TypeOf<decltype(tag)>;
+        if (kind == NormKind::kStandard) return normalise<NormKind::kStandard, T, void>;
+        if (kind == NormKind::kL2) return normalise<NormKind::kL2, T, void>;
+        if (weight == INFINI_DTYPE_INVALID) return normalise<NormKind::kRms, T, void>;
+        return weight == dtype ? normalise<NormKind::kRms, T, T>
+                               : normalise<NormKind::kRms, T, RealOf<T>>;
+    });
+}
+
+NormFn rms_back(infiniDtype_t dtype) {
+    return for_float(dtype, [](auto tag) -> NormFn { return rms_gradient<TypeOf<decltype(tag)>>; });
+}
+
+} // namespace
+
+const NormKernels norm_kernels = {forward, rms_back};
+
+} // namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE

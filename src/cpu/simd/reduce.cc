@@ -1,0 +1,134 @@
+#include "cpu/row_kernels.h"
+#include "cpu/simd/dispatch.h"
+#include "cpu/simd/rows.h"
+
+namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
+namespace {
+
+// One pass finds the first block that holds the maximum, or a NaN. Only that is read again.
+template <class T>
+int64_t argmax(const void *data, int64_t count) {
+    using Value = RealOf<T>;
+    using V = Vec<Value>;
+    constexpr int64_t kStep = kLanes<Value>, kBlock = 16 * kStep;
+    const T *x = static_cast<const T *>(data);
+    const auto value_at = [=](int64_t i) -> Value {
+        if constexpr (kIsHalf<T>)
+            return widen(x[i]);
+        else
+            return x[i];
+    };
+
+    Value best = value_at(0);
+    int64_t best_at = 0, at = 0;
+    const auto scan = [&](int64_t length) INFINIOP_INLINE_LAMBDA {
+        V greatest = load(x + at), sum = greatest;
+#pragma GCC unroll 16
+        for (int64_t i = kStep; i < length; i += kStep) {
+            greatest = max(greatest, load(x + at + i));
+            if constexpr (!std::is_integral_v<T>) sum += load(x + at + i);
+        }
+        // The sum carries a NaN along, though inf - inf makes one too.
+        if (any(sum != sum))
+            for (int64_t i = at; i < at + length; ++i)
+                if (value_at(i) != value_at(i)) return best_at = i, false;
+        // Without a branch, which early in a row would be a toss-up.
+        const Value top = reduce_max(greatest);
+        best_at = top > best ? at : best_at;
+        best = max(top, best);
+        at += length;
+        return true;
+    };
+    while (at + kBlock <= count)
+        if (!scan(kBlock)) return best_at;
+    if (count - at >= kStep && !scan((count - at) / kStep * kStep)) return best_at;
+    for (; at < count; ++at) {
+        if (value_at(at) != value_at(at)) return at;
+        if (value_at(at) > best) best = value_at(at), best_at = at;
+    }
+
+    while (best_at + kStep <= count && !any(load(x + best_at) == best))
+        best_at += kStep;
+    while (value_at(best_at) != best)
+        ++best_at;
+    return best_at;
+}
+
+template <class T>
+int64_t count_equal(const void *first, const void *second, int64_t count) {
+    using V = Vec<RealOf<T>>;
+    constexpr int64_t kStep = kLanes<RealOf<T>>, kRun = 120 * kStep; // an 8-bit lane counts to 127
+    const T *a = static_cast<const T *>(first), *b = static_cast<const T *>(second);
+    int64_t total = 0;
+    for (int64_t at = 0; at < count;) {
+        MaskOf<V> equal{};
+        const int64_t end = min(at + kRun, count);
+#pragma GCC unroll 4
+        for (; at + kStep <= end; at += kStep)
+            equal -= load(a + at) == load(b + at);
+        if (const ShortSpan span = {at, end - at}; span.count > 0)
+            equal -= span.keep(span.of(a) == span.of(b));
+        at = end;
+        for (int lane = 0; lane < kStep; ++lane)
+            total += equal[lane];
+    }
+    return total;
+}
+
+template <class T>
+double sum(const void *data, int64_t count) {
+    const T *x = static_cast<const T *>(data);
+    return accumulate<RealOf<T>, 1>(count, [=](auto span, auto *sums) { sums[0] += span.of(x); })
+        .values[0];
+}
+
+template <class T>
+void add_rows(double *sums, const void *const *rows, int row_count, int64_t count) {
+    constexpr int64_t kStep = kLanes<RealOf<T>>;
+    const T *from[kRowsAtOnce] = {};
+    for (int row = 0; row < row_count; ++row)
+        from[row] = static_cast<const T *>(rows[row]);
+    const auto add = [&](auto span, int how_many) INFINIOP_INLINE_LAMBDA {
+        auto v = span.of(from[0]);
+#pragma GCC unroll 8
+        for (int row = 1; row < how_many; ++row)
+            v += span.of(from[row]);
+        double *to = sums + span.at;
+        if constexpr (std::is_same_v<T, double>) {
+            store(to, load(to) + v);
+        } else {
+            const Wide wide = to_double(v);
+            store(to, load(to) + wide.low);
+            store(to + kLanes<double>, load(to + kLanes<double>) + wide.high);
+        }
+    };
+    int64_t at = 0;
+    for (; row_count == kRowsAtOnce && at + kStep <= count; at += kStep)
+        add(WholeSpan{at}, kRowsAtOnce);
+    for (; at + kStep <= count; at += kStep)
+        add(WholeSpan{at}, row_count);
+    if (at < count) add(ShortSpan{at, count - at}, row_count);
+}
+
+} // namespace
+
+const ReduceKernels reduce_kernels = {
+    [](infiniDtype_t dtype) {
+        return for_number(dtype,
+                          [](auto tag) -> ArgmaxFn { return argmax<TypeOf<decltype(tag)>>; });
+    },
+    [](infiniDtype_t dtype) {
+        return for_number(dtype, [](auto tag) -> CountEqualFn {
+            return count_equal<TypeOf<Wrapping<TypeOf<decltype(tag)>>>>;
+        });
+    },
+    [](infiniDtype_t dtype) {
+        return for_float(dtype, [](auto tag) -> SumFn { return sum<TypeOf<decltype(tag)>>; });
+    },
+    [](infiniDtype_t dtype) {
+        return for_float(dtype,
+                         [](auto tag) -> AddRowsFn { return add_rows<TypeOf<decltype(tag)>>; });
+    },
+};
+
+} // namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE

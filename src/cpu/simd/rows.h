@@ -1,0 +1,120 @@
+// Loops over dense runs of any length. A kernel is a function of a `span`, one vector's worth of
+// the run; the last span may be short, and goes through the same code, so tails agree with bodies.
+#pragma once
+
+#include "cpu/simd/half.h"
+
+namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
+
+struct WholeSpan {
+    template <class T>
+    INFINIOP_INLINE auto of(const T *run) const {
+        return load(run + at);
+    }
+    template <class V>
+    INFINIOP_INLINE V keep(V v) const {
+        return v;
+    }
+    // As many doubles as a vector has floats.
+    INFINIOP_INLINE Wide wide(const double *run) const {
+        return {load(run + at), load(run + at + kLanes<double>)};
+    }
+
+    int64_t at;
+};
+
+// Lanes past `count` load as 0, and `keep` clears them.
+struct ShortSpan {
+    template <class T>
+    INFINIOP_INLINE auto of(const T *run) const {
+        return load_partial(run + at, count);
+    }
+    template <class V>
+    INFINIOP_INLINE V keep(V v) const {
+        return lane_indices<MaskOf<V>>() < LaneOf<MaskOf<V>>(count) ? v : V{};
+    }
+    INFINIOP_INLINE Wide wide(const double *run) const {
+        Wide lanes = {};
+        __builtin_memcpy(&lanes, run + at, count * sizeof(double));
+        return lanes;
+    }
+
+    int64_t at, count;
+};
+
+// Writes past the cache, where the processor can. `to` is aligned to the vector's size.
+template <class V>
+INFINIOP_INLINE void stream_as(void *to, V v) {
+#ifdef __SSE2__
+    if constexpr (sizeof v == 8)
+        _mm_stream_si64(static_cast<long long *>(to), bit_cast<long long>(v));
+    if constexpr (sizeof v == 16) _mm_stream_si128(static_cast<__m128i *>(to), __m128i(v));
+#ifdef __AVX2__
+    if constexpr (sizeof v == 32) _mm256_stream_si256(static_cast<__m256i *>(to), __m256i(v));
+#endif
+#ifdef __AVX512F__
+    if constexpr (sizeof v == 64) _mm512_stream_si512(static_cast<__m512i *>(to), __m512i(v));
+#endif
+#else
+    __builtin_memcpy(to, &v, sizeof v);
+#endif
+}
+
+// out[span] = compute(span), narrowed to out's type.
+template <class T, class Compute>
+INFINIOP_INLINE void generate(T *out, int64_t count, bool stream, Compute compute) {
+    constexpr int64_t kStep = kLanes<RealOf<T>>, kLine = 64 / sizeof(T);
+    const auto short_span = [&](int64_t at, int64_t length) __attribute__((noinline)) {
+        const auto bits = narrow<T>(compute(ShortSpan{at, length}));
+        __builtin_memcpy(out + at, &bits, length * sizeof(T));
+    };
+    int64_t at = 0;
+    // Only whole cache lines stream well, and a short run is mostly edges.
+    if (stream && count >= 16 * kLine) {
+        const int64_t lead = -uintptr_t(out) % 64 / sizeof(T);
+        for (; at < lead; at += min(kStep, lead - at))
+            short_span(at, min(kStep, lead - at));
+        for (const int64_t end = at + (count - at) / kLine * kLine; at < end; at += kStep)
+            stream_as(out + at, narrow<T>(compute(WholeSpan{at})));
+    }
+#pragma GCC unroll 2
+    for (; at + kStep <= count; at += kStep) {
+        const auto bits = narrow<T>(compute(WholeSpan{at}));
+        __builtin_memcpy(out + at, &bits, sizeof bits);
+    }
+    if (at < count) short_span(at, count - at);
+}
+
+template <int kCount>
+struct Sums {
+    double values[kCount];
+};
+
+// kCount sums over a run. add(span, sums) adds a span's terms to the vectors sums[0], sums[1], ...
+template <class Real, int kCount, class Add>
+INFINIOP_INLINE Sums<kCount> accumulate(int64_t count, Add add) {
+    // Four chains hide an addition's latency. Each lane takes 16 terms before its sum moves to F64.
+    constexpr int64_t kStep = kLanes<Real>, kChains = 4, kRun = 16 * kChains * kStep;
+    Vec<double> totals[kCount] = {};
+    for (int64_t at = 0; at < count;) {
+        Vec<Real> chains[kChains][kCount] = {};
+        const int64_t end = min(at + kRun, count);
+        for (; at + kChains * kStep <= end; at += kChains * kStep) {
+#pragma GCC unroll 4
+            for (int chain = 0; chain < kChains; ++chain)
+                add(WholeSpan{at + chain * kStep}, chains[chain]);
+        }
+        for (; at + kStep <= end; at += kStep)
+            add(WholeSpan{at}, chains[0]);
+        if (at < end) add(ShortSpan{at, end - at}, chains[1]), at = end;
+        for (int i = 0; i < kCount; ++i)
+            totals[i] +=
+                fold_to_double((chains[0][i] + chains[1][i]) + (chains[2][i] + chains[3][i]));
+    }
+    Sums<kCount> sums;
+    for (int i = 0; i < kCount; ++i)
+        sums.values[i] = reduce_sum(totals[i]);
+    return sums;
+}
+
+} // namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE

@@ -1,0 +1,70 @@
+// Copies of whole tensors, and dense stand-ins for those that a kernel cannot use as they are.
+#pragma once
+
+#include "cpu/transfer.h"
+#include "cpu/traversal.h"
+
+#include <utility>
+
+namespace infiniop::cpu {
+
+class Copy {
+public:
+    // `from` tiles `to`.
+    Copy(const CpuBackend &backend, const Tensor &to, const Tensor &from)
+        : Copy(backend, to, from, Loop(to.shape, {to, from})) {}
+    Copy(const CpuBackend &backend, const Tensor &to, const Tensor &from, Loop loop)
+        : traversal_(backend, std::move(loop), to.element_bytes + from.element_bytes),
+          transfer_(backend.isa(), to.dtype, from.dtype), stream_(outgrows_cache(to)) {}
+
+    void operator()(void *to, const void *from) const;
+
+private:
+    Traversal traversal_;
+    Transfer transfer_;
+    bool stream_;
+};
+
+// Deals out the workspace while a kernel is prepared.
+class WorkspaceLayout {
+public:
+    // Returns the offset.
+    size_t reserve(size_t bytes) { return std::exchange(size_, size_ + aligned(bytes)); }
+    size_t size() const { return size_; }
+
+private:
+    size_t size_ = 0;
+};
+
+// A tensor as it is if a kernel can use it so, and else a dense copy in the workspace.
+class Staged {
+public:
+    enum Need { kDenseRows, kDense };
+
+    // INVALID keeps the tensor's own dtype.
+    Staged(const CpuBackend &backend, WorkspaceLayout &workspace, const Tensor &tensor, Need need,
+           infiniDtype_t dtype = INFINI_DTYPE_INVALID);
+
+    const Tensor &layout() const { return layout_; }
+
+    // For an input.
+    const void *read(const void *data, Launch launch) const {
+        if (in_) (*in_)(launch.workspace + offset_, data);
+        return in_ ? launch.workspace + offset_ : data;
+    }
+
+    // For an output: write to `target`, then call `flush`.
+    void *target(void *data, Launch launch) const {
+        return out_ ? launch.workspace + offset_ : data;
+    }
+    void flush(void *data, Launch launch) const {
+        if (out_) (*out_)(data, launch.workspace + offset_);
+    }
+
+private:
+    Tensor layout_;
+    size_t offset_ = 0;
+    std::optional<Copy> in_, out_;
+};
+
+} // namespace infiniop::cpu

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "core/plan.h"
+
+namespace infiniop {
+
+// Dup is the case of one shape and one dtype.
+struct CopyPlan : Plan {
+    using Args = OneInput;
+    CopyPlan(Desc dst, Desc src, bool is_dup);
+
+    Operand dst, src;
+};
+
+struct RepeatPlan : Plan {
+    using Args = OneInput;
+    RepeatPlan(Desc y, Desc x);
+
+    Operand y, x;
+};
+
+struct ConcatPlan : Plan {
+    using Args = TwoInputs;
+    ConcatPlan(Desc y, Desc a, Desc b, int axis);
+
+    Operand y, a, b;
+    int axis; // from the front
+};
+
+struct PadPlan : Plan {
+    using Args = OneInput;
+    enum Mode { kConstant, kReflect, kReplicate, kCircular };
+    PadPlan(Desc y, Desc x, const void *pad, size_t pad_size, const char *mode, double value);
+
+    Operand y, x;
+    Dims before; // the leading margin of each axis
+    Mode mode;
+    double value;
+};
+
+struct AccPlan : Plan {
+    using Args = TwoInputs;
+    AccPlan(Desc y, Desc a, Desc b, const ptrdiff_t *strides, size_t offset);
+
+    Operand y, a, b;
+    Tensor window; // within a dense y
+    int64_t offset;
+};
+
+} // namespace infiniop

@@ -1,0 +1,84 @@
+#include "ops/elementwise.h"
+
+#include "ops/entry_points.h"
+
+#include <cmath>
+
+namespace infiniop {
+namespace {
+
+Dims broadcast_shape(const Operand &a, const Operand &b) {
+    Dims shape;
+    for (int axis = -std::max(a.rank(), b.rank()); axis < 0; ++axis) {
+        const int64_t length = a.length(axis), tile = b.length(axis);
+        require(length == 1 || tile == 1 || tile == length ||
+                    (tile > 0 && length > 0 && length % tile == 0),
+                kBadShape,
+                "b has shape {}, expected a length that divides {} on axis {} since a has shape {}",
+                b.shape, length, axis, a.shape);
+        shape.push_back(length == 1 ? tile : length);
+    }
+    return shape;
+}
+
+} // namespace
+
+UnaryPlan::UnaryPlan(Desc y_desc, Desc x_desc, Unary which, Coefficients values)
+    : y(output("y", y_desc)), x(input("x", x_desc)), function(which), coefficients(values) {
+    x.require_dtype(kFloats);
+    y.require_like(x);
+    allow_in_place(y, x);
+    if (function == Unary::kLeakyRelu)
+        require(std::isfinite(values.scale), kBadParam, "slope is {}, expected a finite value",
+                values.scale);
+    if (function == Unary::kSoftplus) {
+        require(std::isnormal(values.scale), kBadParam,
+                "beta is {}, expected a finite value that is not 0 or subnormal", values.scale);
+        require(!std::isnan(values.threshold), kBadParam, "threshold is nan, expected a number");
+    }
+}
+
+BinaryPlan::BinaryPlan(Desc c_desc, Desc a_desc, Desc b_desc, Binary which)
+    : c(output(which == Binary::kSiluBack ? "dx" : "c", c_desc)),
+      a(input(which == Binary::kSiluBack ? "dy" : "a", a_desc)),
+      b(input(which == Binary::kSiluBack ? "x" : "b", b_desc)), function(which) {
+    a.require_dtype(function == Binary::kDiv || function == Binary::kSiluBack ? kFloats : kNumbers);
+    if (function == Binary::kSiluBack) {
+        b.require_like(a);
+        c.require_like(a);
+    } else {
+        for (const Operand *other : {&b, &c})
+            kFloats.contains(a.dtype) ? other->require_dtype(kFloats) : other->require_dtype_of(a);
+        const Dims shape = broadcast_shape(a, b);
+        c.require_shape(shape, shape == b.shape ? b : a);
+    }
+    allow_in_place(c, a);
+    allow_in_place(c, b);
+}
+
+} // namespace infiniop
+
+using namespace infiniop;
+
+#define UNARY(Name, op) INFINIOP_OPERATOR_1(Name, op, UnaryPlan, Unary::k##Name)
+INFINIOP_UNARY_FUNCTIONS(UNARY)
+
+infiniStatus_t infiniopCreateLeakyReluDescriptor(infiniopHandle_t handle, InfiniopDescriptor **desc,
+                                                 Desc y, Desc x, float slope) {
+    return create<UnaryPlan>("leaky_relu", handle, desc, y, x, Unary::kLeakyRelu,
+                             Coefficients{slope, 0});
+}
+INFINIOP_RUN_1(LeakyRelu, "leaky_relu", UnaryPlan)
+
+infiniStatus_t infiniopCreateSoftplusDescriptor(infiniopHandle_t handle, InfiniopDescriptor **desc,
+                                                Desc y, Desc x, float beta, float threshold) {
+    return create<UnaryPlan>("softplus", handle, desc, y, x, Unary::kSoftplus,
+                             Coefficients{beta, threshold});
+}
+INFINIOP_RUN_1(Softplus, "softplus", UnaryPlan)
+
+INFINIOP_OPERATOR_2(Add, "add", BinaryPlan, Binary::kAdd)
+INFINIOP_OPERATOR_2(Sub, "sub", BinaryPlan, Binary::kSub)
+INFINIOP_OPERATOR_2(Mul, "mul", BinaryPlan, Binary::kMul)
+INFINIOP_OPERATOR_2(Div, "div", BinaryPlan, Binary::kDiv)
+INFINIOP_OPERATOR_2(SiluBack, "silu_back", BinaryPlan, Binary::kSiluBack)
