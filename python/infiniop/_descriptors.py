@@ -11,10 +11,11 @@ from ._runtime import Handle, Resource, query
 from ._scalars import integer
 
 
-def _integers(name: str, values: Any) -> tuple[int, ...]:
+def integers(name: str, values: Any) -> tuple[int, ...]:
+    """A shape or strides. One integer stands for one axis."""
     is_scalar = not isinstance(values, Iterable) or getattr(values, "ndim", 1) == 0
     items = [values] if is_scalar else values
-    return tuple(integer(f"tensor descriptor: an entry of {name}", item, 64) for item in items)
+    return tuple(integer(f"{name}: an entry", item, 64) for item in items)
 
 
 class TensorDescriptor(Resource):
@@ -23,9 +24,9 @@ class TensorDescriptor(Resource):
     def __init__(
         self, shape: Iterable[int], dtype: Any, strides: Iterable[int] | None = None
     ) -> None:
-        self._shape = _integers("shape", shape)
+        self._shape = integers("tensor descriptor: shape", shape)
         self._dtype = dtype_name("tensor descriptor: the tensor", dtype)
-        self._strides = None if strides is None else _integers("strides", strides)
+        self._strides = None if strides is None else integers("tensor descriptor: strides", strides)
         if self._strides is not None and len(self._strides) != len(self._shape):
             message = f"strides is {list(self._strides)}, expected one for each of the shape's axes"
             raise refusal(Status.BAD_TENSOR_STRIDES, f"tensor descriptor: {message}")

@@ -1,0 +1,176 @@
+"""Operators that move elements."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from ._descriptors import integers
+from ._errors import Status, refusal, wrong_type
+from ._native import ffi, lib
+from ._operator import Operator, Spec
+from ._runtime import Handle
+from ._scalars import integer, real
+
+Planned = tuple[Spec, Sequence[Any]]
+
+_UPSCALE_MODES = {
+    ("nearest", False): lib.INFINIOP_UPSCALE_NEAREST,
+    ("bilinear", False): lib.INFINIOP_UPSCALE_BILINEAR,
+    ("bilinear", True): lib.INFINIOP_UPSCALE_BILINEAR_ALIGN_CORNERS,
+}
+
+
+def frozen(value: Any) -> Any:
+    """Lists as tuples, which can key the cache."""
+    return tuple(map(frozen, value)) if type(value) is list else value
+
+
+def _plan_concat(a: Spec, b: Spec, _: Spec | None, axis: Any) -> Planned:
+    axis, shape = integer("concat: axis", axis), list(a.shape)
+    if -len(shape) <= axis < len(shape) == len(b.shape):
+        shape[axis] += b.shape[axis]
+    return Spec(tuple(shape), a.dtype), [axis]
+
+
+def _plan_pad(x: Spec, _: Spec | None, widths: Any, mode: Any, value: Any, sign: float) -> Planned:
+    if not isinstance(mode, str):
+        raise wrong_type("pad: mode", mode, 'a name such as "constant"')
+    entries = (
+        [integers("pad: widths", entry) for entry in widths] if hasattr(widths, "__len__") else None
+    )
+    if entries is None or any(len(entry) not in (1, 2) for entry in entries):
+        raise wrong_type(
+            "pad: widths", widths, "a width or a (before, after) for each of the last axes"
+        )
+    pairs = [[integer("pad: widths", n) for n in (0, *entry)[-2:]] for entry in reversed(entries)]
+    shape = list(x.shape)
+    for axis, pair in zip(reversed(range(len(shape))), pairs, strict=False):
+        shape[axis] += max(sum(pair), 0)
+    pad = ffi.new("int[]", [width for pair in pairs for width in pair])
+    arguments = pad, ffi.sizeof(pad), mode.encode("unicode_escape"), value
+    return Spec(tuple(shape), x.dtype), arguments
+
+
+def _plan_acc(a: Spec, b: Spec, _: Spec | None, offset: Any, strides: Any) -> Planned:
+    if isinstance(offset, tuple):
+        index = integers("acc: offset", offset)
+        if len(index) != len(a.shape) or not all(
+            0 <= i < max(n, 1) for i, n in zip(index, a.shape, strict=True)
+        ):
+            raise refusal(
+                Status.BAD_PARAM, f"acc: offset is {index}, expected an index into {list(a.shape)}"
+            )
+        offset = sum(i * math.prod(a.shape[axis + 1 :]) for axis, i in enumerate(index))
+    if strides is not None and len(strides := integers("acc: strides", strides)) != len(b.shape):
+        raise refusal(
+            Status.BAD_PARAM, f"acc: strides is {list(strides)}, expected one for each axis of b"
+        )
+    return a, [strides, integer("acc: offset", offset, 64) % 2**64]
+
+
+def _plan_upscale(x: Spec, _: Spec | None, shape: Any, mode: Any, align_corners: Any) -> Planned:
+    if not isinstance(mode, str) or (mode, bool(align_corners)) not in _UPSCALE_MODES:
+        found = f"mode is {mode!r}{' with align_corners' if align_corners else ''}"
+        raise refusal(Status.BAD_PARAM, f'upscale: {found}, expected "nearest" or "bilinear"')
+    last = integers("upscale: shape", shape)
+    whole = x.shape[: max(len(x.shape) - len(last), 0)] + last
+    return Spec(whole, x.dtype), [_UPSCALE_MODES[mode, bool(align_corners)]]
+
+
+def _plan_get_rows(table: Spec, ids: Spec, _: Spec | None) -> Planned:
+    dtype = "float32" if table.dtype in ("float16", "bfloat16") else table.dtype
+    return Spec(ids.shape + table.shape[-1:], dtype), ()
+
+
+_dup = Operator("dup", "Dup", "y x").run
+_cpy = Operator("cpy", "Cpy", "dst src", lambda _, dst: (dst, ())).run
+_repeat = Operator(
+    "repeat",
+    "Repeat",
+    "y x",
+    lambda x, _, shape: (Spec(integers("repeat: shape", shape), x.dtype), ()),
+).run
+_concat = Operator("concat", "Concat", "y a b", _plan_concat).run
+_pad = Operator("pad", "Pad", "y x", _plan_pad).run
+_acc = Operator("acc", "Acc", "y a b", _plan_acc).run
+_upscale = Operator("upscale", "Upscale", "y x", _plan_upscale).run
+_get_rows = Operator("get_rows", "GetRows", "y table ids", _plan_get_rows).run
+
+
+def dup(x: Any, *, out: Any = None, handle: Handle | None = None) -> Any:
+    """A dense copy."""
+    return _dup(handle, out, (), x)
+
+
+def cpy(src: Any, dst: Any = None, *, out: Any = None, handle: Handle | None = None) -> Any:
+    """Copies to `dst` in row-major order, converting to its dtype and shape, and returns it.
+
+    `out` is another name for `dst`.
+    """
+    if (dst is None) == (out is None):
+        raise wrong_type("cpy: dst", dst, "an array to write to, as either dst or out")
+    return _cpy(handle, out if dst is None else dst, (), src)
+
+
+def repeat(x: Any, shape: Any, *, out: Any = None, handle: Handle | None = None) -> Any:
+    """x tiled to `shape`."""
+    return _repeat(handle, out, (frozen(shape),), x)
+
+
+def concat(a: Any, b: Any, axis: int = 0, *, out: Any = None, handle: Handle | None = None) -> Any:
+    """a, then b, along an axis."""
+    return _concat(handle, out, (axis,), a, b)
+
+
+def pad(
+    x: Any,
+    widths: Any,
+    mode: str = "constant",
+    value: float = 0.0,
+    *,
+    out: Any = None,
+    handle: Handle | None = None,
+) -> Any:
+    """x with margins.
+
+    `widths` has an entry for each of the last axes, in their order: (before, after), or one number
+    to append as ggml does. `mode` is "constant", "reflect", "replicate" or "circular", as in torch.
+    """
+    value = real("pad: value", value)
+    # The sign keeps -0.0 apart from 0.0 in the cache.
+    return _pad(handle, out, (frozen(widths), mode, value, math.copysign(1, value)), x)
+
+
+def acc(
+    a: Any,
+    b: Any,
+    offset: Any = 0,
+    strides: Any = None,
+    *,
+    out: Any = None,
+    handle: Handle | None = None,
+) -> Any:
+    """a, with b added into a window of it.
+
+    The window starts at `offset`: an index into a, or a count of its elements in row-major order.
+    `strides` counts those too, and by default lays b along a's last axes.
+    """
+    return _acc(handle, out, (frozen(offset), frozen(strides)), a, b)
+
+
+def upscale(
+    x: Any,
+    shape: Any,
+    mode: str = "nearest",
+    align_corners: bool = False,
+    *,
+    out: Any = None,
+    handle: Handle | None = None,
+) -> Any:
+    """x resampled so that its last axes have `shape`. "bilinear" changes at most the last two."""
+    return _upscale(handle, out, (frozen(shape), mode, align_corners), x)
+
+
+def get_rows(table: Any, ids: Any, *, out: Any = None, handle: Handle | None = None) -> Any:
+    """The rows of table [..., V, D] that `ids` names. As in ggml, a 16-bit table gives float32."""
+    return _get_rows(handle, out, (), table, ids)

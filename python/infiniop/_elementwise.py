@@ -1,0 +1,149 @@
+"""Functions of each element, or of each pair."""
+
+from collections.abc import Sequence
+from itertools import zip_longest
+from typing import Any, Protocol
+
+import numpy as np
+
+from ._errors import Status, refusal
+from ._operator import Operator, Spec
+from ._runtime import Handle
+from ._scalars import real
+
+
+class UnaryFunction(Protocol):
+    def __call__(self, x: Any, *, out: Any = None, handle: Handle | None = None) -> Any: ...
+
+
+class BinaryFunction(Protocol):
+    def __call__(self, a: Any, b: Any, *, out: Any = None, handle: Handle | None = None) -> Any: ...
+
+
+def _named(function: Any, name: str, doc: str) -> None:
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = doc
+
+
+def _unary(name: str, c_name: str, doc: str) -> UnaryFunction:
+    run = Operator(name, c_name, "y x").run
+
+    def function(x: Any, *, out: Any = None, handle: Handle | None = None) -> Any:
+        return run(handle, out, (), x)
+
+    _named(function, name, doc)
+    return function
+
+
+abs = _unary("abs", "Abs", "The absolute value.")
+neg = _unary("neg", "Neg", "-x.")
+sqr = _unary("sqr", "Sqr", "x * x.")
+sqrt = _unary("sqrt", "Sqrt", "The square root.")
+sgn = _unary("sgn", "Sgn", "1, -1 or 0; 0 for NaN.")
+step = _unary("step", "Step", "1 if x > 0, else 0.")
+floor = _unary("floor", "Floor", "Rounds down.")
+ceil = _unary("ceil", "Ceil", "Rounds up.")
+trunc = _unary("trunc", "Trunc", "Rounds toward 0.")
+round = _unary(
+    "round",
+    "Round",
+    "Rounds to the nearest integer. Halves go away from 0, as in ggml and unlike NumPy.",
+)
+exp = _unary("exp", "Exp", "e ** x.")
+expm1 = _unary("expm1", "Expm1", "e ** x - 1.")
+log = _unary("log", "Log", "The natural logarithm.")
+sin = _unary("sin", "Sin", "The sine.")
+cos = _unary("cos", "Cos", "The cosine.")
+tanh = _unary("tanh", "Tanh", "The hyperbolic tangent.")
+relu = _unary("relu", "Relu", "max(x, 0).")
+elu = _unary("elu", "Elu", "x if x > 0, else e ** x - 1.")
+sigmoid = _unary("sigmoid", "Sigmoid", "1 / (1 + e ** -x).")
+silu = _unary("silu", "Silu", "x * sigmoid(x).")
+hardsigmoid = _unary("hardsigmoid", "HardSigmoid", "(x + 3) / 6, clamped to [0, 1].")
+hardswish = _unary("hardswish", "HardSwish", "x * hardsigmoid(x).")
+gelu = _unary(
+    "gelu", "Gelu", "x times the normal distribution function: torch's gelu, and ggml's gelu_erf."
+)
+gelu_tanh = _unary("gelu_tanh", "GeluTanh", "The tanh approximation of gelu, which is ggml's gelu.")
+gelu_quick = _unary("gelu_quick", "QuickGelu", "x * sigmoid(1.702 * x).")
+
+_leaky_relu = Operator(
+    "leaky_relu", "LeakyRelu", "y x", lambda x, _, slope: (x, [real("leaky_relu: slope", slope)])
+).run
+_softplus = Operator(
+    "softplus",
+    "Softplus",
+    "y x",
+    lambda x, _, beta, threshold: (
+        x,
+        [real("softplus: beta", beta), real("softplus: threshold", threshold)],
+    ),
+).run
+_silu_back = Operator("silu_back", "SiluBack", "dx dy x").run
+
+
+def leaky_relu(
+    x: Any, slope: float = 0.01, *, out: Any = None, handle: Handle | None = None
+) -> Any:
+    """x if x > 0, else slope * x."""
+    return _leaky_relu(handle, out, (slope,), x)
+
+
+def softplus(
+    x: Any,
+    beta: float = 1.0,
+    threshold: float = 20.0,
+    *,
+    out: Any = None,
+    handle: Handle | None = None,
+) -> Any:
+    """log(1 + e ** (beta * x)) / beta, or x where beta * x is above the threshold."""
+    return _softplus(handle, out, (beta, threshold), x)
+
+
+def silu_back(dy: Any, x: Any, *, out: Any = None, handle: Handle | None = None) -> Any:
+    """The gradient of silu at x, times dy."""
+    return _silu_back(handle, out, (), dy, x)
+
+
+def _plan_binary(
+    a: Spec, b: Spec, out: Spec | None, weak: int | None = None
+) -> tuple[Spec, Sequence[Any]]:
+    """`weak` is the place of a Python number, which has no say in the result's dtype."""
+    pairs = zip_longest(reversed(a.shape), reversed(b.shape), fillvalue=1)
+    shape = tuple(m if n == 1 else n for n, m in pairs)[::-1]
+    dtypes = {spec.dtype for place, spec in enumerate((a, b)) if place != weak}
+    dtype = dtypes.pop() if len(dtypes) == 1 else "float64" if "float64" in dtypes else "float32"
+    return Spec(shape, dtype), ()
+
+
+def _beside(name: str, number: float, other: Any) -> Any:
+    """A Python number as an array that can be combined with `other`."""
+    dtype = str(getattr(other, "dtype", "")).removeprefix("torch.") or np.asarray(other).dtype.name
+    if "int" not in dtype or isinstance(number, float):
+        with np.errstate(over="ignore"):
+            return np.array(real(name, number), np.float64 if dtype == "float64" else np.float32)
+    if not np.iinfo(dtype).min <= number <= np.iinfo(dtype).max:
+        raise refusal(Status.BAD_PARAM, f"{name} is {number}, which {dtype} does not hold")
+    return np.array(number, dtype)
+
+
+def _binary(name: str, c_name: str, formula: str) -> BinaryFunction:
+    run = Operator(name, c_name, "c a b", _plan_binary).run
+
+    def function(a: Any, b: Any, *, out: Any = None, handle: Handle | None = None) -> Any:
+        if type(b) in _NUMBERS:
+            return run(handle, out, (1,), a, _beside(f"{name}: b", b, a))
+        if type(a) in _NUMBERS:
+            return run(handle, out, (0,), _beside(f"{name}: a", a, b), b)
+        return run(handle, out, (), a, b)
+
+    _named(function, name, f"{formula}, with NumPy's broadcasting. b may also tile a, as in ggml.")
+    return function
+
+
+_NUMBERS = {int, float}
+add = _binary("add", "Add", "a + b")
+sub = _binary("sub", "Sub", "a - b")
+mul = _binary("mul", "Mul", "a * b")
+div = _binary("div", "Div", "a / b")

@@ -1,0 +1,69 @@
+"""Operators that compute their output from a few numbers."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ._dtypes import dtype_code, dtype_name
+from ._errors import Status, refusal
+from ._native import lib
+from ._operator import Operator, Spec
+from ._runtime import Handle, query
+from ._scalars import integer, real
+
+
+def _result_dtype(name: str, dtype: Any, out: Spec | None) -> str:
+    spelling = dtype_name(name, dtype) if dtype is not None else out.dtype if out else "float32"
+    if out and out.dtype != spelling:
+        raise refusal(Status.BAD_TENSOR_DTYPE, f"{name} has dtype {out.dtype}, expected {spelling}")
+    return spelling
+
+
+def _plan_arange(
+    out: Spec | None, start: Any, stop: Any, step: Any, dtype: Any
+) -> tuple[Spec, Sequence[Any]]:
+    dtype = _result_dtype("arange: y", dtype, out)
+    numbers = real("arange: start", start), real("arange: stop", stop), real("arange: step", step)
+    length = query("size_t", lib.infiniopGetArangeLength, dtype_code(dtype), *numbers)
+    return Spec((length,), dtype), numbers
+
+
+def _plan_embedding(
+    t: Spec, out: Spec | None, dim: Any, max_period: Any, dtype: Any
+) -> tuple[Spec, Sequence[Any]]:
+    shape = *t.shape, integer("timestep_embedding: dim", dim)
+    dtype = _result_dtype("timestep_embedding: y", dtype, out)
+    return Spec(shape, dtype), [real("timestep_embedding: max_period", max_period)]
+
+
+_arange = Operator("arange", "Arange", "y", _plan_arange).run
+_embedding = Operator("timestep_embedding", "TimestepEmbedding", "y t", _plan_embedding).run
+
+
+def arange(
+    start: float,
+    stop: float,
+    step: float = 1,
+    dtype: Any = None,
+    *,
+    out: Any = None,
+    handle: Handle | None = None,
+) -> Any:
+    """start, start + step, ... short of stop, as a NumPy array; float32 by default.
+
+    For float32 and the 16-bit floats the length is worked out in float32, as in ggml, and may
+    differ from NumPy's by one.
+    """
+    return _arange(handle, out, (start, stop, step, dtype))
+
+
+def timestep_embedding(
+    t: Any,
+    dim: int,
+    max_period: float = 10000,
+    dtype: Any = None,
+    *,
+    out: Any = None,
+    handle: Handle | None = None,
+) -> Any:
+    """[..., dim] of cosines, then sines, of t at falling rates; float32 by default."""
+    return _embedding(handle, out, (dim, max_period, dtype), t)
