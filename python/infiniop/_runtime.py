@@ -89,7 +89,8 @@ class Resource:
 class Handle(Resource):
     """A device, with the thread count and instruction set that CPU operators use on it.
 
-    Those default to INFINIOP_NUM_THREADS and INFINIOP_ISA, or else to what the machine has.
+    Those default to INFINIOP_NUM_THREADS and INFINIOP_ISA, or else to what the machine has. With
+    checks="ggml-cuda", operators also refuse whatever ggml's CUDA kernels cannot run.
     """
 
     def __init__(
@@ -99,6 +100,7 @@ class Handle(Resource):
         *,
         threads: int | None = None,
         isa: str | None = None,
+        checks: str | None = None,
     ) -> None:
         if not isinstance(device, str):
             raise wrong_type("handle: device", device, 'a name such as "cpu"')
@@ -114,10 +116,14 @@ class Handle(Resource):
         self._pointer = ffi.gc(created[0], lib.infiniopDestroyHandle)
         if threads is not None:
             check(lib.infiniopSetThreadCount(self._pointer, integer("handle: threads", threads)))
-        if isa is not None:
-            if not isinstance(isa, str):
-                raise wrong_type("handle: isa", isa, 'a name such as "avx2"')
-            check(lib.infiniopSetIsa(self._pointer, isa.encode("unicode_escape")))
+        for name, value, setter in (
+            ("isa", isa, lib.infiniopSetIsa),
+            ("checks", checks, lib.infiniopSetChecks),
+        ):
+            if value is not None:
+                if not isinstance(value, str):
+                    raise wrong_type(f"handle: {name}", value, "a name")
+                check(setter(self._pointer, value.encode("unicode_escape")))
 
     @property
     def device(self) -> str:
@@ -134,6 +140,10 @@ class Handle(Resource):
     @property
     def isa(self) -> str:
         return text(query("const char *", lib.infiniopGetIsa, self._pointer))
+
+    @property
+    def checks(self) -> str:
+        return text(query("const char *", lib.infiniopGetChecks, self._pointer))
 
     def close(self) -> None:
         super().close()
