@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from ._descriptors import integers
-from ._errors import Status, refusal, wrong_type
+from ._errors import Status, refusal, shown, wrong_type
 from ._native import ffi, lib
 from ._operator import Operator, Spec
 from ._runtime import Handle
-from ._scalars import integer, real
+from ._scalars import flag, integer, real, whole
 
 Planned = tuple[Spec, Sequence[Any]]
 
@@ -18,11 +18,6 @@ _UPSCALE_MODES = {
     ("bilinear", False): lib.INFINIOP_UPSCALE_BILINEAR,
     ("bilinear", True): lib.INFINIOP_UPSCALE_BILINEAR_ALIGN_CORNERS,
 }
-
-
-def frozen(value: Any) -> Any:
-    """Lists as tuples, which can key the cache."""
-    return tuple(map(frozen, value)) if type(value) is list else value
 
 
 def _plan_concat(a: Spec, b: Spec, _: Spec | None, axis: Any) -> Planned:
@@ -35,9 +30,7 @@ def _plan_concat(a: Spec, b: Spec, _: Spec | None, axis: Any) -> Planned:
 def _plan_pad(x: Spec, _: Spec | None, widths: Any, mode: Any, value: Any, sign: float) -> Planned:
     if not isinstance(mode, str):
         raise wrong_type("pad: mode", mode, 'a name such as "constant"')
-    entries = (
-        [integers("pad: widths", entry) for entry in widths] if hasattr(widths, "__len__") else None
-    )
+    entries = None if type(widths) is int else [integers("pad: widths", entry) for entry in widths]
     if entries is None or any(len(entry) not in (1, 2) for entry in entries):
         raise wrong_type(
             "pad: widths", widths, "a width or a (before, after) for each of the last axes"
@@ -69,12 +62,12 @@ def _plan_acc(a: Spec, b: Spec, _: Spec | None, offset: Any, strides: Any) -> Pl
 
 
 def _plan_upscale(x: Spec, _: Spec | None, shape: Any, mode: Any, align_corners: Any) -> Planned:
-    if not isinstance(mode, str) or (mode, bool(align_corners)) not in _UPSCALE_MODES:
-        found = f"mode is {mode!r}{' with align_corners' if align_corners else ''}"
+    if not isinstance(mode, str) or (mode, align_corners) not in _UPSCALE_MODES:
+        found = f"mode is {shown(mode)}{' with align_corners' if align_corners else ''}"
         raise refusal(Status.BAD_PARAM, f'upscale: {found}, expected "nearest" or "bilinear"')
     last = integers("upscale: shape", shape)
-    whole = x.shape[: max(len(x.shape) - len(last), 0)] + last
-    return Spec(whole, x.dtype), [_UPSCALE_MODES[mode, bool(align_corners)]]
+    first = x.shape[: max(len(x.shape) - len(last), 0)]
+    return Spec(first + last, x.dtype), [_UPSCALE_MODES[mode, align_corners]]
 
 
 def _plan_get_rows(table: Spec, ids: Spec, _: Spec | None) -> Planned:
@@ -114,12 +107,12 @@ def cpy(src: Any, dst: Any = None, *, out: Any = None, handle: Handle | None = N
 
 def repeat(x: Any, shape: Any, *, out: Any = None, handle: Handle | None = None) -> Any:
     """x tiled to `shape`."""
-    return _repeat(handle, out, (frozen(shape),), x)
+    return _repeat(handle, out, (whole("repeat: shape", shape),), x)
 
 
 def concat(a: Any, b: Any, axis: int = 0, *, out: Any = None, handle: Handle | None = None) -> Any:
     """a, then b, along an axis."""
-    return _concat(handle, out, (axis,), a, b)
+    return _concat(handle, out, (whole("concat: axis", axis, 0),), a, b)
 
 
 def pad(
@@ -136,9 +129,9 @@ def pad(
     `widths` has an entry for each of the last axes, in their order: (before, after), or one number
     to append as ggml does. `mode` is "constant", "reflect", "replicate" or "circular", as in torch.
     """
-    value = real("pad: value", value)
+    widths, value = whole("pad: widths", widths, 2), real("pad: value", value)
     # The sign keeps -0.0 apart from 0.0 in the cache.
-    return _pad(handle, out, (frozen(widths), mode, value, math.copysign(1, value)), x)
+    return _pad(handle, out, (widths, mode, value, math.copysign(1, value)), x)
 
 
 def acc(
@@ -155,7 +148,8 @@ def acc(
     The window starts at `offset`: an index into a, or a count of its elements in row-major order.
     `strides` counts those too, and by default lays b along a's last axes.
     """
-    return _acc(handle, out, (frozen(offset), frozen(strides)), a, b)
+    steps = None if strides is None else whole("acc: strides", strides)
+    return _acc(handle, out, (whole("acc: offset", offset), steps), a, b)
 
 
 def upscale(
@@ -168,7 +162,8 @@ def upscale(
     handle: Handle | None = None,
 ) -> Any:
     """x resampled so that its last axes have `shape`. "bilinear" changes at most the last two."""
-    return _upscale(handle, out, (frozen(shape), mode, align_corners), x)
+    align_corners = flag("upscale: align_corners", align_corners)
+    return _upscale(handle, out, (whole("upscale: shape", shape), mode, align_corners), x)
 
 
 def get_rows(table: Any, ids: Any, *, out: Any = None, handle: Handle | None = None) -> Any:

@@ -5,7 +5,7 @@ from typing import Any
 
 from ._arrays import Layout, borrow, borrow_output, describe
 from ._dtypes import dtype_code, dtype_name
-from ._errors import Status, check, refusal, wrong_type
+from ._errors import Error, Status, check, refusal, wrong_type
 from ._native import CData, ffi, lib
 from ._runtime import Handle, Resource, query
 from ._scalars import integer
@@ -77,7 +77,15 @@ class TensorDescriptor(Resource):
 
 
 def tensor_descriptor(name: str, layout: Layout) -> TensorDescriptor:
-    return TensorDescriptor(*describe(name, layout))
+    return named_tensor(name, *describe(name, layout))
+
+
+def named_tensor(name: str, *arguments: Any) -> TensorDescriptor:
+    """A TensorDescriptor whose refusal says which argument it describes, as C cannot."""
+    try:
+        return TensorDescriptor(*arguments)
+    except Error as error:
+        raise refusal(error.status, error.message.replace("tensor descriptor", name, 1)) from None
 
 
 class OperatorDescriptor(Resource):

@@ -1,10 +1,11 @@
 """Element types: NumPy's and torch's names for them, and C's values."""
 
+import contextlib
 from typing import Any
 
 import numpy as np
 
-from ._errors import Status, refusal
+from ._errors import Status, refusal, shown
 from ._native import lib
 
 _CODES: dict[str, int] = {
@@ -28,12 +29,10 @@ _CODES: dict[str, int] = {
 
 def dtype_name(name: str, dtype: Any) -> str:
     """The name of a NumPy or torch dtype, or of anything that np.dtype takes."""
-    spelling = str(dtype).removeprefix("torch.")
+    spelling = shown(dtype) if isinstance(dtype, int | list) else str(dtype).removeprefix("torch.")
     if spelling not in _CODES and dtype is not None:
-        try:
+        with contextlib.suppress(SyntaxError, TypeError, ValueError):
             spelling = str(np.dtype(dtype))
-        except (SyntaxError, TypeError, ValueError):
-            spelling = str(dtype)
     if spelling not in _CODES:
         message = f"{name} has dtype {spelling}, which is not an element type of infiniop"
         raise refusal(Status.BAD_TENSOR_DTYPE, message)

@@ -1,12 +1,16 @@
 """Functions of each element, or of each pair."""
 
+import functools
+import math
+import re
 from collections.abc import Sequence
 from itertools import zip_longest
 from typing import Any, Protocol
 
 import numpy as np
 
-from ._errors import Status, refusal
+from ._arrays import is_tensor, to_numpy
+from ._errors import Status, refusal, shown
 from ._operator import Operator, Spec
 from ._runtime import Handle
 from ._scalars import real
@@ -67,18 +71,8 @@ gelu = _unary(
 gelu_tanh = _unary("gelu_tanh", "GeluTanh", "The tanh approximation of gelu, which is ggml's gelu.")
 gelu_quick = _unary("gelu_quick", "QuickGelu", "x * sigmoid(1.702 * x).")
 
-_leaky_relu = Operator(
-    "leaky_relu", "LeakyRelu", "y x", lambda x, _, slope: (x, [real("leaky_relu: slope", slope)])
-).run
-_softplus = Operator(
-    "softplus",
-    "Softplus",
-    "y x",
-    lambda x, _, beta, threshold: (
-        x,
-        [real("softplus: beta", beta), real("softplus: threshold", threshold)],
-    ),
-).run
+_leaky_relu = Operator("leaky_relu", "LeakyRelu", "y x", lambda x, _, slope, sign: (x, [slope])).run
+_softplus = Operator("softplus", "Softplus", "y x", lambda x, _, *numbers: (x, numbers)).run
 _silu_back = Operator("silu_back", "SiluBack", "dx dy x").run
 
 
@@ -86,7 +80,9 @@ def leaky_relu(
     x: Any, slope: float = 0.01, *, out: Any = None, handle: Handle | None = None
 ) -> Any:
     """x if x > 0, else slope * x."""
-    return _leaky_relu(handle, out, (slope,), x)
+    slope = real("leaky_relu: slope", slope)
+    # The sign keeps -0.0 apart from 0.0 in the cache.
+    return _leaky_relu(handle, out, (slope, math.copysign(1, slope)), x)
 
 
 def softplus(
@@ -98,7 +94,8 @@ def softplus(
     handle: Handle | None = None,
 ) -> Any:
     """log(1 + e ** (beta * x)) / beta, or x where beta * x is above the threshold."""
-    return _softplus(handle, out, (beta, threshold), x)
+    numbers = real("softplus: beta", beta), real("softplus: threshold", threshold)
+    return _softplus(handle, out, numbers, x)
 
 
 def silu_back(dy: Any, x: Any, *, out: Any = None, handle: Handle | None = None) -> Any:
@@ -117,15 +114,35 @@ def _plan_binary(
     return Spec(shape, dtype), ()
 
 
-def _beside(name: str, number: float, other: Any) -> Any:
+def _beside(op: str, name: str, number: float, other_name: str, other: Any) -> Any:
     """A Python number as an array that can be combined with `other`."""
-    dtype = str(getattr(other, "dtype", "")).removeprefix("torch.") or np.asarray(other).dtype.name
-    if "int" not in dtype or isinstance(number, float):
-        with np.errstate(over="ignore"):
-            return np.array(real(name, number), np.float64 if dtype == "float64" else np.float32)
-    if not np.iinfo(dtype).min <= number <= np.iinfo(dtype).max:
-        raise refusal(Status.BAD_PARAM, f"{name} is {number}, which {dtype} does not hold")
-    return np.array(number, dtype)
+    dtype = (
+        other.dtype
+        if type(other) is np.ndarray or is_tensor(other)
+        else to_numpy(f"{op}: {other_name}", other).dtype
+    )
+    scalar, least, most = _scalar_type(dtype)
+    if type(number) is int and issubclass(scalar, np.integer):
+        if not least <= number <= most:
+            message = (
+                f"{op}: {name} is {shown(number)}, expected a number that {scalar.__name__} holds"
+            )
+            raise refusal(Status.BAD_PARAM, message)
+        return np.array(number, scalar)
+    value = real(name, number)
+    if scalar is np.float64:
+        return np.array(value)
+    # NumPy would warn of the overflow.
+    return np.array(value * math.inf if math.fabs(value) >= _PAST_FLOAT32 else value, np.float32)
+
+
+@functools.cache
+def _scalar_type(dtype: Any) -> tuple[Any, int, int]:
+    """The type of a whole number beside an array of this dtype and, for an integer, its range."""
+    name = getattr(dtype, "name", None) or str(dtype).removeprefix("torch.")
+    if re.fullmatch("u?int(8|16|32|64)", name):
+        return np.dtype(name).type, np.iinfo(name).min, np.iinfo(name).max
+    return np.float64 if name == "float64" else np.float32, 0, 0
 
 
 def _binary(name: str, c_name: str, formula: str) -> BinaryFunction:
@@ -133,9 +150,9 @@ def _binary(name: str, c_name: str, formula: str) -> BinaryFunction:
 
     def function(a: Any, b: Any, *, out: Any = None, handle: Handle | None = None) -> Any:
         if type(b) in _NUMBERS:
-            return run(handle, out, (1,), a, _beside(f"{name}: b", b, a))
+            return run(handle, out, (1,), a, _beside(name, "b", b, "a", a))
         if type(a) in _NUMBERS:
-            return run(handle, out, (0,), _beside(f"{name}: a", a, b), b)
+            return run(handle, out, (0,), _beside(name, "a", a, "b", b), b)
         return run(handle, out, (), a, b)
 
     _named(function, name, f"{formula}, with NumPy's broadcasting. b may also tile a, as in ggml.")
@@ -143,6 +160,7 @@ def _binary(name: str, c_name: str, formula: str) -> BinaryFunction:
 
 
 _NUMBERS = {int, float}
+_PAST_FLOAT32 = 2.0**128 - 2.0**103  # the least that rounds to infinity
 add = _binary("add", "Add", "a + b")
 sub = _binary("sub", "Sub", "a - b")
 mul = _binary("mul", "Mul", "a * b")

@@ -62,11 +62,19 @@ def refusal(status: Status, message: str) -> Error:
     return BadValueError(status, message)
 
 
-def wrong_type(name: str, value: object, expected: str) -> Error:
-    """`name` is "operator: argument", as in C's messages."""
+def shown(value: object) -> str:
+    """Any value, short enough for a message."""
     import reprlib
 
-    return BadTypeError(Status.BAD_PARAM, f"{name} is {reprlib.repr(value)}, expected {expected}")
+    try:
+        return reprlib.repr(value)
+    except ValueError:  # Python refuses to print an integer of thousands of digits
+        return "too long to print"
+
+
+def wrong_type(name: str, value: object, expected: str) -> Error:
+    """`name` is "operator: argument", as in C's messages."""
+    return BadTypeError(Status.BAD_PARAM, f"{name} is {shown(value)}, expected {expected}")
 
 
 def last_error(status: int) -> Error:

@@ -4,13 +4,11 @@ from typing import Any
 
 from ._operator import Operator
 from ._runtime import Handle
-from ._scalars import integer, real
+from ._scalars import integer, real, whole
 
 
 def _with_eps(name: str, c_name: str, tensors: str) -> Any:
-    return Operator(
-        name, c_name, tensors, lambda first, *rest: (first, [real(f"{name}: eps", rest[-1])])
-    ).run
+    return Operator(name, c_name, tensors, lambda first, *rest: (first, rest[-1:])).run
 
 
 _norm = _with_eps("norm", "Norm", "y x")
@@ -23,37 +21,38 @@ _group_norm = Operator(
     "y x",
     lambda x, _, groups, eps: (
         x,
-        [integer("group_norm: groups", groups), real("group_norm: eps", eps)],
+        [integer("group_norm: groups", groups), eps],
     ),
 ).run
 
 
 def norm(x: Any, eps: float, *, out: Any = None, handle: Handle | None = None) -> Any:
     """(x - mean) / sqrt(variance + eps) along the last axis."""
-    return _norm(handle, out, (eps,), x)
+    return _norm(handle, out, (real("norm: eps", eps),), x)
 
 
 def rms_norm(
     x: Any, eps: float, weight: Any = None, *, out: Any = None, handle: Handle | None = None
 ) -> Any:
     """weight * x / sqrt(mean(x ** 2) + eps) along the last axis."""
-    return _rms_norm(handle, out, (eps,), x, weight)
+    return _rms_norm(handle, out, (real("rms_norm: eps", eps),), x, weight)
 
 
 def l2_norm(x: Any, eps: float, *, out: Any = None, handle: Handle | None = None) -> Any:
     """x / max(sqrt(sum(x ** 2)), eps) along the last axis."""
-    return _l2_norm(handle, out, (eps,), x)
+    return _l2_norm(handle, out, (real("l2_norm: eps", eps),), x)
 
 
 def group_norm(
     x: Any, groups: int, eps: float, *, out: Any = None, handle: Handle | None = None
 ) -> Any:
     """`norm` over each group of ceil(C / groups) channels of x [..., C, H, W]."""
-    return _group_norm(handle, out, (groups, eps), x)
+    parameters = whole("group_norm: groups", groups, 0), real("group_norm: eps", eps)
+    return _group_norm(handle, out, parameters, x)
 
 
 def rms_norm_back(
     dy: Any, x: Any, eps: float, *, out: Any = None, handle: Handle | None = None
 ) -> Any:
     """The gradient of `rms_norm` without a weight."""
-    return _rms_norm_back(handle, out, (eps,), dy, x)
+    return _rms_norm_back(handle, out, (real("rms_norm_back: eps", eps),), dy, x)

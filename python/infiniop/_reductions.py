@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from ._copying import frozen
 from ._descriptors import integers
 from ._operator import Operator, Spec
 from ._runtime import Handle
-from ._scalars import integer
+from ._scalars import integer, whole
 
 _argmax = Operator("argmax", "Argmax", "y x", lambda x, _: (Spec(x.shape[:-1], "int64"), ())).run
 _count_equal = Operator(
@@ -41,11 +40,11 @@ def count_equal(a: Any, b: Any, *, out: Any = None, handle: Handle | None = None
 
 def repeat_back(dy: Any, shape: Any, *, out: Any = None, handle: Handle | None = None) -> Any:
     """The gradient of `repeat`: the sum of dy's tiles of this shape."""
-    return _repeat_back(handle, out, (frozen(shape),), dy)
+    return _repeat_back(handle, out, (whole("repeat_back: shape", shape),), dy)
 
 
 def get_rows_back(
     dy: Any, ids: Any, rows: int, *, out: Any = None, handle: Handle | None = None
 ) -> Any:
     """The gradient of `get_rows`: [rows, D], with each row of dy added to the row its id names."""
-    return _get_rows_back(handle, out, (rows,), dy, ids)
+    return _get_rows_back(handle, out, (whole("get_rows_back: rows", rows, 0),), dy, ids)

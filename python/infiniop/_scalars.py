@@ -11,6 +11,7 @@ from ._errors import Error, Status, refusal, wrong_type
 from ._native import CData, ffi
 
 INT_MAX = 2**31 - 1
+_SEQUENCES = tuple, list, range
 
 
 def _index(name: str, value: Any) -> int:
@@ -32,6 +33,20 @@ def integer(name: str, value: Any, bits: int = 32) -> int:
     if not -(1 << bits - 1) <= (number := _index(name, value)) < 1 << bits - 1:
         raise _too_wide(name, number, bits)
     return number
+
+
+def whole(name: str, value: Any, depth: int = 1) -> Any:
+    """An integer, or sequences of them `depth` deep, as ints and tuples.
+
+    Parameters key the cache, where 2.0 would pass for the 2 of an earlier call.
+    """
+    if type(value) is int:
+        return value
+    if depth and (isinstance(value, _SEQUENCES) or getattr(value, "ndim", 0)):
+        return tuple(
+            [item if type(item) is int else whole(name, item, depth - 1) for item in value]
+        )
+    return integer(name, value, 64)
 
 
 def word(name: str, value: Any) -> int:

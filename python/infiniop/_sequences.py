@@ -8,7 +8,7 @@ from ._errors import Status, refusal
 from ._native import lib
 from ._operator import Operator, Spec
 from ._runtime import Handle, query
-from ._scalars import integer, real
+from ._scalars import integer, real, whole
 
 
 def _result_dtype(name: str, dtype: Any, out: Spec | None) -> str:
@@ -19,20 +19,20 @@ def _result_dtype(name: str, dtype: Any, out: Spec | None) -> str:
 
 
 def _plan_arange(
-    out: Spec | None, start: Any, stop: Any, step: Any, dtype: Any
+    out: Spec | None, start: float, stop: float, step: float, dtype: Any
 ) -> tuple[Spec, Sequence[Any]]:
     dtype = _result_dtype("arange: y", dtype, out)
-    numbers = real("arange: start", start), real("arange: stop", stop), real("arange: step", step)
+    numbers = start, stop, step
     length = query("size_t", lib.infiniopGetArangeLength, dtype_code(dtype), *numbers)
     return Spec((length,), dtype), numbers
 
 
 def _plan_embedding(
-    t: Spec, out: Spec | None, dim: Any, max_period: Any, dtype: Any
+    t: Spec, out: Spec | None, dim: Any, max_period: float, dtype: Any
 ) -> tuple[Spec, Sequence[Any]]:
     shape = *t.shape, integer("timestep_embedding: dim", dim)
     dtype = _result_dtype("timestep_embedding: y", dtype, out)
-    return Spec(shape, dtype), [real("timestep_embedding: max_period", max_period)]
+    return Spec(shape, dtype), [max_period]
 
 
 _arange = Operator("arange", "Arange", "y", _plan_arange).run
@@ -53,7 +53,8 @@ def arange(
     For float32 and the 16-bit floats the length is worked out in float32, as in ggml, and may
     differ from NumPy's by one.
     """
-    return _arange(handle, out, (start, stop, step, dtype))
+    numbers = real("arange: start", start), real("arange: stop", stop), real("arange: step", step)
+    return _arange(handle, out, (*numbers, dtype))
 
 
 def timestep_embedding(
@@ -66,4 +67,7 @@ def timestep_embedding(
     handle: Handle | None = None,
 ) -> Any:
     """[..., dim] of cosines, then sines, of t at falling rates; float32 by default."""
-    return _embedding(handle, out, (dim, max_period, dtype), t)
+    dim = whole("timestep_embedding: dim", dim, 0)
+    return _embedding(
+        handle, out, (dim, real("timestep_embedding: max_period", max_period), dtype), t
+    )

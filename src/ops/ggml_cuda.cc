@@ -95,10 +95,10 @@ void batched_ids(const Operand &ids, const Plan &plan) {
          "shape", ids.shape, "one axis after the table's batch axes");
 }
 
-void ascending(const Operand &y, const Plan &plan) {
+void ascending(const Operand &, const Plan &plan) {
     const auto &range = static_cast<const ArangePlan &>(plan);
-    need(range.stop > range.start, kBadParam, y, "stop", range.stop, "one above start, {}",
-         range.start);
+    require(range.stop > range.start, kBadParam,
+            "stop is {}, but ggml-cuda needs one above start, {}", range.stop, range.start);
 }
 
 // Lists of names are separated by spaces.
