@@ -36,7 +36,8 @@ def dtype_code(dtype):
         return dtype
     if not isinstance(dtype, str):
         dtype = np.dtype(dtype)
-        dtype = "BF16" if dtype.name == "bfloat16" else f"{dtype.kind.upper()}{8 * dtype.itemsize}"
+        regular = f"{dtype.kind.upper()}{8 * dtype.itemsize}"
+        dtype = {"bfloat16": "BF16", "bool": "BOOL"}.get(dtype.name, regular)
     return getattr(lib, f"INFINI_DTYPE_{dtype}")
 
 
@@ -52,6 +53,8 @@ def tensor(shape, dtype, strides=None):
 
 
 def describe(array):
+    if array is None:
+        return ffi.NULL
     return tensor(array.shape, array.dtype, [step // array.itemsize for step in array.strides])
 
 

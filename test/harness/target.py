@@ -8,7 +8,7 @@ import numpy as np
 import infiniop
 from harness.capi import FLOATS, Operator, check, create, describe
 from harness.memory import LAYOUTS, BangBlock, HostBlock
-from infiniop._native import lib
+from infiniop._native import ffi, lib
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Target:
     def __repr__(self):
         return self.isa or self.device
 
-    def handle(self, threads=1):
+    def handle(self, threads=1, checks="default"):
         """An infiniopHandle_t."""
         device = getattr(lib, f"INFINI_DEVICE_{self.device.upper()}")
         handle = create(
@@ -31,26 +31,37 @@ class Target:
             lib.infiniopDestroyHandle,
         )
         check(lib.infiniopSetThreadCount(handle, threads))
+        check(lib.infiniopSetChecks(handle, checks.encode()))
         if self.isa:
             check(lib.infiniopSetIsa(handle, self.isa.encode()))
         return handle
 
-    def run(self, name, outputs, inputs, *run_arguments, threads=1, layout=LAYOUTS[0]):
+    def run(
+        self, name, outputs, inputs, *run_arguments, parameters=(), threads=1, layout=LAYOUTS[0]
+    ):
         """Runs an operator on guarded copies of the arrays, with a dirty workspace.
 
-        The outputs are copied back even if the call fails.
+        `parameters` follow the tensors when the descriptor is created. An input may be None, or
+        one of the outputs to run in place. The outputs are copied back even if the call fails.
         """
-        operator = Operator(name, self.handle(threads), *map(describe, [*outputs, *inputs]))
+        arrays = [*outputs, *inputs]
+        operator = Operator(name, self.handle(threads), *map(describe, arrays), *parameters)
         dirt = np.full(operator.workspace_size, layout.dirt, np.uint8)
         workspace = self.block(dirt, layout, writable=True)
         written = [self.block(array, layout, writable=True) for array in outputs]
-        read = [self.block(array, layout, writable=False) for array in inputs]
-        pointers = [block.pointer for block in written + read]
+        blocks = dict(zip(map(id, outputs), written, strict=True))
+        read = {
+            id(array): self.block(array, layout, writable=False)
+            for array in inputs
+            if array is not None and id(array) not in blocks
+        }
+        blocks |= read
+        pointers = [ffi.NULL if array is None else blocks[id(array)].pointer for array in arrays]
         try:
             operator(workspace.pointer, operator.workspace_size, *pointers, *run_arguments)
         finally:
             workspace.take()
-            for block in read:
+            for block in read.values():
                 block.release()
             for array, block in zip(outputs, written, strict=True):
                 array[...] = block.take()

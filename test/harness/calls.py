@@ -1,0 +1,155 @@
+"""What a case of `cases.py` is made of: a source of arguments, and a call with its right answer."""
+
+import math
+import random
+from dataclasses import dataclass, field
+
+import ml_dtypes
+import numpy as np
+
+from harness.capi import FLOATS, INTEGERS
+
+F16, BF16, F32, F64 = FLOATS
+NUMBERS = FLOATS + INTEGERS
+ANY_DTYPE = (*NUMBERS, np.dtype(bool), np.dtype(np.complex64))
+
+
+def computed_in(*dtypes):
+    return F64 if F64 in dtypes else F32
+
+
+def ulp(values, dtype):
+    info = ml_dtypes.finfo(dtype)
+    exponents = np.frexp(np.clip(np.abs(values), float(info.tiny), float(info.max)))[1]
+    return np.ldexp(float(info.eps), exponents - 1)
+
+
+def edge_values(dtype):
+    info = ml_dtypes.finfo(dtype)
+    sizes = [0, 0.5, 1, 2.5, 3, info.smallest_subnormal, info.tiny, info.max, np.inf, np.nan]
+    return np.array([sign * float(size) for size in sizes for sign in (1, -1)]).astype(dtype)
+
+
+@np.errstate(invalid="ignore")
+def assert_same(found, expected):
+    """Bit for bit, but for which NaN it is."""
+    assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
+    raw = f"u{found.itemsize}"
+    wrong = (found.view(raw) != expected.view(raw)) & ((found == found) | (expected == expected))
+    assert not wrong.any(), f"{found[wrong]} for {expected[wrong]} at {np.argwhere(wrong)[:4]}"
+
+
+@dataclass
+class Call:
+    inputs: list
+    expected: np.ndarray  # float64, or of `dtype` if there is no tolerance
+    dtype: np.dtype
+    parameters: tuple = ()  # for C, after the tensors
+    keywords: dict = field(default_factory=dict)  # for Python
+    # The error allowed before a 16-bit result is rounded: ulps of the result, plus an absolute term
+    # that is given for F32 and shrinks with the precision for F64.
+    ulps: float = 0
+    absolute: float | np.ndarray = 0
+    in_place: tuple = ()  # the inputs that the output may be
+    named: tuple = ()  # the names of the last inputs, if Python takes them after its parameters
+
+    def through(self, function, **options):
+        """Makes the call from Python."""
+        required = self.inputs[: len(self.inputs) - len(self.named)]
+        named = dict(zip(self.named, self.inputs[len(required) :], strict=True))
+        return function(*required, **named, **self.keywords, **options)
+
+    @np.errstate(all="ignore")
+    def check(self, found):
+        expected, real = np.asarray(self.expected), computed_in(self.dtype)
+
+        def rounded(values):
+            return np.asarray(values).astype(real).astype(self.dtype)
+
+        if not self.ulps:
+            return assert_same(
+                found, expected if expected.dtype == self.dtype else rounded(expected)
+            )
+        assert (found.shape, found.dtype) == (expected.shape, self.dtype)
+        slack = self.ulps * ulp(expected, real) + self.absolute * (2.0**-29 if real == F64 else 1)
+        wide = found.astype(F64)
+        right = (np.abs(wide - expected) <= slack) | (wide == expected)
+        right |= np.isnan(wide) & np.isnan(expected)
+        reachable = (rounded(expected - slack) <= found) & (found <= rounded(expected + slack))
+        right |= reachable & (np.isinf(wide) | (self.dtype != real))
+        assert right.all(), f"{wide[~right]} for {expected[~right]} at {np.argwhere(~right)[:4]}"
+
+
+class Source:
+    """Chooses a call's arguments. Every choice comes from `integer(least, most)`.
+
+    Given a shape, it uses that one and makes dense arrays; given a dtype, it prefers that one.
+    """
+
+    def __init__(self, integer, shape=None, dtype=None):
+        self.integer, self._shape, self._dtype = integer, shape, dtype
+        self.rng = np.random.default_rng(integer(0, 999))
+
+    @classmethod
+    def seeded(cls, seed, shape=None, dtype=None):
+        return cls(random.Random(seed).randint, shape, dtype)
+
+    def choice(self, options):
+        return options[self.integer(0, len(options) - 1)]
+
+    def dtype(self, options=FLOATS):
+        preferred = self._dtype is not None and self._dtype in options
+        return self._dtype if preferred else self.choice(options)
+
+    def shape(self, least_rank=0, most_rank=8, empty=True):
+        if self._shape:
+            return self._shape
+        rank = min(max(self.choice([2, 1, 3, 2, 4, 3, 0, 5, 6, 7, 8]), least_rank), most_rank)
+        shape, room = [], 4000
+        for _ in range(rank):
+            shape.append(min(self.choice([3, 2, 1, 5, 8, 17, 33, 70, 1100]), room))
+            room //= shape[-1]
+        self.rng.shuffle(shape)
+        if empty and rank and self.integer(0, 11) == 11:
+            shape[self.integer(0, rank - 1)] = 0
+        return tuple(shape)
+
+    def tile_of(self, shape):
+        """A shape that tiles this one."""
+        kept = shape[self.choice([0, 0, self.integer(0, len(shape))]) :]
+        divisors = [[d for d in (n, 1, 2, 3, 5, n // 2) if d and n % d == 0] for n in kept]
+        return tuple(map(self.choice, divisors))
+
+    def values(self, shape, dtype, edges=True):
+        if dtype not in FLOATS:
+            most = 2 if dtype.kind == "b" else 256
+            raw = self.rng.integers(0, most, math.prod(shape) * dtype.itemsize, np.uint8)
+            return raw.view(dtype).reshape(shape)
+        values = np.asarray(self.rng.normal(0, self.choice([1, 8, 0.01]), shape)).astype(dtype)
+        if edges and values.size and self.integer(0, 1):
+            places = self.rng.integers(0, values.size, min(values.size // 8 + 1, 64))
+            values.reshape(-1)[places] = self.rng.choice(edge_values(dtype), len(places))
+        return values
+
+    def array(self, shape, dtype, edges=True):
+        return self.strided(self.values(shape, dtype, edges))
+
+    def strided(self, values, repeats=True):
+        """These values with any strides. If `repeats`, an axis may get a stride of 0."""
+        if self._shape or not values.ndim or not self.integer(0, 2):
+            return values
+        order = self.rng.permutation(values.ndim) if self.integer(0, 1) else range(values.ndim)
+        steps = [1] * values.ndim
+        for _ in range(2):
+            steps[self.integer(0, values.ndim - 1)] = self.choice([1, -1, 2, -3])
+        store = np.zeros([values.shape[axis] * abs(steps[axis]) for axis in order], values.dtype)
+        view = store.transpose(np.argsort(order))[tuple(slice(None, None, s) for s in steps)]
+        view[...] = values
+        if repeats and self.integer(0, 3) == 3:
+            first = (slice(None),) * self.integer(0, values.ndim - 1) + (slice(1),)
+            return np.broadcast_to(view[first], values.shape)
+        return view
+
+    def output(self, call):
+        """An array for the result, full of other values."""
+        return self.strided(self.values(np.shape(call.expected), call.dtype), repeats=False)

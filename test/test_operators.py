@@ -1,0 +1,194 @@
+"""Every case of cases.py, in every way that an operator can be run."""
+
+import mmap
+import re
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import infiniop
+from cases import CASES
+from harness import BANG, CPUS, FLOATS, LAYOUTS, ROOT, Operator, refused
+from harness.calls import F16, F32, Source, assert_same
+from harness.capi import describe
+from infiniop._native import ffi, lib
+from reference.functions import FUNCTIONS
+
+# The functions of one element share all but their formula, so a few can stand for the rest.
+FAMILIES = [name for name in CASES if name not in FUNCTIONS or name in ("neg", "silu")]
+every_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+every_family = pytest.mark.parametrize("case", [CASES[name] for name in FAMILIES], ids=FAMILIES)
+
+
+def run(target, case, call, out, inputs=None, **options):
+    inputs = call.inputs if inputs is None else inputs
+    target.run(case.c_name, [out], inputs, parameters=call.parameters, **options)
+    return out
+
+
+def create(handle, case, call, arrays):
+    return Operator(case.c_name, handle, *map(describe, arrays), *call.parameters)
+
+
+def address(array):
+    return ffi.NULL if array is None else ffi.cast("char *", array.ctypes.data)
+
+
+def run_unguarded(case, call, arrays):
+    operator = create(CPUS[-1].handle(), case, call, arrays)
+    workspace = np.empty(operator.workspace_size, np.uint8)
+    operator(address(workspace), workspace.size, *map(address, arrays))
+
+
+@every_case
+def test_any_call_gives_the_reference(case):
+    # A profile that asks for more examples gets that many times more.
+    @settings(max_examples=case.examples * settings.default.max_examples // 100)
+    @given(st.data())
+    def test(data):
+        source = Source(lambda least, most: data.draw(st.integers(least, most)))
+        call, layout = case.draw(source), source.choice(LAYOUTS)
+        out = source.output(call)
+        for target in CPUS:
+            call.check(run(target, case, call, out, layout=layout))
+            out[...] = np.ones((), out.dtype)
+
+        for place in call.in_place:
+            inputs = list(call.inputs)
+            if (inputs[place].shape, inputs[place].dtype) == (out.shape, out.dtype):
+                out[...], inputs[place] = inputs[place], out
+                call.check(run(source.choice(CPUS), case, call, out, inputs, layout=layout))
+
+    test()
+
+
+@every_family
+def test_every_length_up_to_70(case):
+    for length in range(1, 71):
+        source = Source.seeded(length, (2, length), FLOATS[length % 3])
+        call = case.draw(source)
+        for target in CPUS:
+            call.check(run(target, case, call, source.output(call), layout=LAYOUTS[length % 2]))
+
+
+@pytest.mark.parametrize("name", [*FUNCTIONS, "leaky_relu"])
+@pytest.mark.parametrize("target", CPUS, ids=str)
+def test_a_tail_is_computed_as_the_body_is(name, target):
+    function, handle = getattr(infiniop, name), infiniop.Handle(isa=target.isa)
+    for dtype in FLOATS:
+        x = Source.seeded(1).values((256,), dtype)
+        whole = function(x, handle=handle)
+        for length in range(1, 71):
+            assert_same(function(x[:length], handle=handle), whole[:length])
+
+
+@every_family
+def test_threads_change_no_bit(case):
+    for seed, shape in enumerate([(3, 67, 1031), (1, 200_003), (5, 9001, 3)]):
+        source = Source.seeded(seed, shape)
+        call = case.draw(source)
+        outputs = [source.output(call) for _ in range(3)]
+        for threads, out in zip((1, 2, 5), outputs, strict=True):
+            assert_same(run(CPUS[-1], case, call, out, threads=threads), outputs[0])
+        call.check(outputs[0])
+
+
+def far_apart(array):
+    """A copy whose first axis spans more than 2^31 elements, in pages that are never touched."""
+    if array is None or not array.ndim or len(array) < 2:
+        return array
+    step = (2**31 // (len(array) - 1) + 1) * array.itemsize
+    no_reserve = 0x4000
+    pages = mmap.mmap(-1, step * len(array), mmap.MAP_PRIVATE | no_reserve)
+    view = np.ndarray(array.shape, array.dtype, pages, 0, (step, *array.copy().strides[1:]))
+    view[...] = array
+    return view
+
+
+@every_family
+def test_offsets_past_2_to_the_31(case):
+    for seed in range(3):
+        source = Source.seeded(seed, (3, 2, 19))
+        call = case.draw(source)
+        arrays = [far_apart(array) for array in (source.output(call), *call.inputs)]
+        run_unguarded(case, call, arrays)
+        call.check(arrays[0])
+
+
+@every_family
+def test_an_output_may_not_overlap_an_input(case):
+    source = Source.seeded(0, (4, 6), F32)
+    call = case.draw(source)
+    out = source.output(call)
+    for place, array in enumerate(call.inputs, 1):
+        if array is None or not array.size:
+            continue
+        # The output starts at byte 2040, and the input's last element holds byte 2044.
+        store = np.zeros(4096, np.uint8)
+        arrays = [np.ndarray(out.shape, out.dtype, store, 2040), *call.inputs]
+        start = (2044 // array.itemsize + 1 - array.size) * array.itemsize
+        arrays[place] = np.ndarray(array.shape, array.dtype, store, start)
+        with refused("BAD_PARAM", "which would corrupt the result"):
+            run_unguarded(case, call, arrays)
+        assert not store.any()
+
+
+@every_family
+def test_views_may_interleave(case):
+    source = Source.seeded(0, (4, 6), F32)
+    call = case.draw(source)
+    store, arrays = np.zeros((1000, 3, 8), np.uint8), []
+    for lane, array in enumerate([source.output(call), *call.inputs]):
+        if array is not None:
+            view = (
+                store[: array.size, lane, : array.itemsize].view(array.dtype).reshape(array.shape)
+            )
+            view[...], array = array, view
+        arrays.append(array)
+    run_unguarded(case, call, arrays)
+    call.check(arrays[0])
+
+
+@every_case
+def test_bang_declines(case):
+    source = Source.seeded(0, (2, 3), F16)
+    call = case.draw(source)
+    with refused("NOT_IMPLEMENTED", f"{case.name}: "):
+        create(BANG.handle(), case, call, [source.output(call), *call.inputs])
+
+
+@every_case
+def test_python_gives_the_reference_on_the_first_call_and_from_its_cache(case):
+    function, handle = getattr(infiniop, case.name), infiniop.Handle()
+    for seed in range(10):
+        source = Source.seeded(seed, (2, 6) if seed % 2 else None)
+        call = case.draw(source)
+        for _ in range(2):
+            out = source.output(call)
+            assert call.through(function, out=out, handle=handle) is out
+            call.check(out)
+        if case.name != "cpy":
+            first, again = (call.through(function, handle=handle) for _ in range(2))
+            assert type(first) is np.ndarray and first.shape == out.shape
+            assert first is not again
+            assert_same(again, first)
+            if first.dtype == call.dtype:
+                call.check(first)
+
+
+def test_headers_exports_python_cases_and_docs_name_the_same_operators():
+    headers = "".join(path.read_text() for path in (ROOT / "include/infiniop/ops").glob("*.h"))
+    samplers = {"RandomSample", "RandomSampleBatch", "Sample", "VerifyDraft"}
+    declared = set(re.findall(r"infiniopCreate(\w+)Descriptor\(", headers)) - samplers
+    assert declared == {case.c_name for case in CASES.values()}
+    assert all(callable(getattr(lib, name)) for name in re.findall(r"(infiniop\w+)\(", headers))
+    assert set(CASES) <= set(infiniop.__all__)
+
+    page = (ROOT / "docs/operators.md").read_text()
+    documented = re.findall(r"^\| `(\w+)\(.*?\)` \| (\w+) \|", page, re.MULTILINE)
+    assert sorted(documented) == sorted((case.name, case.c_name) for case in CASES.values())
+    bounds = re.findall(r"^\| `(\w+)` \| ([\d.]+) \| ([\de.-]+) \|", page, re.MULTILINE)
+    stated = {name: (float(ulps), float(absolute)) for name, ulps, absolute in bounds}
+    assert stated == {name: f[2:] for name, f in FUNCTIONS.items() if f.ulps}
