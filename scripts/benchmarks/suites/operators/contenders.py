@@ -1,0 +1,102 @@
+"""A case as a job for each library."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import infiniop
+from infiniop._errors import check
+
+from ... import ggml, native
+from ...timing import Job, python_job
+from .cases import Array, Case, Memory
+
+
+class Contender(NamedTuple):
+    job: Job
+    result: Callable[[], Any]  # computes it afresh
+
+
+@functools.cache
+def loops() -> Any:
+    return native.load(Path(__file__).with_name("loops.cc"), "-fopenmp")
+
+
+def copy(case: Case, memory: Memory, threads: int) -> Job:
+    """Reads and writes as many bytes in all as the case does."""
+    buffers = native.pointer(memory.target), native.pointer(memory.source)
+    return Job(functools.partial(loops().copy, *buffers, case.traffic // 2, threads))
+
+
+def _into_out(case: Case, job: Job) -> Contender:
+    def result() -> Array:
+        case.out.fill(-1)
+        job.run(1)
+        return case.out
+
+    return Contender(job, result)
+
+
+def ours(case: Case, threads: int) -> Contender:
+    # A call from Python leaves its descriptor in the handle's cache.
+    handle = infiniop.Handle(threads=threads)
+    case.ours(*case.given, out=case.out, handle=handle)
+    run, descriptor, size, *_ = next(iter(handle._cache.values()))
+    function = int(native.ffi.cast("uintptr_t", run))
+    workspace = native.pointer(native.aligned(np.zeros(size, np.uint8)))
+    data = [native.ffi.NULL if a is None else native.pointer(a) for a in (case.out, *case.inputs)]
+    loop = functools.partial(loops().run_operator, function, descriptor, workspace, size, data)
+    return _into_out(case, Job(lambda passes: check(loop(len(data), passes))))
+
+
+def with_ggml(case: Case, threads: int) -> Contender | None:
+    if not case.ggml:
+        return None
+    graph = ggml.Graph()
+    node = case.ggml(graph, *map(graph.tensor, case.given))
+    return _into_out(case, graph.job(node, case.out, threads, 32 if case.traffic < 1 << 20 else 1))
+
+
+def with_torch(case: Case, threads: int) -> Contender | None:
+    import torch
+
+    def tensor(array: Array) -> Any:
+        if array.dtype.name == "bfloat16":
+            return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+        return torch.from_numpy(array)
+
+    if not case.torch:
+        return None
+    call = functools.partial(case.torch, *map(tensor, case.given), out=tensor(case.out))
+    job = python_job(call)
+
+    def run(passes: int) -> None:
+        torch.set_num_threads(threads)
+        job.run(passes)
+
+    return Contender(Job(run), lambda: call().double().numpy())
+
+
+def with_numpy(case: Case, threads: int) -> Contender | None:
+    if not case.numpy or threads > 1:
+        return None
+    call = functools.partial(case.numpy, *case.given, out=case.out)
+    return Contender(python_job(call), call)
+
+
+PEERS = {"ggml": with_ggml, "torch": with_torch, "NumPy": with_numpy}
+
+
+def check_agreement(case: Case) -> None:
+    """Loosely, since ggml reads gelu from a table of F16 and a half rounds at 2^-9."""
+    expected = np.array(ours(case, 1).result(), np.float32).ravel()
+    for name, make in PEERS.items():
+        if peer := make(case, 1):
+            found = np.asarray(peer.result(), np.float32).ravel()
+            # torch and NumPy round halves to even, which a few values in a million show.
+            wrong = np.mean(~(np.abs(found - expected) <= 2e-3 + 1e-2 * np.abs(expected)))
+            if wrong > (1e-5 if case.name == "round" else 0):
+                raise SystemExit(f"{case}: {name} disagrees on {wrong:.2%} of the elements")

@@ -1,0 +1,158 @@
+"""The operators' tables."""
+
+from collections.abc import Iterator
+from functools import partial
+from statistics import geometric_mean
+from typing import NamedTuple
+
+import numpy as np
+
+import infiniop
+
+from ...bench import Bench
+from ...table import Cell, Row, at_least, at_most
+from ...timing import Job, elapsed, measure, python_job
+from . import contenders
+from .cases import EPS, Case, Memory, cases
+from .contenders import PEERS
+
+LEAST_LEAD, MEAN_LEAD, MOST_COPIES, PYTHON_CALL = 0.95, 1.5, 1.25, 4
+
+Times = dict[tuple[str, int], float]  # microseconds, by contender and threads
+
+
+class Size(NamedTuple):
+    rows: int
+    rounds: int
+    turn: float  # seconds
+
+
+class Result(NamedTuple):
+    lead: float | None  # None without a peer
+    copies: float | None  # None unless the operator is memory-bound
+
+
+# What the tables of this run found, by their rows and threads, for `summary`.
+_results: dict[tuple[int, int], list[Result]] = {}
+
+
+def _jobs(case: Case, memory: Memory, peers: bool) -> dict[tuple[str, int], Job]:
+    """OpenMP's threads spin for milliseconds after a job. In this order, they do so while the
+    one-thread jobs run, and have left the second core when our turn comes again."""
+    jobs = {}
+    for threads in 2, 1:
+        jobs["ours", threads] = contenders.ours(case, threads).job
+        jobs["copy", threads] = contenders.copy(case, memory, threads)
+        for name, make in PEERS.items():
+            if peers and (peer := make(case, threads)):
+                jobs[name, threads] = peer.job
+    return jobs
+
+
+def _time(jobs: dict[tuple[str, int], Job], size: Size, quick: bool) -> Times:
+    """A peer that takes over 10 ms, and twice as long as another, is timed only once."""
+    first = {key: elapsed(job) / job.calls * 1e6 for key, job in jobs.items()}
+    fastest = min((first[key] for key in jobs if key[0] in PEERS and key[1] == 1), default=0)
+    close = {
+        key: job
+        for key, job in jobs.items()
+        if key[0] not in PEERS or first[key] < max(10_000, 2 * fastest)
+    }
+    timings = measure(close, range(min(size.rounds, 2) if quick else size.rounds), size.turn)
+    return first | {key: timing.best for key, timing in timings.items()}
+
+
+def _best(times: Times, name: str, threads: int) -> float:
+    """A rival need not use a thread that slows it down."""
+    return min(time for key, time in times.items() if key[0] == name and key[1] <= threads)
+
+
+def _row(case: Case, size: Size, times: Times) -> Row:
+    peers = [name for name in PEERS if (name, 1) in times]
+    row: dict[str, Cell] = {"operator": case.name}
+    missed = []
+    for threads, mark in (1, ""), (2, " (2)"):
+        ours = row[f"infiniop{mark}"] = times["ours", threads]
+        theirs = {name: _best(times, name, threads) for name in peers}
+        lead = min(theirs.values()) / ours if theirs else None
+        copies = ours / _best(times, "copy", threads) if case.memory_bound else None
+        _results.setdefault((size.rows, threads), []).append(Result(lead, copies))
+        if theirs:
+            shown = PEERS if threads == 1 else ("ggml", "torch")
+            row |= {name + mark: theirs.get(name, "") for name in shown}
+        row |= {f"lead{mark}": lead or "", f"copies{mark}": copies or ""}
+        missed += [f"LEAD{mark}"] if lead and lead < LEAST_LEAD else []
+        missed += [f"copies{mark}"] if copies and copies > MOST_COPIES else []
+    return row | {"missed": ", ".join(missed)}
+
+
+def _table(bench: Bench, size: Size, check: bool = False) -> Iterator[Row]:
+    contenders.loops().keep_freed_memory()
+    memory = Memory(size.rows)
+    for case in bench.each(cases(memory, bench.peers)):
+        if check and bench.peers:
+            contenders.check_agreement(case)
+        yield _row(case, size, _time(_jobs(case, memory, bench.peers), size, bench.quick))
+
+
+def decode(bench: Bench) -> Iterator[Row]:
+    """Microseconds at [1, 4096]."""
+    return _table(bench, Size(1, rounds=9, turn=0.0002), check=True)
+
+
+def prefill(bench: Bench) -> Iterator[Row]:
+    """Microseconds at [512, 4096]."""
+    return _table(bench, Size(512, rounds=7, turn=0.0015), check=True)
+
+
+def large(bench: Bench) -> Iterator[Row]:
+    """Microseconds at [5120, 4096]."""
+    return _table(bench, Size(5120, rounds=4, turn=0.0005))
+
+
+def summary(bench: Bench) -> Iterator[Row]:
+    """Over all operators. Means are geometric."""
+    for (rows, threads), results in _results.items():
+        leads = [result.lead for result in results if result.lead]
+        copies = [result.copies for result in results if result.copies]
+        row: dict[str, Cell] = {"shape": f"[{rows}, 4096]", "threads": threads}
+        if leads:
+            mean, met = geometric_mean(leads), sum(lead >= LEAST_LEAD for lead in leads)
+            row |= {"mean lead": mean, **at_least(mean, MEAN_LEAD), "least lead": min(leads)}
+            row[f"lead >= {LEAST_LEAD}"] = f"{met} of {len(leads)}"
+        if copies:
+            met = sum(count <= MOST_COPIES for count in copies)
+            row["mean copies"] = geometric_mean(copies)
+            row[f"copies <= {MOST_COPIES}"] = f"{met} of {len(copies)}"
+        yield row
+
+
+def python_call(bench: Bench) -> Iterator[Row]:
+    """Microseconds for a whole call from Python, on F32 [4, 16]."""
+    x = np.ones((4, 16), np.float32)
+    arrays = {"NumPy": (x, x.copy())}
+    if bench.peers:
+        import torch
+
+        arrays["torch"] = torch.ones(4, 16), torch.ones(4, 16)
+    calls = {
+        "silu": lambda x: partial(infiniop.silu, x),
+        "add": lambda x: partial(infiniop.add, x, x),
+        "rms_norm": lambda x: partial(infiniop.rms_norm, x, EPS),
+    }
+
+    def jobs(case: tuple[str, str]) -> dict[str, Job]:
+        (x, out), call = arrays[case[0]], calls[case[1]]
+        return {"new": python_job(call(x)), "out": python_job(partial(call(x), out=out))}
+
+    for (kind, name), times in bench.best([(k, name) for k in arrays for name in calls], jobs):
+        yield {
+            "arrays": kind,
+            "operator": name,
+            "new output": times["new"],
+            "with out=": times["out"],
+            **at_most(max(times.values()), PYTHON_CALL),
+        }
+
+
+TABLES = decode, prefill, large, summary, python_call
