@@ -37,7 +37,7 @@ def lookalikes(value):
 
 # fmt: off
 ODD = [
-    None, "a", "\ud800", b"a", object(), {}, [], [None], [[1], [2, 3]], [[[[1]]]], -1, 2**31, 2**63,
+    None, "z", "\ud800", b"z", object(), {}, [], [None], [[1], [2, 3]], [[[[1]]]], -1, 2**31, 2**63,
     10**5000, [10**5000], 1.5, 1j, np.nan, np.array(2), np.array([1, 2]), np.array([[1.5]]),
     np.array(["a"]), np.array([None]), np.zeros(2, "M8[s]"), np.zeros(2, "i4,i4"), np.zeros(2, "g"),
     float,
