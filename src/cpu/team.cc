@@ -92,12 +92,14 @@ public:
         }
         grow(helpers); // Only a forked child lacks them, and it can do without.
         job_ = job;
-        next_task_.store(1, std::memory_order_relaxed);
+        share_count_ = std::min(helpers + 1, kMostShares);
+        for (int i = 0; i < share_count_; ++i) {
+            shares_[i].next.store(job.tasks * i / share_count_, std::memory_order_relaxed);
+            shares_[i].end = job.tasks * (i + 1) / share_count_;
+        }
         finished_.value.store(0, std::memory_order_relaxed);
         seats_.value = helpers;
         seats_.wake(helpers);
-        // Always the first task, which finds the data of the last operator's first in its cache.
-        job.call(job.body, 0, 0);
         work(0);
         const int joined = helpers - seats_.value.exchange(0);
         finished_.wait([&](int count) { return count == joined; });
@@ -130,17 +132,30 @@ private:
         }
     }
 
+    // A member starts on its own share, where it finds what it wrote for the last operator in its
+    // cache, and then helps with the others.
     void work(int member) {
         const Job job = job_;
-        for (int64_t task; (task = next_task_.fetch_add(1, std::memory_order_relaxed)) < job.tasks;)
-            job.call(job.body, task, member);
+        for (int i = 0; i < share_count_; ++i) {
+            auto &[next, end] = shares_[(member + i) % share_count_];
+            for (int64_t task; (task = next.fetch_add(1, std::memory_order_relaxed)) < end;)
+                job.call(job.body, task, member);
+        }
     }
+
+    struct alignas(64) Share {
+        std::atomic<int64_t> next{0};
+        int64_t end = 0;
+    };
+    // Every member visits every share, so larger teams go several to a share.
+    static constexpr int kMostShares = 16;
 
     std::atomic<int> workers_{0};
     std::atomic<bool> taken_{false};
     Signal seats_, finished_;
     Job job_{};
-    std::atomic<int64_t> next_task_{0};
+    int share_count_ = 0;
+    Share shares_[kMostShares];
 };
 
 Pool pool;
