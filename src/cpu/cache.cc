@@ -10,8 +10,9 @@ bool outgrows_cache(const Tensor &out) {
 #ifdef _SC_LEVEL3_CACHE_SIZE
         last_level = sysconf(_SC_LEVEL3_CACHE_SIZE);
 #endif
-        // An input takes the other half. Servers report the sum of caches that no one core can use.
-        return std::clamp<int64_t>(last_level, 8 << 20, 32 << 20) / 2;
+        // Servers report the sum of caches that no one core can use. With 32 MiB, a unary operator
+        // gains from streaming at 12 MiB of output and loses at 8.
+        return std::clamp<int64_t>(last_level, 8 << 20, 32 << 20) / 3;
     }();
     return out.count * out.element_bytes > threshold;
 }

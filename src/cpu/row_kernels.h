@@ -18,10 +18,14 @@ struct Strand {
 };
 
 using MoveFn = void (*)(Strand to, Strand from, int64_t count, bool stream);
+// to.data[r * to.step + c * size] = from.data[c * from.step + r * size], for elements of one size.
+using TransposeFn = void (*)(Strand to, Strand from, int64_t rows, int64_t columns);
 using ConvertFn = void (*)(void *to, const void *from, int64_t count, bool stream);
 
 struct CopyKernels {
     MoveFn (*move)(int element_bytes);
+    // NULL for elements of more than 8 bytes.
+    TransposeFn (*transpose)(int element_bytes);
     // NULL unless both types are among F16, BF16 and F32, or neither is a half and one is F32, F64
     // or I64.
     ConvertFn (*convert)(infiniDtype_t to, infiniDtype_t from);

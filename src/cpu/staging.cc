@@ -2,8 +2,21 @@
 
 namespace infiniop::cpu {
 
+Copy::Copy(const CpuBackend &backend, const Tensor &to, const Tensor &from, Loop loop)
+    : traversal_(backend, loop, to.element_bytes + from.element_bytes),
+      transfer_(backend.isa(), to.dtype, from.dtype), stream_(outgrows_cache(to)) {
+    if (loop.wants_tiles() && transfer_.is_needless(traversal_.step(0)) &&
+        traversal_.row_step(1) == from.element_bytes)
+        transpose_ = copy_kernels(backend.isa()).transpose(to.element_bytes);
+}
+
 void Copy::operator()(void *to, const void *from) const {
     const int64_t to_step = traversal_.step(0), from_step = traversal_.step(1);
+    if (transpose_)
+        return traversal_.for_each_tile(
+            pointers(to, from), [&](const Pointers &at, int64_t rows, int64_t columns) {
+                transpose_({at[0], traversal_.row_step(0)}, {at[1], from_step}, rows, columns);
+            });
     traversal_.for_each_run(pointers(to, from), [&](const Pointers &at, int64_t count) {
         transfer_({at[0], to_step}, {at[1], from_step}, count, stream_);
     });

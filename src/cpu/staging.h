@@ -13,15 +13,14 @@ public:
     // `from` tiles `to`.
     Copy(const CpuBackend &backend, const Tensor &to, const Tensor &from)
         : Copy(backend, to, from, Loop(to.shape, {to, from})) {}
-    Copy(const CpuBackend &backend, const Tensor &to, const Tensor &from, Loop loop)
-        : traversal_(backend, std::move(loop), to.element_bytes + from.element_bytes),
-          transfer_(backend.isa(), to.dtype, from.dtype), stream_(outgrows_cache(to)) {}
+    Copy(const CpuBackend &backend, const Tensor &to, const Tensor &from, Loop loop);
 
     void operator()(void *to, const void *from) const;
 
 private:
     Traversal traversal_;
     Transfer transfer_;
+    TransposeFn transpose_ = nullptr;
     bool stream_;
 };
 

@@ -24,6 +24,7 @@ Traversal::Traversal(Team team, Loop loop, double item_bytes)
     }
     tiles_down_ = divide_up(loop_.rows().length, tile_rows_);
     tiles_across_ = divide_up(loop_.columns().length, tile_columns_);
+    tiles_ = loop_.planes() * tiles_down_ * tiles_across_;
 }
 
 } // namespace infiniop::cpu

@@ -2,6 +2,8 @@
 #include "cpu/simd/dispatch.h"
 #include "cpu/simd/rows.h"
 
+#include <utility>
+
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 namespace {
 
@@ -31,6 +33,82 @@ void move(Strand to, Strand from, int64_t count, bool stream) {
 
 MoveFn move_for(int bytes) {
     return for_size(bytes, [](auto tag) -> MoveFn { return move<TypeOf<decltype(tag)>>; });
+}
+
+// The lanes of one half of `a` and of `b`, by turns.
+template <size_t kHalf, class V, size_t... kLane>
+INFINIOP_INLINE V interleave(V a, V b, std::index_sequence<kLane...>) {
+    constexpr size_t kCount = sizeof...(kLane);
+    return __builtin_shufflevector(a, b, (kHalf * kCount / 2 + kLane / 2 + kLane % 2 * kCount)...);
+}
+
+// A square with sides of 16 bytes, the width within which every instruction set shuffles cheaply.
+template <class T>
+INFINIOP_INLINE void transpose_square(Strand to, Strand from) {
+    constexpr int kSide = 16 / sizeof(T);
+    constexpr auto kAll = std::make_index_sequence<kSide>();
+    Vec<T, kSide> lines[kSide], mixed[kSide];
+    for (int i = 0; i < kSide; ++i)
+        lines[i] = load_as<Vec<T, kSide>>(from.data + i * from.step);
+    // Each round rotates the bits of an element's (line, lane) by one.
+    for (int round = 1; round < kSide; round *= 2) {
+        for (int i = 0; i < kSide / 2; ++i) {
+            mixed[2 * i] = interleave<0>(lines[i], lines[i + kSide / 2], kAll);
+            mixed[2 * i + 1] = interleave<1>(lines[i], lines[i + kSide / 2], kAll);
+        }
+        for (int i = 0; i < kSide; ++i)
+            lines[i] = mixed[i];
+    }
+    for (int i = 0; i < kSide; ++i)
+        __builtin_memcpy(to.data + i * to.step, &lines[i], sizeof lines[i]);
+}
+
+// Rows that lie a power of two apart compete for one set of the cache. So a tile goes by way of a
+// dense buffer, and each line of either side is finished before many others are touched.
+template <class T>
+void transpose(Strand to, Strand from, int64_t rows, int64_t columns) {
+    constexpr int64_t kBytes = sizeof(T), kSide = 16 / kBytes, kTile = 64, kPitch = kTile * kBytes;
+    constexpr int64_t kAhead = 16; // lines of the source: about one latency of memory
+    if (rows > kTile || columns > kTile) {
+        for (int64_t r = 0; r < rows; r += kTile)
+            for (int64_t c = 0; c < columns; c += kTile)
+                transpose<T>({to.data + r * to.step + c * kBytes, to.step},
+                             {from.data + c * from.step + r * kBytes, from.step},
+                             min(kTile, rows - r), min(kTile, columns - c));
+        return;
+    }
+    alignas(64) std::byte tile[kTile * kPitch];
+    const int64_t whole_rows = rows / kSide * kSide, whole_columns = columns / kSide * kSide;
+    for (int64_t c = 0; c < whole_columns; c += kSide) {
+        for (int64_t line = c; line < c + kSide; ++line)
+            for (int64_t byte = 0; byte < kPitch; byte += 64)
+                prefetch(from.data, (line + kAhead) * from.step + byte);
+        for (int64_t r = 0; r < whole_rows; r += kSide)
+            transpose_square<T>({tile + r * kPitch + c * kBytes, kPitch},
+                                {from.data + c * from.step + r * kBytes, from.step});
+    }
+    for (int64_t r = 0; r < rows; ++r) {
+        std::byte *out = to.data + r * to.step;
+        const int64_t done = r < whole_rows ? whole_columns : 0;
+        for (int64_t byte = 0; byte < kPitch; byte += 64)
+            prefetch(out, kAhead / 2 * to.step + byte);
+        if (done == kTile) {
+            for (int64_t byte = 0; byte < kPitch; byte += kVectorBytes)
+                store(reinterpret_cast<T *>(out + byte), load_as<Vec<T>>(tile + r * kPitch + byte));
+            continue;
+        }
+        __builtin_memcpy(out, tile + r * kPitch, done * kBytes);
+        move<T>({out + done * kBytes, kBytes},
+                {from.data + done * from.step + r * kBytes, from.step}, columns - done, false);
+    }
+}
+
+TransposeFn transpose_for(int bytes) {
+    return for_size(bytes, [](auto tag) -> TransposeFn {
+        using T = TypeOf<decltype(tag)>;
+        if constexpr (sizeof(T) <= 8) return transpose<T>;
+        return nullptr;
+    });
 }
 
 template <class To, class From>
@@ -70,6 +148,30 @@ void convert(void *to, const void *from, int64_t count, bool stream) {
     }
 }
 
+// The top 24 bits, the last of them set if any below was, so that a further rounding sees no tie
+// that was not there.
+template <class From>
+INFINIOP_INLINE float integer_to_odd_float(From value) {
+    const bool negative = std::is_signed_v<From> && int64_t(value) < 0;
+    const uint64_t size = negative ? -uint64_t(value) : uint64_t(value);
+    const uint64_t lost = ~uint64_t(0) >> __builtin_clzll(size | 1) >> 24;
+    const float odd = float((size | ((size & lost) + lost)) & ~lost);
+    return negative ? -odd : odd;
+}
+
+// By way of the nearest F32, an integer past 2^24 would be rounded twice.
+template <class From>
+void convert_wide_integers(void *to, const void *from, int64_t count, bool stream) {
+    constexpr int64_t kBlock = 256;
+    float odd[kBlock];
+    for (int64_t done = 0; done < count; done += kBlock) {
+        const int64_t length = min(kBlock, count - done);
+        for (int64_t i = 0; i < length; ++i)
+            odd[i] = integer_to_odd_float(static_cast<const From *>(from)[done + i]);
+        convert<BF16, float>(static_cast<BF16 *>(to) + done, odd, length, stream);
+    }
+}
+
 ConvertFn convert_for(infiniDtype_t to, infiniDtype_t from) {
     return for_number(to, [=](auto to_tag) {
         return for_number(from, [](auto from_tag) -> ConvertFn {
@@ -79,6 +181,8 @@ ConvertFn convert_for(infiniDtype_t to, infiniDtype_t from) {
                                          ? kIsNarrowFloat<To> && kIsNarrowFloat<From>
                                          : kIsWidest<To> || kIsWidest<From>;
             if constexpr (kDirect && !std::is_same_v<To, From>) return convert<To, From>;
+            if constexpr (std::is_same_v<To, BF16> && std::is_integral_v<From> && sizeof(From) > 2)
+                return convert_wide_integers<From>;
             return nullptr;
         });
     });
@@ -92,6 +196,6 @@ void narrow_to_odd(void *to, const void *from, int64_t count, bool) {
 
 } // namespace
 
-const CopyKernels copy_kernels = {move_for, convert_for, narrow_to_odd};
+const CopyKernels copy_kernels = {move_for, transpose_for, convert_for, narrow_to_odd};
 
 } // namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE

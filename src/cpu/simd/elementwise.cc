@@ -6,11 +6,11 @@
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 namespace {
 
-// Halves go away from 0.
+// Halves go away from 0. Adding 1/2 itself would carry the number just below 1/2 up to 1.
 template <class V>
 INFINIOP_INLINE V round(V x) {
-    const V whole = trunc(abs(x));
-    return with_sign_of(x, abs(x) - whole >= constant<V>(0.5) ? whole + 1 : whole);
+    const V almost_half = constant<V>(0.5 - (sizeof(LaneOf<V>) == 4 ? 0x1p-25 : 0x1p-54));
+    return trunc(x + with_sign_of(x, almost_half));
 }
 
 template <class V>

@@ -16,11 +16,11 @@ Real rescaling(double square) {
 }
 
 // The second pass reads from the cache, so it asks for the next row, which usually follows this
-// one.
-template <class Span, class T>
-INFINIOP_INLINE void prefetch_next(Span span, const T *row, int64_t count) {
-    __builtin_prefetch(
-        reinterpret_cast<const void *>(uintptr_t(row + span.at) + count * sizeof(T)));
+// one. This is how far ahead that is, or 0 if two rows would crowd the second-level cache.
+template <class T>
+int64_t next_row(int64_t count) {
+    const int64_t bytes = count * sizeof(T);
+    return bytes <= 64 << 10 ? bytes : 0;
 }
 
 // Of x * prescale - shift.
@@ -61,7 +61,8 @@ void normalise(void *out, const void *in, const void *weights, int64_t count, fl
     // enough to get within a rounding of it; a row of one value needs both.
     for (int round = 0; round < 4; ++round) {
         const double raw_square = found.square + found.mean * found.mean;
-        if (prescale == 1 && (prescale = rescaling<Real>(raw_square)) != 1)
+        // Round a shift of 1 or more, only a spread of 0 is tiny, and scaling up could overflow.
+        if (prescale == 1 && shift * shift < 1 && (prescale = rescaling<Real>(raw_square)) != 1)
             shift *= prescale;
         else if (found.mean * found.mean > found.square && Real(shift + found.mean) != shift)
             shift = Real(shift + found.mean);
@@ -70,12 +71,13 @@ void normalise(void *out, const void *in, const void *weights, int64_t count, fl
         found = moments<kKind>(x, count, prescale, shift, eps);
     }
 
-    // Under a large prescale eps can leave F32's range; a divisor of 0 has to give inf or NaN.
+    // A prescale can take eps out of range; only a divisor that is truly 0 may give inf or NaN.
     const double inverse = 1 / __builtin_sqrt(found.square);
-    const Real scale = Real(found.square > 0 ? min<double>(inverse, kLargest<Real>) : inverse),
-               mean = Real(found.mean);
+    const bool too_large = inverse > kLargest<Real> && (found.square > 0 || eps > 0);
+    const Real scale = too_large ? kLargest<Real> : Real(inverse), mean = Real(found.mean);
+    const int64_t ahead = next_row<T>(count);
     generate(static_cast<T *>(out), count, stream, [=](auto span) INFINIOP_INLINE_LAMBDA {
-        prefetch_next(span, x, count);
+        prefetch(x + span.at, ahead);
         auto v = span.of(x) * prescale;
         if constexpr (kKind == NormKind::kStandard) v = (v - shift) - mean;
         if constexpr (std::is_void_v<Weight>)
@@ -104,9 +106,10 @@ void rms_gradient(void *out, const void *in, const void *incoming, int64_t count
         if (prescale != 1 || (prescale = rescaling<Real>(square)) == 1) break;
     }
     const Real slope = Real(-product / square), scale = Real(1 / __builtin_sqrt(square));
+    const int64_t ahead = next_row<T>(count);
     generate(static_cast<T *>(out), count, stream, [=](auto span) INFINIOP_INLINE_LAMBDA {
-        prefetch_next(span, x, count);
-        prefetch_next(span, dy, count);
+        prefetch(x + span.at, ahead);
+        prefetch(dy + span.at, ahead);
         return mul_add(span.of(x) * prescale, splat(slope), span.of(dy)) * scale * prescale;
     });
 }

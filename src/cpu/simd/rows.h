@@ -42,6 +42,11 @@ struct ShortSpan {
     int64_t at, count;
 };
 
+// Asks for the line `bytes` past `base`, which need not exist.
+INFINIOP_INLINE void prefetch(const void *base, int64_t bytes) {
+    __builtin_prefetch(reinterpret_cast<const void *>(uintptr_t(base) + bytes));
+}
+
 // Writes past the cache, where the processor can. `to` is aligned to the vector's size.
 template <class V>
 INFINIOP_INLINE void stream_as(void *to, V v) {
@@ -60,20 +65,24 @@ INFINIOP_INLINE void stream_as(void *to, V v) {
 #endif
 }
 
+// Takes a copy of `compute`. Given its address, the compiler would have to reload what it captured
+// after every store of the loops below.
+template <class T, class Compute>
+[[gnu::noinline]] void generate_short(T *out, ShortSpan span, Compute compute) {
+    const auto bits = narrow<T>(compute(span));
+    __builtin_memcpy(out + span.at, &bits, span.count * sizeof(T));
+}
+
 // out[span] = compute(span), narrowed to out's type.
 template <class T, class Compute>
 INFINIOP_INLINE void generate(T *out, int64_t count, bool stream, Compute compute) {
     constexpr int64_t kStep = kLanes<RealOf<T>>, kLine = 64 / sizeof(T);
-    const auto short_span = [&](int64_t at, int64_t length) __attribute__((noinline)) {
-        const auto bits = narrow<T>(compute(ShortSpan{at, length}));
-        __builtin_memcpy(out + at, &bits, length * sizeof(T));
-    };
     int64_t at = 0;
     // Only whole cache lines stream well, and a short run is mostly edges.
     if (stream && count >= 16 * kLine) {
         const int64_t lead = -uintptr_t(out) % 64 / sizeof(T);
         for (; at < lead; at += min(kStep, lead - at))
-            short_span(at, min(kStep, lead - at));
+            generate_short(out, {at, min(kStep, lead - at)}, compute);
         for (const int64_t end = at + (count - at) / kLine * kLine; at < end; at += kStep)
             stream_as(out + at, narrow<T>(compute(WholeSpan{at})));
     }
@@ -82,7 +91,7 @@ INFINIOP_INLINE void generate(T *out, int64_t count, bool stream, Compute comput
         const auto bits = narrow<T>(compute(WholeSpan{at}));
         __builtin_memcpy(out + at, &bits, sizeof bits);
     }
-    if (at < count) short_span(at, count - at);
+    if (at < count) generate_short(out, {at, count - at}, compute);
 }
 
 template <int kCount>
