@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from . import _arrays
 from ._arrays import borrow, borrow_output, is_tensor
-from ._descriptors import OperatorDescriptor, TensorDescriptor, tensor_descriptor
+from ._descriptors import OperatorDescriptor, named_tensor, tensor_descriptor
 from ._dtypes import numpy_dtype
 from ._errors import Status, check, refusal, wrong_type
 from ._native import ffi, lib
@@ -24,7 +25,8 @@ from ._workspace import workspace
 _NULL = ffi.NULL
 _from_buffer = ffi.from_buffer
 _ndarray = np.ndarray
-_empty = np.empty
+_cast = ffi.cast
+_POINTER = ffi.typeof("void *")
 
 
 class Spec(NamedTuple):
@@ -50,11 +52,11 @@ class Operator:
 
     def run(self, handle: Handle | None, out: Any, parameters: Any, *arrays: Any) -> Any:
         handle = handle_for("cpu", handle)
-        # Dense NumPy arrays that have been seen before take this path, where every step shows.
-        # Anything else, and whatever fails here, takes the other.
+        # Dense NumPy arrays and torch tensors that have been seen before take this path, where
+        # every step shows. Anything else, and whatever fails here, takes the other.
+        key: tuple[Any, ...] = (self, parameters)
+        pointers = []
         try:
-            key: tuple[Any, ...] = (self, parameters)
-            pointers = []
             for array in arrays:
                 if type(array) is _ndarray:
                     key += (array.dtype, array.shape)
@@ -62,24 +64,35 @@ class Operator:
                 elif array is None:
                     key += (None,)
                     pointers.append(_NULL)
+                elif type(array) is _arrays._tensor_type and array.is_cpu and not array.is_neg():
+                    key += (array.dtype, array.shape, array.stride())
+                    pointers.append(_cast(_POINTER, array.data_ptr()))
                 else:
-                    raise KeyError
-            if out is None:
-                run, descriptor, size, shape, dtype = handle._cache[key]
-                result = _empty(shape, dtype)
-            elif type(out) is _ndarray and out.flags.writeable:
-                run, descriptor, size, _, _ = handle._cache[key, out.dtype, out.shape]
-                result = out
-            else:
-                raise KeyError
-            scratch = workspace(size) if size else _NULL
-            if not run(descriptor, scratch, size, _from_buffer(result), *pointers, _NULL):
-                return result
-        except (KeyError, TypeError, ValueError):
-            pass
-        return self._call(handle, out, parameters, arrays)
+                    raise TypeError
+            if type(out) is _ndarray and out.flags.writeable:
+                key += (out.dtype, out.shape)
+            elif type(out) is _arrays._tensor_type and _is_writable(out):
+                key += (out.dtype, out.shape, out.stride())
+            elif out is not None:
+                raise TypeError
+            if entry := handle._cache.get(key):
+                run, descriptor, size, allocate = entry
+                result = allocate() if out is None else out
+                if type(result) is _ndarray:
+                    target = _from_buffer(result)
+                else:
+                    target = _cast(_POINTER, result.data_ptr())
+                scratch = workspace(size) if size else _NULL
+                if not run(descriptor, scratch, size, target, *pointers, _NULL):
+                    return result
+        except (MemoryError, RuntimeError, TypeError, ValueError):
+            key = ()
+        return self._call(handle, out, parameters, arrays, key)
 
-    def _call(self, handle: Handle, out: Any, parameters: Any, arrays: Sequence[Any]) -> Any:
+    def _call(
+        self, handle: Handle, out: Any, parameters: Any, arrays: Sequence[Any], short_key: Any
+    ) -> Any:
+        """`short_key` is what `run` looked for, or empty if it cannot take these arrays."""
         inputs = [
             (None, _NULL, None) if array is None else borrow(name, array)
             for name, array in zip(self._inputs, arrays, strict=True)
@@ -94,11 +107,21 @@ class Operator:
             entry = self._prepare(handle, layouts, out_layout, parameters)
             if cacheable:
                 handle._remember(key, entry)
-                self._remember_dense(handle, entry, parameters, [a for a, _, _ in inputs], target)
 
         run, descriptor, size, shape, dtype = entry
+        allocate = _allocator(shape, dtype, any(map(is_tensor, arrays)))
+        # The short key says nothing of copies that stood in for arrays, nor of `out`'s strides.
+        as_given = all(borrowed[0] is array for borrowed, array in zip(inputs, arrays, strict=True))
+        out_dense = type(out) is not _ndarray or out.flags.c_contiguous
+        if short_key and cacheable and as_given and out_dense:
+            handle._remember(short_key, (run, descriptor, size, allocate))
+
         if target is None:
-            out = _allocate(shape, dtype, any(map(is_tensor, arrays)))
+            try:
+                out = allocate()
+            except (MemoryError, RuntimeError, ValueError) as error:
+                message = f"there is no memory for an output of shape {list(shape)}"
+                raise refusal(Status.INTERNAL_ERROR, message) from error
             target = borrow(self._output, out)
         scratch = workspace(size) if size else _NULL
         check(run(descriptor, scratch, size, target[1], *[data for _, data, _ in inputs], _NULL))
@@ -115,7 +138,7 @@ class Operator:
             if tensor is None and not optional:
                 raise wrong_type(name, None, "an array")
         spec, arguments = self._plan(*specs, *parameters)
-        output = output or TensorDescriptor(*spec)
+        output = output or named_tensor(self._output, *spec)
         create = getattr(lib, f"infiniopCreate{self._c_name}Descriptor")
         made = OperatorDescriptor(create, handle, output, *tensors, *arguments)
         # C cannot know of a shape that the caller gave both as a parameter and by the output.
@@ -125,15 +148,9 @@ class Operator:
         run = getattr(lib, f"infiniop{self._c_name}")
         return run, made._pointer, made.workspace_size, spec.shape, numpy_dtype(spec.dtype)
 
-    def _remember_dense(
-        self, handle: Handle, entry: Any, parameters: Any, arrays: list[Any], target: Any
-    ) -> None:
-        given = [array for array in (*arrays, target and target[0]) if array is not None]
-        if all(type(array) is _ndarray and array.flags.c_contiguous for array in given):
-            key: tuple[Any, ...] = (self, parameters)
-            for array in arrays:
-                key += (None,) if array is None else (array.dtype, array.shape)
-            handle._remember((key, target[0].dtype, target[0].shape) if target else key, entry)
+
+def _is_writable(tensor: Any) -> bool:
+    return bool(tensor.is_cpu and not (tensor.requires_grad or tensor.is_neg()))
 
 
 def _is_plain(value: Any) -> bool:
@@ -143,15 +160,13 @@ def _is_plain(value: Any) -> bool:
     return isinstance(value, int | float | str | np.number | np.dtype | type | None)
 
 
-def _allocate(shape: tuple[int, ...], dtype: np.dtype[Any], as_tensor: bool) -> Any:
-    try:
-        if not as_tensor:
-            return _empty(shape, dtype)
-        torch = sys.modules["torch"]
-        return torch.empty(shape, dtype=_torch_dtype(dtype), device="cpu")
-    except (MemoryError, RuntimeError, ValueError) as error:
-        message = f"there is no memory for an output of shape {list(shape)}"
-        raise refusal(Status.INTERNAL_ERROR, message) from error
+def _allocator(shape: tuple[int, ...], dtype: np.dtype[Any], as_tensor: bool) -> Callable[[], Any]:
+    if not as_tensor:
+        return functools.partial(np.empty, shape, dtype)
+    torch = sys.modules["torch"]
+    # torch parses separate lengths faster than a tuple, and a device faster than its name.
+    options = {"dtype": _torch_dtype(dtype), "device": torch.device("cpu")}
+    return functools.partial(torch.empty, *(shape or [()]), **options)
 
 
 @functools.cache
