@@ -56,6 +56,7 @@ class Memory:
     def __init__(self, rows: int) -> None:
         self.shape = rows, WIDTH
         values = np.random.default_rng(0).standard_normal((2, *self.shape), np.float32)
+        values[values == 0] = 1  # They are divisors too.
         self.source = native.aligned(values)
         self.target = native.aligned(values)
 
@@ -267,7 +268,7 @@ def _reductions(memory: Memory, torch: Any) -> Iterator[Case]:
         "repeat_back", row, (tiles,), _with(op.repeat_back, row.shape),
         lambda graph, dy: graph.call("repeat_back", dy, graph.tensor(row)),
         lambda dy, out: torch.sum(dy, 0, True, out=out),
-        lambda dy, out: np.add.reduce(dy, 0, None, out, True),
+        lambda dy, out: np.add.reduce(dy, 0, out=out, keepdims=True),
     )  # fmt: skip
     yield Case(
         "argmax", memory.out(rows, dtype=np.int32), (x,), op.argmax, _node("argmax"),

@@ -1,9 +1,9 @@
 """The operators' tables."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from statistics import geometric_mean
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -50,8 +50,8 @@ def _jobs(case: Case, memory: Memory, peers: bool) -> dict[tuple[str, int], Job]
 
 
 def _time(jobs: dict[tuple[str, int], Job], size: Size, quick: bool) -> Times:
-    """A peer that takes over 10 ms, and twice as long as another, is timed only once."""
-    first = {key: elapsed(job) / job.calls * 1e6 for key, job in jobs.items()}
+    """A peer that takes over 10 ms, and twice as long as another, is timed only twice."""
+    first = {key: min(elapsed(job), elapsed(job)) / job.calls * 1e6 for key, job in jobs.items()}
     fastest = min((first[key] for key in jobs if key[0] in PEERS and key[1] == 1), default=0)
     close = {
         key: job
@@ -135,7 +135,7 @@ def python_call(bench: Bench) -> Iterator[Row]:
         import torch
 
         arrays["torch"] = torch.ones(4, 16), torch.ones(4, 16)
-    calls = {
+    calls: dict[str, Callable[[Any], Callable[..., Any]]] = {
         "silu": lambda x: partial(infiniop.silu, x),
         "add": lambda x: partial(infiniop.add, x, x),
         "rms_norm": lambda x: partial(infiniop.rms_norm, x, EPS),
