@@ -77,7 +77,17 @@ typedef enum {
     INFINI_DTYPE_C32 = 16,
     INFINI_DTYPE_C64 = 17,
     INFINI_DTYPE_C128 = 18,
-    INFINI_DTYPE_BF16 = 19
+    INFINI_DTYPE_BF16 = 19,
+
+    /* ggml's block formats, which InfiniCore lacks: 1000 and ggml's number for the type. */
+    INFINI_DTYPE_Q4_0 = 1002,
+    INFINI_DTYPE_Q4_1 = 1003,
+    INFINI_DTYPE_Q5_0 = 1006,
+    INFINI_DTYPE_Q5_1 = 1007,
+    INFINI_DTYPE_Q8_0 = 1008,
+    INFINI_DTYPE_Q4_K = 1012,
+    INFINI_DTYPE_Q5_K = 1013,
+    INFINI_DTYPE_Q6_K = 1014
 } infiniDtype_t;
 
 /* The four calls below live in libinfinirt and serve both libraries. None returns NULL. */

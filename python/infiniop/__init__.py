@@ -37,8 +37,10 @@ from ._elementwise import (
     trunc,
 )
 from ._errors import Error, Status
+from ._matmul import dequantize, gemm, mul_mat, mul_mat_path, quantize
 from ._native import root
 from ._norms import group_norm, l2_norm, norm, rms_norm, rms_norm_back
+from ._quantized import QuantizedArray
 from ._reductions import argmax, count_equal, get_rows_back, repeat_back
 from ._runtime import Device, Handle, available_isas, devices, version
 from ._sample import SampleResult, sample
@@ -55,6 +57,7 @@ __all__ = [
     "DraftVerdict",
     "Error",
     "Handle",
+    "QuantizedArray",
     "RandomSampleDescriptor",
     "SampleResult",
     "Sampler",
@@ -71,6 +74,7 @@ __all__ = [
     "cos",
     "count_equal",
     "cpy",
+    "dequantize",
     "devices",
     "div",
     "dup",
@@ -81,6 +85,7 @@ __all__ = [
     "gelu",
     "gelu_quick",
     "gelu_tanh",
+    "gemm",
     "generate_options",
     "get_rows",
     "get_rows_back",
@@ -91,9 +96,12 @@ __all__ = [
     "leaky_relu",
     "log",
     "mul",
+    "mul_mat",
+    "mul_mat_path",
     "neg",
     "norm",
     "pad",
+    "quantize",
     "random_sample",
     "relu",
     "repeat",

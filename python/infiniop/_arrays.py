@@ -11,6 +11,7 @@ import numpy as np
 from ._dtypes import dtype_name
 from ._errors import Status, refusal, wrong_type
 from ._native import CData, ffi
+from ._quantized import QuantizedArray
 
 # A NumPy array or a torch tensor, as its own library gives them: dtype, shape and strides. Quick to
 # make and to hash, so it keys the caches.
@@ -37,6 +38,8 @@ def borrow(name: str, array: Any) -> Borrowed:
     if type(array) is not _ndarray:
         if type(array) is _tensor_type or is_tensor(array):
             return _borrow_tensor(name, array)
+        if isinstance(array, QuantizedArray):
+            return array, array._pointer, array._layout
         array = _to_numpy(name, array)
     dtype, flags = array.dtype, array.flags
     if not (flags.aligned and dtype.isnative):
@@ -52,6 +55,9 @@ def borrow(name: str, array: Any) -> Borrowed:
 
 def borrow_output(name: str, array: Any) -> Borrowed:
     """An output, which a copy cannot stand in for."""
+    if isinstance(array, QuantizedArray):
+        borrow_output(name, array.data)
+        return borrow(name, array)
     if not hasattr(array, "__dlpack__"):
         raise wrong_type(name, array, "an array to write to")
     source = array if is_tensor(array) else _to_numpy(name, array)

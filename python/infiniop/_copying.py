@@ -4,10 +4,14 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from ._descriptors import integers
+from ._dtypes import QUANTIZED
 from ._errors import Status, refusal, wrong_type
 from ._native import ffi, lib
 from ._operator import Operator, Spec
+from ._quantized import QuantizedArray
 from ._runtime import Handle
 from ._scalars import integer, real
 
@@ -78,7 +82,7 @@ def _plan_upscale(x: Spec, _: Spec | None, shape: Any, mode: Any, align_corners:
 
 
 def _plan_get_rows(table: Spec, ids: Spec, _: Spec | None) -> Planned:
-    dtype = "float32" if table.dtype in ("float16", "bfloat16") else table.dtype
+    dtype = "float32" if table.dtype in ("float16", "bfloat16", *QUANTIZED) else table.dtype
     return Spec(ids.shape + table.shape[-1:], dtype), ()
 
 
@@ -99,6 +103,8 @@ _get_rows = Operator("get_rows", "GetRows", "y table ids", _plan_get_rows).run
 
 def dup(x: Any, *, out: Any = None, handle: Handle | None = None) -> Any:
     """A dense copy."""
+    if out is None and isinstance(x, QuantizedArray):
+        out = QuantizedArray(np.empty(x.data.shape, np.uint8), x.dtype)
     return _dup(handle, out, (), x)
 
 
@@ -172,5 +178,5 @@ def upscale(
 
 
 def get_rows(table: Any, ids: Any, *, out: Any = None, handle: Handle | None = None) -> Any:
-    """The rows of table [..., V, D] that `ids` names. As in ggml, a 16-bit table gives float32."""
+    """The rows of table [..., V, D] that `ids` names. Narrow types give float32, as in ggml."""
     return _get_rows(handle, out, (), table, ids)

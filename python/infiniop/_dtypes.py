@@ -24,6 +24,9 @@ _CODES: dict[str, int] = {
     "complex64": lib.INFINI_DTYPE_C64,
     "complex128": lib.INFINI_DTYPE_C128,
 }
+# ggml's block formats.
+QUANTIZED = ("q4_0", "q4_1", "q5_0", "q5_1", "q8_0", "q4_k", "q5_k", "q6_k")
+_CODES |= {name: getattr(lib, f"INFINI_DTYPE_{name.upper()}") for name in QUANTIZED}
 
 
 def dtype_name(name: str, dtype: Any) -> str:
@@ -50,4 +53,4 @@ def numpy_dtype(spelling: str) -> np.dtype[Any]:
 
         dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
         return dtype
-    return np.dtype(spelling)
+    return np.dtype("uint8" if spelling in QUANTIZED else spelling)

@@ -23,6 +23,14 @@ constexpr DtypeTraits kDtypes[] = {
     {INFINI_DTYPE_C32, "C32", 4, 0},
     {INFINI_DTYPE_C64, "C64", 8, 0},
     {INFINI_DTYPE_C128, "C128", 16, 0},
+    {INFINI_DTYPE_Q4_0, "Q4_0", 18, 0, 32},
+    {INFINI_DTYPE_Q4_1, "Q4_1", 20, 0, 32},
+    {INFINI_DTYPE_Q5_0, "Q5_0", 22, 0, 32},
+    {INFINI_DTYPE_Q5_1, "Q5_1", 24, 0, 32},
+    {INFINI_DTYPE_Q8_0, "Q8_0", 34, 0, 32},
+    {INFINI_DTYPE_Q4_K, "Q4_K", 144, 0, 256},
+    {INFINI_DTYPE_Q5_K, "Q5_K", 176, 0, 256},
+    {INFINI_DTYPE_Q6_K, "Q6_K", 210, 0, 256},
 };
 
 } // namespace

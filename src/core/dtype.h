@@ -12,6 +12,7 @@ struct DtypeTraits {
     const char *name;
     int bytes;
     uint64_t max_integer; // 0 unless it is an integer type
+    int block_length = 1; // the values in those bytes
 };
 
 // NULL if `dtype` names no type.
@@ -22,15 +23,19 @@ class DtypeSet {
 public:
     constexpr DtypeSet(std::initializer_list<infiniDtype_t> dtypes) {
         for (infiniDtype_t dtype : dtypes)
-            bits_ |= uint64_t(1) << dtype;
+            bits_ |= uint64_t(1) << bit_of(dtype);
     }
-    constexpr bool contains(infiniDtype_t dtype) const { return bits_ >> dtype & 1; }
+    constexpr bool contains(infiniDtype_t dtype) const { return bits_ >> bit_of(dtype) & 1; }
     constexpr DtypeSet operator|(DtypeSet other) const {
         other.bits_ |= bits_;
         return other;
     }
 
 private:
+    static constexpr int bit_of(infiniDtype_t dtype) {
+        return dtype < 1000 ? dtype : dtype - 1000 + 32;
+    }
+
     uint64_t bits_ = 0;
 };
 
@@ -41,6 +46,10 @@ constexpr DtypeSet kIntegers = {INFINI_DTYPE_I8,  INFINI_DTYPE_I16, INFINI_DTYPE
                                 INFINI_DTYPE_I64, INFINI_DTYPE_U8,  INFINI_DTYPE_U16,
                                 INFINI_DTYPE_U32, INFINI_DTYPE_U64};
 
+constexpr DtypeSet kWritableQuantised = {INFINI_DTYPE_Q4_0, INFINI_DTYPE_Q4_1, INFINI_DTYPE_Q5_0,
+                                         INFINI_DTYPE_Q5_1, INFINI_DTYPE_Q8_0};
+constexpr DtypeSet kQuantised =
+    kWritableQuantised | DtypeSet{INFINI_DTYPE_Q4_K, INFINI_DTYPE_Q5_K, INFINI_DTYPE_Q6_K};
 constexpr DtypeSet kNumbers = kFloats | kIntegers;
 
 // The type that a float type is computed in.

@@ -4,21 +4,24 @@
 
 namespace infiniop {
 
-Operand Plan::declare(const char *name, infiniopTensorDescriptor_t tensor, Presence presence,
+Operand Plan::declare(const char *name, infiniopTensorDescriptor_t tensor, Kind kind,
                       bool written) {
-    require(tensor || presence == kOptional, INFINI_STATUS_NULL_POINTER,
-            "the descriptor of {} is NULL", name);
-    slots_.push_back({tensor ? Operand(name, *tensor) : Operand(name), written});
+    require(tensor || kind == kOptional, INFINI_STATUS_NULL_POINTER, "the descriptor of {} is NULL",
+            name);
+    const Operand operand = tensor ? Operand(name, *tensor) : Operand(name);
+    require(!operand.quantised() || kind == kMayBeQuantised, kBadDtype,
+            "{} has dtype {}, expected one that is not quantised", name, operand.dtype);
+    slots_.push_back({operand, operand.storage(), written});
     return slots_.back().operand;
 }
 
-Operand Plan::input(const char *name, infiniopTensorDescriptor_t tensor, Presence presence) {
-    return declare(name, tensor, presence, false);
+Operand Plan::input(const char *name, infiniopTensorDescriptor_t tensor, Kind kind) {
+    return declare(name, tensor, kind, false);
 }
 
-Operand Plan::output(const char *name, infiniopTensorDescriptor_t tensor, Presence presence) {
-    const Operand out = declare(name, tensor, presence, true);
-    require(!overlaps_itself(out), kBadStrides,
+Operand Plan::output(const char *name, infiniopTensorDescriptor_t tensor, Kind kind) {
+    const Operand out = declare(name, tensor, kind, true);
+    require(!overlaps_itself(out.storage()), kBadStrides,
             "{} has shape {} and strides {}, but an output must not overlap itself", name,
             out.shape, out.strides);
     return out;
@@ -34,8 +37,10 @@ size_t Plan::slot_of(std::string_view name) const {
 void Plan::allow_in_place(const Operand &out, const Operand &in) {
     const bool same_layout = (out.shape == in.shape && out.strides == in.strides) ||
                              (out.count == in.count && out.dense() && in.dense());
-    if (out.element_bytes == in.element_bytes && same_layout)
-        slots_[slot_of(out.name)].may_equal |= 1u << slot_of(in.name);
+    const bool same_size = out.quantised() || in.quantised()
+                               ? out.dtype == in.dtype
+                               : out.element_bytes == in.element_bytes;
+    if (same_size && same_layout) slots_[slot_of(out.name)].may_equal |= 1u << slot_of(in.name);
 }
 
 std::vector<Operand> Plan::operands() const {
@@ -58,7 +63,8 @@ void CallMemory::require_unwritten(const char *name, const void *array, size_t b
     for (size_t i = 0; i < plan.slots_.size(); ++i) {
         const Operand &out = plan.slots_[i].operand;
         if (!plan.slots_[i].written || !ranges_meet(array, range, data[i], out.bytes)) continue;
-        require(!overlap(Tensor(1, &bytes, nullptr, INFINI_DTYPE_BYTE), array, out, data[i]),
+        require(!overlap(Tensor(1, &bytes, nullptr, INFINI_DTYPE_BYTE), array,
+                         plan.slots_[i].storage, data[i]),
                 kBadParam, "{} at {} overlaps {} at {}", name, array, out.name, data[i]);
     }
 }
@@ -69,9 +75,9 @@ void Plan::check_memory(const CallMemory &memory) const {
         const Operand &operand = slots_[i].operand;
         if (operand.empty()) continue;
         non_null(data[i], operand.name);
-        require((uintptr_t(data[i]) & (operand.element_bytes - 1)) == 0, kBadParam,
+        require((uintptr_t(data[i]) & (slots_[i].storage.element_bytes - 1)) == 0, kBadParam,
                 "{} is at {}, expected an address aligned to its {}-byte elements", operand.name,
-                data[i], operand.element_bytes);
+                data[i], slots_[i].storage.element_bytes);
         require(!ranges_meet(data[i], operand.bytes, workspace, {0, int64_t(workspace_bytes)}),
                 kBadParam, "{} at {} overlaps the workspace at {}", operand.name, data[i],
                 workspace);
@@ -81,7 +87,7 @@ void Plan::check_memory(const CallMemory &memory) const {
         for (size_t j = 0; j < slots_.size(); ++j) {
             if (j == i || (data[i] == data[j] && slots_[i].may_equal >> j & 1)) continue;
             const Operand &out = slots_[i].operand, &other = slots_[j].operand;
-            require(!overlap(out, data[i], other, data[j]), kBadParam,
+            require(!overlap(slots_[i].storage, data[i], slots_[j].storage, data[j]), kBadParam,
                     "{} at {} overlaps {} at {}, which would corrupt the result", out.name, data[i],
                     other.name, data[j]);
         }

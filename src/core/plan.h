@@ -51,9 +51,10 @@ public:
     const Operand &operand(std::string_view name) const { return slots_[slot_of(name)].operand; }
 
 protected:
-    enum Presence { kRequired, kOptional }; // whether the descriptor may be NULL
-    Operand input(const char *name, infiniopTensorDescriptor_t tensor, Presence = kRequired);
-    Operand output(const char *name, infiniopTensorDescriptor_t tensor, Presence = kRequired);
+    // kOptional lets the descriptor be NULL. Only kMayBeQuantised admits those types.
+    enum Kind { kRequired, kOptional, kMayBeQuantised };
+    Operand input(const char *name, infiniopTensorDescriptor_t tensor, Kind = kRequired);
+    Operand output(const char *name, infiniopTensorDescriptor_t tensor, Kind = kRequired);
     // Lets `out` be the very same memory as `in`, where their layouts are the same.
     void allow_in_place(const Operand &out, const Operand &in);
 
@@ -61,11 +62,12 @@ private:
     friend struct CallMemory;
     struct Slot {
         Operand operand;
+        Tensor storage;
         bool written;
         uint32_t may_equal = 0; // a bit for each slot
     };
 
-    Operand declare(const char *name, infiniopTensorDescriptor_t tensor, Presence, bool written);
+    Operand declare(const char *name, infiniopTensorDescriptor_t tensor, Kind, bool written);
     size_t slot_of(std::string_view name) const;
 
     std::vector<Slot> slots_;

@@ -9,13 +9,27 @@ void print(Message &out, const Dims &dims) {
     out.append("]");
 }
 
+static void require_whole_blocks(const Tensor &tensor, bool has_elements) {
+    const int block = traits(tensor.dtype).block_length;
+    require(tensor.rank() > 0 && tensor.shape[-1] % block == 0, kBadShape,
+            "shape is {}, expected rows of whole {} blocks, each of {} values", tensor.shape,
+            tensor.dtype, block);
+    const Dims outer = tensor.strides.without_last();
+    const bool whole =
+        std::all_of(outer.begin(), outer.end(), [=](int64_t s) { return s % block == 0; });
+    require(!has_elements || (whole && tensor.dense_rows()), kBadStrides,
+            "strides is {}, expected a last stride of 1, and others of whole {} blocks, each of {} "
+            "values",
+            tensor.strides, tensor.dtype, block);
+}
+
 Tensor::Tensor(size_t ndim, const size_t *lengths, const ptrdiff_t *steps, infiniDtype_t type)
     : dtype(type) {
     constexpr int64_t kMaxExtent = INFINIOP_MAX_EXTENT;
     require(find_dtype(dtype), kBadDtype, "dtype is {}, which names no element type", dtype);
     require(ndim <= kMaxRank, kBadShape, "ndim is {}, expected at most {}", ndim, kMaxRank);
     if (ndim > 0) non_null(lengths, "shape");
-    element_bytes = traits(dtype).bytes;
+    element_bytes = quantised() ? 1 : traits(dtype).bytes;
 
     for (size_t axis = 0; axis < ndim; ++axis) {
         shape.push_back(int64_t(lengths[axis]));
@@ -31,6 +45,7 @@ Tensor::Tensor(size_t ndim, const size_t *lengths, const ptrdiff_t *steps, infin
         if (!steps || length == 1 || !has_elements) strides[axis] = count;
         count *= length;
     }
+    if (quantised()) require_whole_blocks(*this, has_elements);
     if (!has_elements) {
         count = 0;
         return;
@@ -45,6 +60,7 @@ Tensor::Tensor(size_t ndim, const size_t *lengths, const ptrdiff_t *steps, infin
                 steps ? given : strides);
         (reach < 0 ? bytes.begin : bytes.end) += int64_t(reach);
     }
+    if (quantised()) bytes = storage().bytes;
 }
 
 Tensor::Tensor(const Dims &lengths, infiniDtype_t type)
@@ -53,6 +69,18 @@ Tensor::Tensor(const Dims &lengths, infiniDtype_t type)
 Tensor::Tensor(const Dims &lengths, const Dims &steps, infiniDtype_t type)
     : Tensor(lengths.size(), reinterpret_cast<const size_t *>(lengths.begin()), steps.begin(),
              type) {}
+
+Tensor Tensor::storage() const {
+    if (!quantised()) return *this;
+    const DtypeTraits &format = traits(dtype);
+    const auto words = [&](int64_t values) {
+        return values / format.block_length * (format.bytes / 2);
+    };
+    Dims steps;
+    for (int64_t stride : strides.without_last())
+        steps.push_back(words(stride));
+    return {shape.without_last().with(words(shape[-1])), steps.with(1), INFINI_DTYPE_U16};
+}
 
 } // namespace infiniop
 
@@ -70,4 +98,13 @@ infiniStatus_t infiniopCreateTensorDescriptor(infiniopTensorDescriptor_t *desc, 
 infiniStatus_t infiniopDestroyTensorDescriptor(infiniopTensorDescriptor_t desc) {
     delete desc;
     return INFINI_STATUS_SUCCESS;
+}
+
+infiniStatus_t infiniopGetDtypeBlock(infiniDtype_t dtype, size_t *length, size_t *bytes) {
+    return guard("dtype", [&] {
+        require(find_dtype(dtype), kBadDtype, "dtype is {}, which names no element type", dtype);
+        non_null(bytes, "bytes");
+        *non_null(length, "length") = traits(dtype).block_length;
+        *bytes = traits(dtype).bytes;
+    });
 }

@@ -74,11 +74,15 @@ struct Tensor {
     bool dense() const { return strides == Tensor(shape, dtype).strides; }
     bool dense_rows() const { return rank() == 0 || strides[-1] == 1; }
 
+    bool quantised() const { return kQuantised.contains(dtype); }
+    // The tensor itself or, if it is quantised, its rows as 16-bit words.
+    Tensor storage() const;
+
     int rank() const { return shape.size(); }
     bool empty() const { return count == 0; }
 
     infiniDtype_t dtype;
-    int element_bytes;
+    int element_bytes; // for a quantised tensor, this and `step` mean nothing: see `storage`
     Dims shape;
     Dims strides; // in elements; the dense value wherever a stride cannot matter
     int64_t count = 1;

@@ -3,18 +3,19 @@
 #include "core/overlap.h"
 #include "cpu/elements.h"
 #include "cpu/map.h"
+#include "cpu/quantised.h"
 #include "cpu/staging.h"
 
 namespace infiniop::cpu {
 
 Kernel<CopyPlan> CpuBackend::prepare(const CopyPlan &plan) const {
+    if (plan.dst.quantised() != plan.src.quantised()) return prepare_quantised(*this, plan);
     // Two shapes may have no loop in common, but a dense tensor has one with any.
+    const Tensor to = plan.dst.storage(), from = plan.src.storage();
     WorkspaceLayout workspace;
     std::optional<Staged> src;
-    if (!Loop::reshaping(plan.dst, plan.src))
-        src.emplace(*this, workspace, plan.src, Staged::kDense);
-    const Copy copy(*this, plan.dst, plan.src,
-                    *Loop::reshaping(plan.dst, src ? src->layout() : plan.src));
+    if (!Loop::reshaping(to, from)) src.emplace(*this, workspace, from, Staged::kDense);
+    const Copy copy(*this, to, from, *Loop::reshaping(to, src ? src->layout() : from));
     return {workspace.size(), [=](const OneInput &args, Launch launch) {
                 copy(args.out, src ? src->read(args.in, launch) : args.in);
             }};

@@ -1,36 +1,49 @@
 #include "ops/indexing.h"
 
 #include "cpu/elements.h"
+#include "cpu/quantised.h"
 #include "cpu/row_sum.h"
 #include "cpu/staging.h"
 
 namespace infiniop::cpu {
 
-Kernel<GetRowsPlan> CpuBackend::prepare(const GetRowsPlan &plan) const {
+namespace {
+
+// `transfer` is a Transfer or a Dequantiser.
+template <class Mover>
+Kernel<GetRowsPlan> prepare_rows(const CpuBackend &backend, const GetRowsPlan &plan,
+                                 Mover transfer) {
+    const Tensor table = plan.table.storage();
     WorkspaceLayout workspace;
-    const Staged ids(*this, workspace, plan.ids, Staged::kDense, INFINI_DTYPE_I64);
+    const Staged ids(backend, workspace, plan.ids, Staged::kDense, INFINI_DTYPE_I64);
     // Row 0 of the table that each id looks in.
     Dims strides;
     for (int axis = 0; axis < plan.ids.rank(); ++axis)
-        strides.push_back(axis < plan.table.rank() - 2 ? plan.table.strides[axis] : 0);
-    const Tensor tables(plan.ids.shape, strides, plan.table.dtype);
+        strides.push_back(axis < table.rank() - 2 ? table.strides[axis] : 0);
+    const Tensor tables(plan.ids.shape, strides, table.dtype);
     const int64_t width = plan.y.shape[-1];
     const Traversal rows(
-        *this, Loop(plan.ids.shape, {plan.y.row_starts(), tables, ids.layout()}, Loop::kRowMajor),
-        double(width) * (plan.y.element_bytes + plan.table.element_bytes));
-    const Transfer transfer(isa_, plan.y.dtype, plan.table.dtype);
+        backend, Loop(plan.ids.shape, {plan.y.row_starts(), tables, ids.layout()}, Loop::kRowMajor),
+        double(width) * (plan.y.element_bytes + table.element_bytes));
     const bool stream = outgrows_cache(plan.y);
 
     return {workspace.size(), [=, &plan](const TwoInputs &args, Launch launch) {
                 const auto *all_ids = static_cast<const int64_t *>(ids.read(args.b, launch));
-                check_ids(plan.ids, all_ids, plan.table.shape[-2]);
+                check_ids(plan.ids, all_ids, table.shape[-2]);
                 rows.for_each_item(pointers(args.out, args.a, all_ids), [&](const Pointers &at) {
                     const int64_t id = *reinterpret_cast<const int64_t *>(at[2]);
                     transfer({at[0], plan.y.step(-1)},
-                             {at[1] + id * plan.table.step(-2), plan.table.step(-1)}, width,
-                             stream);
+                             {at[1] + id * table.step(-2), table.step(-1)}, width, stream);
                 });
             }};
+}
+
+} // namespace
+
+Kernel<GetRowsPlan> CpuBackend::prepare(const GetRowsPlan &plan) const {
+    if (plan.table.quantised())
+        return prepare_rows(*this, plan, Dequantiser(isa_, plan.y.dtype, plan.table.dtype));
+    return prepare_rows(*this, plan, Transfer(isa_, plan.y.dtype, plan.table.dtype));
 }
 
 // Each row of dtable is written once, from a list of the rows of dy that name it.

@@ -35,9 +35,15 @@ Tensor window_of(const Operand &y, const Operand &b, const ptrdiff_t *strides) {
 } // namespace
 
 CopyPlan::CopyPlan(Desc dst_desc, Desc src_desc, bool is_dup)
-    : dst(output(is_dup ? "y" : "dst", dst_desc)), src(input(is_dup ? "x" : "src", src_desc)) {
+    : dst(output(is_dup ? "y" : "dst", dst_desc, kMayBeQuantised)),
+      src(input(is_dup ? "x" : "src", src_desc, kMayBeQuantised)) {
     if (is_dup) dst.require_like(src);
-    kNumbers.contains(src.dtype) ? dst.require_dtype(kNumbers) : dst.require_dtype_of(src);
+    if (src.quantised())
+        dst.require_dtype(kFloats | DtypeSet{src.dtype});
+    else if (kFloats.contains(src.dtype))
+        dst.require_dtype(kNumbers | kWritableQuantised);
+    else
+        kIntegers.contains(src.dtype) ? dst.require_dtype(kNumbers) : dst.require_dtype_of(src);
     require(dst.count == src.count, kBadShape,
             "dst has shape {}, expected {} elements since src has shape {}", dst.shape, src.count,
             src.shape);

@@ -81,12 +81,15 @@ Limit copyable_from(const char *source) {
         const Operand &src = plan.operand(source);
         if (src.dtype == dst.dtype && src.dense() && dst.dense()) return;
         const bool has_kernel =
-            (src.dtype == F32 && DtypeSet{F32, F16, BF16}.contains(dst.dtype)) ||
+            (src.dtype == F32 &&
+             (DtypeSet{F32, F16, BF16} | kWritableQuantised).contains(dst.dtype)) ||
+            (kWritableQuantised.contains(src.dtype) && dst.dtype == F32) ||
             (src.dtype == F16 && DtypeSet{F32, F16}.contains(dst.dtype));
         Message found;
         found.format("{} with {} {}", dst.dtype, source, src.dtype);
         need(has_kernel, kBadDtype, dst, "dtype", found,
-             "F32 to a float, F16 to F16 or F32, or one type with both contiguous");
+             "F32 to a float or a 32-value format and back from those, F16 to F16 or F32, or one "
+             "type with both contiguous");
     };
 }
 
@@ -99,6 +102,24 @@ void ascending(const Operand &y, const Plan &plan) {
     const auto &range = static_cast<const ArangePlan &>(plan);
     need(range.stop > range.start, kBadParam, y, "stop", range.stop, "one above start, {}",
          range.start);
+}
+
+// The batched cuBLAS path takes other activations, and so does the general one for a single batch.
+void batched_activations(const Operand &x, const Plan &plan) {
+    const Operand &w = plan.operand("w");
+    const auto transposed = [](const Operand &t) {
+        return t.rank() > 1 && t.strides[-1] > t.strides[-2];
+    };
+    const bool by_cublas = w.dtype == F16 && !transposed(w) && !transposed(x);
+    need(x.dtype == F32 || x.length(-3) * x.length(-4) == 1 || by_cublas, kBadDtype, x, "dtype",
+         x.dtype, "F32 in a batch, unless w is F16 and neither is transposed");
+}
+
+void vector_path_strides(const Operand &operand, const Plan &plan) {
+    const Operand &w = plan.operand("w"), &x = plan.operand("x");
+    const bool chosen =
+        w.quantised() ? x.length(-2) <= 8 : x.length(-2) == 1 && x.shape[-1] % 2 == 0;
+    if (chosen && x.dtype == F32) unit_last_stride(operand, plan);
 }
 
 // Lists of names are separated by spaces.
@@ -129,7 +150,7 @@ const std::vector<Rule> &rules() {
         {"repeat_back",        "dx",            contiguous},
         {"repeat_back",        "dx",            small_batch},
         {"get_rows",           "ids",           dtype({I32})},
-        {"get_rows",           "table",         dtype({F32, F16})},
+        {"get_rows",           "table",         dtype(DtypeSet{F32, F16} | kWritableQuantised)},
         {"get_rows",           "y",             dtype({F32})},
         {"get_rows",           "y table ids",   unit_last_stride},
         {"get_rows",           "ids",           axes(3)},
@@ -162,6 +183,9 @@ const std::vector<Rule> &rules() {
         {"arange",             "y",             dtype({F32})},
         {"arange",             "y",             ascending},
         {"timestep_embedding", "t y",           dtype({F32})},
+        {"mul_mat",            "y",             dtype({F32})},
+        {"mul_mat",            "x",             batched_activations},
+        {"mul_mat",            "y w x",         vector_path_strides},
     };
     // clang-format on
     return table;

@@ -15,9 +15,11 @@ void check_ids(const Operand &operand, const int64_t *ids, int64_t rows) {
 }
 
 GetRowsPlan::GetRowsPlan(Desc y_desc, Desc table_desc, Desc ids_desc)
-    : y(output("y", y_desc)), table(input("table", table_desc)), ids(input("ids", ids_desc)) {
+    : y(output("y", y_desc)), table(input("table", table_desc, kMayBeQuantised)),
+      ids(input("ids", ids_desc)) {
     ids.require_dtype(kIntegers);
-    kFloats.contains(table.dtype) ? y.require_dtype(kFloats) : y.require_dtype_of(table);
+    (kFloats | kQuantised).contains(table.dtype) ? y.require_dtype(kFloats)
+                                                 : y.require_dtype_of(table);
     table.require_rank(2, kMaxRank);
     const int batch_rank = table.rank() - 2;
     ids.require_rank(batch_rank, kMaxRank - 1);

@@ -18,6 +18,8 @@ infiniStatus_t infiniopDup(infiniopOperatorDescriptor_t desc, void *workspace,
 /* The n-th element of src, in row-major order, goes to the n-th of dst: the shapes may differ, but
  * not the counts. It converts between any float and integer types. Floats round to nearest even;
  * a float becomes an integer by truncating and saturating, with 0 for NaN; integers wrap round.
+ * A quantised src goes to a float type or its own. Floats go, by way of F32, to Q4_0, Q4_1, Q5_0,
+ * Q5_1 or Q8_0; a block that is not finite, or whose scales overflow F16, refuses the run.
  * dst may be src. */
 infiniStatus_t infiniopCreateCpyDescriptor(infiniopHandle_t handle,
                                            infiniopOperatorDescriptor_t *desc,

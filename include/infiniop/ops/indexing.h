@@ -8,7 +8,8 @@
 INFINI_API_BEGIN
 
 /* y[b..., n..., :] = table[b..., ids[b..., n...], :], for table [b..., V, D] and ids [b..., n...].
- * y has the table's dtype or, for a table of floats, any float type. */
+ * y has the table's dtype or, for a table of floats, any float type. A quantised table gives
+ * floats. */
 infiniStatus_t infiniopCreateGetRowsDescriptor(infiniopHandle_t handle,
                                                infiniopOperatorDescriptor_t *desc,
                                                infiniopTensorDescriptor_t y,

@@ -6,13 +6,6 @@
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 namespace {
 
-// Halves go away from 0.
-template <class V>
-INFINIOP_INLINE V round(V x) {
-    const V whole = trunc(abs(x));
-    return with_sign_of(x, abs(x) - whole >= constant<V>(0.5) ? whole + 1 : whole);
-}
-
 template <class V>
 INFINIOP_INLINE V hard_sigmoid(V x) {
     return clamp(x + 3, 0, 6) * constant<V>(1.0 / 6);

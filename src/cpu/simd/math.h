@@ -54,6 +54,13 @@ INFINIOP_INLINE V trunc(V x) {
     return with_sign_of(x, nearest > size ? nearest - 1 : nearest);
 }
 
+// Halves go away from 0.
+template <class V>
+INFINIOP_INLINE V round(V x) {
+    const V whole = trunc(abs(x));
+    return with_sign_of(x, abs(x) - whole >= constant<V>(0.5) ? whole + 1 : whole);
+}
+
 #ifdef INFINIOP_X86
 INFINIOP_INLINE Floats sqrt(Floats x) { return INFINIOP_X86(sqrt_ps)(x); }
 INFINIOP_INLINE Doubles sqrt(Doubles x) { return INFINIOP_X86(sqrt_pd)(x); }

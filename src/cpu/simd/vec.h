@@ -137,6 +137,7 @@ INFINIOP_INLINE V mul_add(V a, V b, V c) {
 #ifdef __FMA__
     if constexpr (std::is_same_v<V, Vec<float>>) return INFINIOP_X86(fmadd_ps)(a, b, c);
     if constexpr (std::is_same_v<V, Vec<double>>) return INFINIOP_X86(fmadd_pd)(a, b, c);
+    if constexpr (std::is_same_v<V, Vec<float, 8>>) return _mm256_fmadd_ps(a, b, c);
 #endif
     return a * b + c;
 }

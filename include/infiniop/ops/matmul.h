@@ -1,0 +1,55 @@
+/* Matrix products. Products and sums are F32, and no result depends on the thread count. */
+#ifndef INFINIOP_OPS_MATMUL_H
+#define INFINIOP_OPS_MATMUL_H
+
+#include "../operator_descriptor.h"
+
+INFINI_API_BEGIN
+
+typedef enum {
+    /* Beside quantised weights, x is rounded to 8 bits in groups of 32: each element moves by at
+     * most 1/254 of its group's largest magnitude, or by 2^-120. A group with an infinity gives
+     * NaN. */
+    INFINIOP_ACTIVATIONS_Q8 = 0,
+    /* x stays as it is, which is slower. Weights that are not quantised always work so. */
+    INFINIOP_ACTIVATIONS_F32 = 1
+} infiniopActivations_t;
+
+/* y = x @ w^T, as ggml's mul_mat. `activations` is an infiniopActivations_t.
+ *   w  [P, Q, M, K]    F16, BF16, F32 or quantised
+ *   x  [P', Q', N, K]  F16, BF16 or F32
+ *   y  [P', Q', N, M]  F16, BF16 or F32
+ * Leading axes may be left out, down to [M, K] for w and [K] for x; y has x's rank, and w no batch
+ * axis that x lacks. P divides P' and Q divides Q': batch (p, q) uses w[p / (P' / P), q / (Q' /
+ * Q)]. Any strides. */
+infiniStatus_t infiniopCreateMulMatDescriptor(infiniopHandle_t handle,
+                                              infiniopOperatorDescriptor_t *desc,
+                                              infiniopTensorDescriptor_t y,
+                                              infiniopTensorDescriptor_t w,
+                                              infiniopTensorDescriptor_t x, int activations);
+infiniStatus_t infiniopMulMat(infiniopOperatorDescriptor_t desc, void *workspace,
+                              size_t workspace_size, void *y, const void *w, const void *x,
+                              void *stream);
+
+/* How a descriptor of MulMat or Gemm works: "matrix-vector", "quantised matrix-vector", "quantised
+ * matrix-matrix", "batched" or "general". Which shapes take which path may change between releases.
+ */
+infiniStatus_t infiniopGetMulMatPath(infiniopOperatorDescriptor_t desc, const char **name);
+
+/* c = alpha * a @ b + beta * c, for a [m, k], b [k, n] and c [m, n] of one type: F16, BF16 or F32.
+ * Each may have a batch axis in front, which for a and b may also have length 1 or be absent. c is
+ * not read if beta is 0. Any strides; a column-major b is the fastest. */
+typedef struct InfiniopDescriptor *infiniopGemmDescriptor_t;
+infiniStatus_t infiniopCreateGemmDescriptor(infiniopHandle_t handle, infiniopGemmDescriptor_t *desc,
+                                            infiniopTensorDescriptor_t c,
+                                            infiniopTensorDescriptor_t a,
+                                            infiniopTensorDescriptor_t b);
+infiniStatus_t infiniopGemm(infiniopGemmDescriptor_t desc, void *workspace, size_t workspace_size,
+                            void *c, const void *a, const void *b, float alpha, float beta,
+                            void *stream);
+infiniStatus_t infiniopGetGemmWorkspaceSize(infiniopGemmDescriptor_t desc, size_t *size);
+infiniStatus_t infiniopDestroyGemmDescriptor(infiniopGemmDescriptor_t desc);
+
+INFINI_API_END
+
+#endif

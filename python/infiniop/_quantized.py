@@ -1,0 +1,98 @@
+"""Arrays in ggml's block formats."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._dtypes import QUANTIZED, dtype_code
+from ._errors import Status, check, refusal, wrong_type
+from ._native import ffi, lib
+
+
+def block_of(name: str, dtype: Any) -> tuple[str, int, int]:
+    """A format's name, and the values and the bytes of one of its blocks."""
+    spelling = dtype.lower() if isinstance(dtype, str) else None
+    if spelling is None or spelling not in QUANTIZED:
+        message = f"{name} is {dtype!r}, expected one of {', '.join(QUANTIZED)}"
+        raise refusal(Status.BAD_TENSOR_DTYPE, message)
+    sizes = ffi.new("size_t[2]")
+    check(lib.infiniopGetDtypeBlock(dtype_code(spelling), sizes, sizes + 1))
+    return spelling, sizes[0], sizes[1]
+
+
+class QuantizedArray:
+    """Blocks of a format such as "q4_0", viewed without a copy.
+
+    `data` is a uint8 NumPy array with a row's bytes along its last axis, as the `gguf` package has
+    them. Indexing selects along the other axes.
+    """
+
+    __module__ = "infiniop"
+
+    def __init__(self, data: NDArray[np.uint8], dtype: str) -> None:
+        self._dtype, length, size = block_of("QuantizedArray: dtype", dtype)
+        if not isinstance(data, np.ndarray) or data.dtype != np.uint8 or data.ndim == 0:
+            raise wrong_type("QuantizedArray: data", data, "a uint8 NumPy array of rows")
+        if data.shape[-1] % size:
+            rule = f"expected whole {self._dtype} blocks of {size} bytes"
+            message = f"QuantizedArray: data has rows of {data.shape[-1]} bytes, {rule}"
+            raise refusal(Status.BAD_TENSOR_SHAPE, message)
+        steps = [
+            step if n > 1 and data.size else 0
+            for n, step in zip(data.shape, data.strides, strict=True)
+        ]
+        if steps[-1] != (data.size > 0) or any(step % size for step in steps[:-1]):
+            rule = f"expected dense rows that lie whole blocks of {size} bytes apart"
+            raise refusal(
+                Status.BAD_TENSOR_STRIDES,
+                f"QuantizedArray: data has strides {data.strides}, {rule}",
+            )
+        self._data = np.asarray(data).view()  # a view of our own, which nobody reshapes
+        self._shape = *data.shape[:-1], data.shape[-1] // size * length
+        self._layout = (
+            self._dtype,
+            self._shape,
+            (*(step // size * length for step in steps[:-1]), 1),
+        )
+        self._pointer = ffi.cast("void *", data.ctypes.data)
+
+    @classmethod
+    def from_gguf(cls, tensor: Any) -> "QuantizedArray":
+        """Wraps a quantised tensor of a `gguf.GGUFReader`."""
+        if not hasattr(tensor, "tensor_type"):
+            raise wrong_type("QuantizedArray: tensor", tensor, "one of a GGUFReader's tensors")
+        return cls(tensor.data, tensor.tensor_type.name)
+
+    @property
+    def data(self) -> NDArray[np.uint8]:
+        return self._data.view()
+
+    @property
+    def dtype(self) -> str:
+        return self._dtype
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """In values."""
+        return self._shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self._shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self._data.nbytes
+
+    def __getitem__(self, index: Any) -> "QuantizedArray":
+        leading = index if isinstance(index, tuple) else (index,)
+        if not any(entry is ... for entry in leading):
+            leading = *leading, ...
+        return QuantizedArray(self._data[(*leading, slice(None))], self._dtype)
+
+    def __reduce__(self) -> Any:
+        return QuantizedArray, (np.ascontiguousarray(self._data), self._dtype)
+
+    def __repr__(self) -> str:
+        return f"QuantizedArray(shape={self._shape}, dtype={self._dtype!r})"

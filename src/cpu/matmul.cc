@@ -1,0 +1,234 @@
+// Two phases, each spread over the team: ready x for the kernel, then multiply blocks of weights.
+// Threads split the rows of w and of x but never K, so every sum has one order.
+#include "ops/matmul.h"
+
+#include "cpu/matmul_kernels.h"
+#include "cpu/staging.h"
+
+namespace infiniop::cpu {
+namespace {
+
+struct Scaling {
+    float alpha = 1, beta = 0;
+};
+
+// Rows of w in one task. Enough to pay for loading a block of x; their sums stay in the L2 cache.
+constexpr int64_t kMaxBlockRows = 20 * kStripRows;
+
+// What the two forms share: the operands' addresses, the blocks of w, and the way out to y.
+class Multiplication {
+protected:
+    Multiplication(const CpuBackend &backend, const Product &product)
+        : product_(product), w_(product.w.storage()),
+          x_(backend, workspace_, product.x, Staged::kDenseRows, INFINI_DTYPE_F32),
+          team_(backend.team_for(product.batches() * divide_up(product.m(), kStripRows), cost())),
+          read_y_(backend.isa(), INFINI_DTYPE_F32, product.y.dtype),
+          write_y_(backend.isa(), product.y.dtype, INFINI_DTYPE_F32) {
+        // Blocks of even size, and enough of them that the threads finish together.
+        const int64_t strips = std::max<int64_t>(divide_up(product.m(), kStripRows), 1);
+        const int64_t wanted = divide_up(team_.ranges(), std::max<int64_t>(product.batches(), 1));
+        const int64_t blocks =
+            divide_up(divide_up(strips * kStripRows, kMaxBlockRows), wanted) * wanted;
+        block_rows_ = divide_up(strips, blocks) * kStripRows;
+        blocks_ = divide_up(product.m(), block_rows_);
+    }
+
+    const float *row_of_x(const void *x, int64_t batch, int64_t row) const {
+        return reinterpret_cast<const float *>(pointers(x)[0] + offset(x_.layout(), batch) +
+                                               row * x_.layout().step(2));
+    }
+
+    Weights block_of_w(const void *w, int64_t batch, int64_t block) const {
+        const int64_t first = block * block_rows_;
+        return {pointers(w)[0] + offset(w_, batch) + first * w_.step(2), w_.step(2), w_.step(3),
+                std::min(block_rows_, product_.m() - first), product_.k()};
+    }
+
+    // One row of x against one block of w. It may change `sums`.
+    void finish(void *y, int64_t batch, int64_t row, int64_t block, float *sums,
+                Scaling scaling) const {
+        const Tensor &layout = product_.y;
+        const int64_t first = block * block_rows_,
+                      count = std::min(block_rows_, product_.m() - first);
+        const Strand out = {pointers(y)[0] + offset(layout, batch) + row * layout.step(2) +
+                                first * layout.step(3),
+                            layout.step(3)};
+        if (scaling.beta != 0) {
+            static_assert(kMaxBlockRows <= Block::kLength);
+            Block block_of_y;
+            const auto *old = static_cast<const float *>(read_y_.dense(out, count, block_of_y));
+            for (int64_t i = 0; i < count; ++i)
+                sums[i] = scaling.alpha * sums[i] + scaling.beta * old[i];
+        } else if (scaling.alpha != 1) {
+            for (int64_t i = 0; i < count; ++i)
+                sums[i] *= scaling.alpha;
+        }
+        write_y_(out, {pointers(sums)[0], sizeof(float)}, count);
+    }
+
+    int64_t chunks() const { return divide_up(product_.k(), kChunk); }
+
+    // Refuses what no memory could hold, before the product of the three wraps round.
+    size_t reserve(int64_t count, int64_t items, int64_t bytes) {
+        require(double(count) * items * bytes <= double(INFINIOP_MAX_EXTENT), kBadShape,
+                "x has shape {}, which needs a workspace of more than 2^56 bytes",
+                product_.x.shape);
+        return workspace_.reserve(count * items * bytes);
+    }
+
+    const Product &product_;
+    Tensor w_;
+    WorkspaceLayout workspace_;
+    Staged x_;
+    Team team_;
+    int64_t block_rows_, blocks_;
+
+private:
+    // Each further row of x costs about as much as streaming half a byte for each weight.
+    double cost() const {
+        return double(product_.batches()) * product_.m() * product_.k() * (1 + product_.n() / 2.0);
+    }
+
+    int64_t offset(const Tensor &tensor, int64_t batch) const {
+        if (batch == 0) return 0;
+        const Dims &all = product_.x.shape;
+        return batch / all[1] / (all[0] / tensor.shape[0]) * tensor.step(0) +
+               batch % all[1] / (all[1] / tensor.shape[1]) * tensor.step(1);
+    }
+
+    Transfer read_y_, write_y_;
+};
+
+class MatVec : Multiplication {
+public:
+    MatVec(const CpuBackend &backend, const Product &product)
+        : Multiplication(backend, product),
+          kernel_(matmul_kernels(backend.isa()).matvec(product.w.dtype, product.rounds_x)),
+          rounded_at_(reserve(product.batches() * product.n(), chunks(), kernel_.chunk_bytes)) {}
+    size_t workspace_bytes() const { return workspace_.size(); }
+
+    void operator()(void *y, const void *w, const void *given_x, Scaling scaling,
+                    Launch launch) const {
+        const void *x = x_.read(given_x, launch);
+        const int64_t n = product_.n(), row_bytes = chunks() * kernel_.chunk_bytes;
+        std::byte *rounded = launch.workspace + rounded_at_;
+        // So few rows are done sooner than a thread could be told about them.
+        for (int64_t row = 0; row_bytes > 0 && row < product_.batches() * n; ++row)
+            kernel_.round(rounded + row * row_bytes, row_of_x(x, row / n, row % n), product_.k());
+
+        team_.for_ranges(product_.batches() * blocks_, [&](int64_t begin, int64_t end, int) {
+            for (int64_t task = begin; task < end; ++task) {
+                const int64_t batch = task / blocks_, block = task % blocks_;
+                float sums[Product::kFewRows][kMaxBlockRows];
+                kernel_.multiply(sums[0], kMaxBlockRows, block_of_w(w, batch, block),
+                                 row_bytes ? rounded + batch * n * row_bytes
+                                           : pointers(row_of_x(x, batch, 0))[0],
+                                 row_bytes ? row_bytes : x_.layout().step(2), int(n));
+                for (int64_t row = 0; row < n; ++row)
+                    finish(y, batch, row, block, sums[row], scaling);
+            }
+        });
+    }
+
+private:
+    MatVecKernel kernel_;
+    size_t rounded_at_;
+};
+
+class MatMul : Multiplication {
+public:
+    MatMul(const CpuBackend &backend, const Product &product)
+        : Multiplication(backend, product),
+          kernel_(matmul_kernels(backend.isa()).matmul(product.w.dtype, product.rounds_x)),
+          panels_(divide_up(product.n(), kernel_.lanes)) {
+        // Rows of x that share one decoding of the weights. Their sums for a strip fit in the L1.
+        constexpr int64_t kBandRows = 128;
+        bands_ = std::max<int64_t>(divide_up(panels_ * kernel_.lanes, kBandRows), 1);
+        band_panels_ = std::max<int64_t>(divide_up(divide_up(panels_, bands_), 2) * 2, 2);
+        bands_ = divide_up(panels_, band_panels_);
+        packed_at_ = reserve(product.batches() * panels_, chunks(), kernel_.panel_bytes);
+        sums_bytes_ = aligned(block_rows_ * band_panels_ * kernel_.lanes * sizeof(float));
+        sums_at_ = workspace_.reserve(team_.size() * sums_bytes_);
+    }
+    size_t workspace_bytes() const { return workspace_.size(); }
+
+    void operator()(void *y, const void *w, const void *given_x, Scaling scaling,
+                    Launch launch) const {
+        const void *x = x_.read(given_x, launch);
+        const int lanes = kernel_.lanes;
+        team_.for_each(product_.batches() * panels_, [&](int64_t task, int) {
+            const int64_t batch = task / panels_, panel = task % panels_, row = panel * lanes;
+            const Band band = band_of(batch, panel / band_panels_, launch);
+            kernel_.pack(band.packed + panel % band_panels_ * kernel_.panel_bytes,
+                         band.panels * kernel_.panel_bytes, row_of_x(x, batch, row),
+                         x_.layout().strides[2], int(std::min<int64_t>(lanes, product_.n() - row)),
+                         product_.k());
+        });
+        team_.for_each(product_.batches() * bands_ * blocks_, [&](int64_t task, int member) {
+            const int64_t block = task % blocks_, batch = task / blocks_ / bands_;
+            const Band band = band_of(batch, task / blocks_ % bands_, launch);
+            const Weights weights = block_of_w(w, batch, block);
+            auto *sums =
+                reinterpret_cast<float *>(launch.workspace + sums_at_ + member * sums_bytes_);
+            kernel_.multiply(sums, weights, band.packed, band.panels);
+            for (int64_t i = 0;
+                 i < std::min<int64_t>(band.panels * lanes, product_.n() - band.first_row); ++i) {
+                float row[kMaxBlockRows];
+                const float *lane = sums + i / lanes * kStripRows * lanes + i % lanes;
+                for (int64_t first = 0; first < weights.rows;
+                     first += kStripRows, lane += band.panels * kStripRows * lanes)
+                    for (int r = 0; r < kStripRows; ++r)
+                        row[first + r] = lane[r * lanes];
+                finish(y, batch, band.first_row + i, block, row, scaling);
+            }
+        });
+    }
+
+private:
+    struct Band {
+        std::byte *packed;
+        int panels;
+        int64_t first_row;
+    };
+
+    Band band_of(int64_t batch, int64_t band, Launch launch) const {
+        const int64_t first = band * band_panels_;
+        return {launch.workspace + packed_at_ +
+                    (batch * panels_ + first) * chunks() * kernel_.panel_bytes,
+                int(std::min(band_panels_, panels_ - first)), first * kernel_.lanes};
+    }
+
+    MatMulKernel kernel_;
+    int64_t panels_, bands_, band_panels_;
+    size_t packed_at_, sums_at_, sums_bytes_;
+};
+
+// `call(multiply, args, launch)` passes a plan's arguments on.
+template <class PlanType, class Call>
+Kernel<PlanType> prepare_product(const CpuBackend &backend, const Product &product, Call call) {
+    const auto kernel_of = [=](auto multiply) -> Kernel<PlanType> {
+        return {multiply.workspace_bytes(), [=](const typename PlanType::Args &args,
+                                                Launch launch) { call(multiply, args, launch); }};
+    };
+    const bool few_rows =
+        product.path() == Product::kMatVec || product.path() == Product::kQuantisedMatVec;
+    return few_rows ? kernel_of(MatVec(backend, product)) : kernel_of(MatMul(backend, product));
+}
+
+} // namespace
+
+Kernel<MulMatPlan> CpuBackend::prepare(const MulMatPlan &plan) const {
+    return prepare_product<MulMatPlan>(
+        *this, plan.product, [](const auto &multiply, const TwoInputs &args, Launch launch) {
+            multiply(args.out, args.a, args.b, {}, launch);
+        });
+}
+
+Kernel<GemmPlan> CpuBackend::prepare(const GemmPlan &plan) const {
+    return prepare_product<GemmPlan>(
+        *this, plan.product, [](const auto &multiply, const GemmPlan::Args &args, Launch launch) {
+            multiply(args.c, args.b, args.a, {args.alpha, args.beta}, launch);
+        });
+}
+
+} // namespace infiniop::cpu

@@ -1,0 +1,62 @@
+// The vector loops of matrix products and of the quantised formats, for each instruction set.
+#pragma once
+
+#include "cpu/isa.h"
+
+#include <infinicore.h>
+
+#include <cstddef>
+
+namespace infiniop::cpu {
+
+// Kernels go along K in chunks of this many: the longest block, and 1 KiB of F32.
+constexpr int kChunk = 256;
+// The matrix-matrix kernels take this many rows of weights at a time.
+constexpr int kStripRows = 12;
+
+struct Weights {
+    const std::byte *data;
+    int64_t row_step, column_step; // in bytes; quantised rows are dense
+    int64_t rows, depth;
+};
+
+// For a few rows of x: a dot product with each row of the weights, read where they are.
+struct MatVecKernel {
+    // What a row of x takes for each chunk once it is rounded; 0 if it is used as F32.
+    int64_t chunk_bytes;
+    void (*round)(std::byte *out, const float *x, int64_t depth);
+    // sums[i * sums_step + row], for the `count` rows of x at x + i * x_step.
+    void (*multiply)(float *sums, int64_t sums_step, Weights w, const std::byte *x, int64_t x_step,
+                     int count);
+};
+
+// For many: x is packed into panels, with a row in each lane. A strip of weights is decoded once,
+// and broadcast against every panel.
+struct MatMulKernel {
+    int lanes;
+    int64_t panel_bytes; // for one chunk
+    // Up to `lanes` rows, `x_step` floats apart. A panel's chunks lie `chunk_step` bytes apart.
+    void (*pack)(std::byte *out, int64_t chunk_step, const float *x, int64_t x_step, int rows,
+                 int64_t depth);
+    // `packed` is [chunk][panel], and `sums` becomes [strip][panel][row of the strip][lane].
+    void (*multiply)(float *sums, Weights w, const std::byte *packed, int panels);
+};
+
+struct MatMulKernels {
+    MatVecKernel (*matvec)(infiniDtype_t weights, bool round_x);
+    MatMulKernel (*matmul)(infiniDtype_t weights, bool round_x);
+};
+INFINIOP_PER_ISA(MatMulKernels, matmul_kernels)
+
+// `count` is whole blocks. Quantising returns how many values it did: it stops at a block that the
+// format cannot hold.
+using QuantiseFn = int64_t (*)(std::byte *out, const float *x, int64_t count);
+using DequantiseFn = void (*)(float *out, const std::byte *blocks, int64_t count);
+
+struct FormatKernels {
+    QuantiseFn (*quantise)(infiniDtype_t dtype);
+    DequantiseFn (*dequantise)(infiniDtype_t dtype);
+};
+INFINIOP_PER_ISA(FormatKernels, format_kernels)
+
+} // namespace infiniop::cpu

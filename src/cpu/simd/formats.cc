@@ -1,0 +1,100 @@
+// Quantising follows the `gguf` package step for step, so that the bytes are the same.
+#include "cpu/simd/matmul/formats.h"
+
+#include "cpu/simd/matmul/rounding.h"
+
+namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
+namespace {
+
+// Keeps the compiler from fusing a product into the sum that follows, which would round
+// differently.
+INFINIOP_INLINE Floats rounded(Floats product) {
+    spill(product);
+    return product;
+}
+
+// Returns whether F16 holds the value.
+INFINIOP_INLINE bool store_half(std::byte *out, float value) {
+    const uint16_t bits = narrow<F16>(splat(value))[0];
+    __builtin_memcpy(out, &bits, sizeof bits);
+    return (bits & F16::kInfinityBits) != F16::kInfinityBits;
+}
+
+template <class Format>
+INFINIOP_INLINE bool quantise_block(std::byte *out, const float *x) {
+    constexpr int kBits = Format::kCodeBits, kMiddle = 1 << (kBits - 1);
+    const float largest = largest_magnitude(x);
+    if (largest != largest) return false;
+    Floats highs = load(x), negated_lows = -highs;
+    for (int i = kLanes<float>; i < kGroup; i += kLanes<float>)
+        highs = max(highs, load(x + i)), negated_lows = max(negated_lows, -load(x + i));
+    const float high = reduce_max(highs), low = -reduce_max(negated_lows);
+
+    float scale = largest / 127;
+    if constexpr (Format::kHasMinimum) {
+        scale = (high - low) / (2 * kMiddle - 1);
+        if (!store_half(out + 2, low)) return false;
+    } else if constexpr (kBits < 8) {
+        // The first value of the largest magnitude gets code 0.
+        float extreme = high > -low ? high : low;
+        for (int i = kGroup - 1; i >= 0 && high == -low; --i)
+            if (__builtin_fabsf(x[i]) == largest) extreme = x[i];
+        scale = extreme / -kMiddle;
+    }
+    if (!store_half(out, scale)) return false;
+    // A scale whose inverse overflows is 0 in F16 anyway.
+    const float inverse = __builtin_fabsf(1 / scale) < kInfinity<float> ? 1 / scale : 0;
+
+    uint8_t codes[kGroup];
+    INFINIOP_UNROLL
+    for (int i = 0; i < kGroup; i += kLanes<float>) {
+        const Floats v = rounded((Format::kHasMinimum ? load(x + i) - low : load(x + i)) * inverse);
+        const Floats code = kBits == 8 ? round(v)
+                                       : min(v + (Format::kHasMinimum ? 0.5f : kMiddle + 0.5f),
+                                             splat(2.0f * kMiddle - 1));
+        store_bytes(codes + i, __builtin_convertvector(code, Vec<int32_t>));
+    }
+
+    out += Format::kHeaderBytes;
+    if constexpr (kBits == 8) return __builtin_memcpy(out, codes, kGroup), true;
+    for (int byte = 0; kBits == 5 && byte < 4; ++byte) {
+        // The product moves bit 0 of byte i to bit 56 + i.
+        const uint64_t bits = load_as<uint64_t>(codes + 8 * byte) >> 4 & 0x0101010101010101;
+        *out++ = std::byte(bits * 0x0102040810204080 >> 56);
+    }
+    for (int i = 0; i < kGroup / 2; ++i)
+        out[i] = std::byte((codes[i] & 15) | codes[i + kGroup / 2] << 4);
+    return true;
+}
+
+template <class Format>
+int64_t quantise(std::byte *out, const float *x, int64_t count) {
+    int64_t done = 0;
+    while (done < count &&
+           quantise_block<Format>(out + done / kGroup * Format::kBlockBytes, x + done))
+        done += kGroup;
+    return done;
+}
+
+template <int kBits, bool kHasMinimum>
+QuantiseFn quantiser(SimpleFormat<kBits, kHasMinimum>) {
+    return quantise<SimpleFormat<kBits, kHasMinimum>>;
+}
+template <class Format>
+QuantiseFn quantiser(Format) {
+    return nullptr;
+}
+
+} // namespace
+
+const FormatKernels format_kernels = {
+    [](infiniDtype_t dtype) {
+        return for_format(dtype, [](auto format) { return quantiser(format); });
+    },
+    [](infiniDtype_t dtype) {
+        return for_format(dtype,
+                          [](auto format) -> DequantiseFn { return dequantise<decltype(format)>; });
+    },
+};
+
+} // namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE

@@ -1,0 +1,158 @@
+// ggml's block formats. Each says how to read a chunk as eight groups of 32 codes, where
+// value = scale * code + offset, and every kernel is written once in those terms.
+//
+//   kChunkBytes   of 256 values
+//   kCodeBits     below 8 and unsigned, or else 8 and signed, without offsets
+//   kSplit        whether the two halves of a group have different scales
+//   scales(out, chunk, groups)
+//   codes(chunk, group, part)
+#pragma once
+
+#include "cpu/simd/matmul/codes.h"
+
+namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
+
+struct Scales {
+    alignas(32) float scale[kGroups];
+    alignas(32) float second[kGroups]; // the offset, or the scale of a split group's upper half
+};
+
+// Blocks of 32: an F16 scale, perhaps an F16 minimum, perhaps the fifth bits, then the codes.
+template <int kBits, bool kWithMinimum>
+struct SimpleFormat {
+    static constexpr int kCodeBits = kBits;
+    static constexpr bool kSplit = false, kHasMinimum = kWithMinimum;
+    static constexpr int kHeaderBytes = kHasMinimum ? 4 : 2, kBlockBytes = kHeaderBytes + 4 * kBits;
+    static constexpr int kChunkBytes = kGroups * kBlockBytes;
+
+    INFINIOP_INLINE static void scales(Scales &out, const uint8_t *chunk, int groups) {
+        gather_halves<kBlockBytes>(out.scale, chunk, groups);
+        if constexpr (kHasMinimum)
+            gather_halves<kBlockBytes>(out.second, chunk + 2, groups);
+        else if constexpr (kBits < 8)
+            for (int i = 0; i < kGroups; ++i)
+                out.second[i] = out.scale[i] * -(1 << (kBits - 1));
+    }
+
+    INFINIOP_INLINE static Codes codes(const uint8_t *chunk, int group, int part) {
+        const uint8_t *body = chunk + group * kBlockBytes + kHeaderBytes;
+        if constexpr (kBits == 4)
+            return nibbles(body, part);
+        else if constexpr (kBits == 5)
+            return nibbles(body + 4, part) | fifth_bits(body, part);
+        else
+            return load_as<Codes>(body + part * kPartLength);
+    }
+};
+
+// Q4_K and Q5_K: F16 factors for the scales and the minima, eight of each in six bits, perhaps the
+// fifth bits, then the codes.
+template <int kBits>
+struct KFormat {
+    static constexpr int kCodeBits = kBits, kChunkBytes = 16 + kGroup * kBits;
+    static constexpr bool kSplit = false;
+
+    INFINIOP_INLINE static void scales(Scales &out, const uint8_t *chunk, int) {
+        // The first four are the low bits of a word. The others are a nibble and those bytes' top
+        // bits.
+        const auto six_bits = [](uint32_t word, uint32_t low_nibbles) {
+            return (word & 0x3f3f3f3f) |
+                   uint64_t((low_nibbles & 0x0f0f0f0f) | (word >> 2 & 0x30303030)) << 32;
+        };
+        const auto last = load_as<uint32_t>(chunk + 12);
+        bytes_to_floats(out.scale, six_bits(load_as<uint32_t>(chunk + 4), last),
+                        widen(load_as<F16>(chunk)));
+        bytes_to_floats(out.second, six_bits(load_as<uint32_t>(chunk + 8), last >> 4),
+                        -widen(load_as<F16>(chunk + 2)));
+    }
+
+    INFINIOP_INLINE static Codes codes(const uint8_t *chunk, int group, int part) {
+        const uint8_t *body = chunk + 16 + part * kPartLength;
+        const Codes low = bit_field(body + kGroup * (kBits - 4 + group / 2), group % 2 * 4, 4);
+        return kBits == 4 ? low : low | times_16(bit_field(body, group, 1));
+    }
+};
+
+// 128 bytes of low nibbles, 64 of high pairs of bits, 16 signed scales and their F16 factor.
+struct Q6KFormat {
+    static constexpr int kCodeBits = 8, kChunkBytes = 210;
+    static constexpr bool kSplit = true;
+
+    INFINIOP_INLINE static void scales(Scales &out, const uint8_t *chunk, int) {
+        const auto pairs = load_as<Vec<uint16_t, 8>>(chunk + 192);
+        const auto low_bytes = [](Vec<uint16_t, 8> v) {
+            return bit_cast<uint64_t>(__builtin_convertvector(v, Vec<uint8_t, 8>));
+        };
+        const float factor = widen(load_as<F16>(chunk + 208));
+        bytes_to_floats(out.scale, low_bytes(pairs), factor);
+        bytes_to_floats(out.second, low_bytes(pairs >> 8), factor);
+    }
+
+    INFINIOP_INLINE static Codes codes(const uint8_t *chunk, int group, int part) {
+        const uint8_t *body = chunk + part * kPartLength;
+        const int half = group / 4, quarter = group % 4;
+        const Codes low = bit_field(body + 64 * half + 32 * (quarter % 2), quarter / 2 * 4, 4);
+        return (low | times_16(bit_field(body + 128 + 32 * half, 2 * quarter, 2))) - 32;
+    }
+};
+
+template <class Format>
+constexpr bool kHasOffsets = Format::kCodeBits < 8;
+
+// Calls body(Format{}).
+template <class Body>
+INFINIOP_INLINE auto for_format(infiniDtype_t dtype, Body body) {
+    switch (dtype) {
+    case INFINI_DTYPE_Q4_0: return body(SimpleFormat<4, false>{});
+    case INFINI_DTYPE_Q4_1: return body(SimpleFormat<4, true>{});
+    case INFINI_DTYPE_Q5_0: return body(SimpleFormat<5, false>{});
+    case INFINI_DTYPE_Q5_1: return body(SimpleFormat<5, true>{});
+    case INFINI_DTYPE_Q4_K: return body(KFormat<4>{});
+    case INFINI_DTYPE_Q5_K: return body(KFormat<5>{});
+    case INFINI_DTYPE_Q6_K: return body(Q6KFormat{});
+    default: return body(SimpleFormat<8, false>{});
+    }
+}
+
+// Calls body(group) for each of a chunk's groups, unrolled so that a format's offsets are
+// constants.
+template <class Body>
+INFINIOP_INLINE void for_groups(int groups, Body body) {
+    INFINIOP_UNROLL
+    for (int group = 0; group < kGroups; ++group) {
+        if (group >= groups) break;
+        body(group);
+    }
+}
+
+template <class Format>
+void dequantise(float *out, const std::byte *blocks, int64_t count) {
+    const auto *chunk = reinterpret_cast<const uint8_t *>(blocks);
+    for (; count > 0; count -= kChunk, chunk += Format::kChunkBytes, out += kChunk) {
+        const int groups = int(min<int64_t>(count / kGroup, kGroups));
+        Scales scales;
+        Format::scales(scales, chunk, groups);
+        Codes codes[kGroups][kParts];
+        for_groups(groups, [&](int group) INFINIOP_INLINE_LAMBDA {
+            for (int part = 0; part < kParts; ++part)
+                codes[group][part] = Format::codes(chunk, group, part);
+        });
+        spill(codes), spill(scales);
+        for (int group = 0; group < groups; ++group) {
+            INFINIOP_UNROLL
+            for (int i = 0; i < kGroup; i += kLanes<float>) {
+                const Vec<float> code =
+                    load_signed_bytes(reinterpret_cast<const int8_t *>(codes[group]) + i);
+                const Vec<float> scale = splat(
+                    (Format::kSplit && i >= kGroup / 2 ? scales.second : scales.scale)[group]);
+                if constexpr (kHasOffsets<Format>)
+                    store(out + group * kGroup + i,
+                          mul_add(code, scale, splat(scales.second[group])));
+                else
+                    store(out + group * kGroup + i, code * scale);
+            }
+        }
+    }
+}
+
+} // namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE

@@ -1,0 +1,159 @@
+// Products of codes in integers, scaled into F32 sums once for each group.
+//
+// An Arithmetic says how a 32-bit word of weights meets a vector of x:
+//   Code, Sum             what a word is made of, and what the products are added up in
+//   kSteps                how many words a Sum can take without overflowing
+//   add(sum, w, x), total(sum)
+#pragma once
+
+#include "cpu/simd/matmul/formats.h"
+#include "cpu/simd/matmul/rounding.h"
+#include "cpu/simd/matmul/strips.h"
+
+namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
+
+using Ints = Vec<int32_t>;
+
+// Pins a running sum to a register. Integer addition is associative, and GCC would otherwise
+// compute all of a tile's products first, and spill them.
+template <class V>
+INFINIOP_INLINE V pinned(V v) {
+#if defined(__x86_64__)
+    asm("" : "+v"(v));
+#elif defined(__aarch64__)
+    asm("" : "+w"(v));
+#endif
+    return v;
+}
+
+// Any codes, two to a word.
+struct WordArithmetic {
+    using Code = int16_t;
+    using Sum = Ints;
+    static constexpr int kSteps = kGroup;
+    INFINIOP_INLINE static Sum add(Sum sum, Ints w, Ints x) {
+        return pinned(sum + pair_products(Vec<int16_t>(w), Vec<int16_t>(x)));
+    }
+    INFINIOP_INLINE static Ints total(Sum sum) { return sum; }
+};
+
+#ifdef __AVX2__
+// Small unsigned codes, four to a word, at twice the rate.
+template <int kCodeBits>
+struct ByteArithmetic {
+    using Code = int8_t;
+    using Sum = Vec<int16_t>;
+    static constexpr int kSteps = 128 >> kCodeBits; // 2 * kSteps * 2^bits * 127 < 2^15
+    INFINIOP_INLINE static Sum add(Sum sum, Ints w, Ints x) {
+        using Native = decltype(INFINIOP_X86(set1_epi8)(0));
+        return pinned(sum + Sum(INFINIOP_X86(maddubs_epi16)(Native(w), Native(x))));
+    }
+    INFINIOP_INLINE static Ints total(Sum sum) { return pair_products(sum, splat<int16_t>(1)); }
+};
+template <class Format>
+using ArithmeticFor =
+    std::conditional_t<kHasOffsets<Format>, ByteArithmetic<Format::kCodeBits>, WordArithmetic>;
+#else
+template <class Format>
+using ArithmeticFor = WordArithmetic;
+#endif
+
+template <class Code>
+INFINIOP_INLINE void store_codes(Code *out, Codes codes) {
+    if constexpr (sizeof(Code) == 1)
+        __builtin_memcpy(out, &codes, sizeof codes);
+    else
+        store_words(out, codes);
+}
+
+template <class Arithmetic, bool kOffsets, bool kSplit>
+struct IntegerScheme {
+    using Code = typename Arithmetic::Code;
+    static constexpr int kGroupWords = kGroup * sizeof(Code) / 4;
+    // Words between two scalings.
+    static constexpr int kRun = kSplit                             ? kGroupWords / 2
+                                : Arithmetic::kSteps < kGroupWords ? Arithmetic::kSteps
+                                                                   : kGroupWords;
+
+    struct Panel {
+        Ints words[kGroups * kGroupWords];
+        Floats scale[kGroups], sum[kGroups];
+    };
+    struct Strip {
+        struct {
+            alignas(32) Code codes[kChunk];
+            Scales scales;
+        } rows[kStripRows];
+    };
+
+    static void pack(Panel &panel, int lane, const float *x, int length) {
+        RoundedChunk rounded;
+        round_chunk(rounded, x, length / kGroup);
+        Code codes[kChunk];
+        for (int i = 0; i < kChunk; i += kPartLength)
+            store_codes(codes + i, load_as<Codes>(rounded.codes + i));
+        fill_lane(panel.words, lane, codes, kGroups * kGroupWords);
+        fill_lane(panel.scale, lane, rounded.scale, kGroups);
+        fill_lane(panel.sum, lane, rounded.sum, kGroups);
+    }
+
+    template <int kRows, int kPanels>
+    [[gnu::noinline]] static void tile(StripSums *sums, const Strip &strip, int first_row,
+                                       const Panel *panels, int length) {
+        const auto *rows = strip.rows + first_row;
+        for (int first = 0; first < length / kGroup * kGroupWords; first += kRun) {
+            typename Arithmetic::Sum products[kRows][kPanels] = {};
+            INFINIOP_UNROLL
+            for (int step = 0; step < kRun; ++step)
+                over_tile<kRows, kPanels>([&](int row, int panel) INFINIOP_INLINE_LAMBDA {
+                    const Ints w = splat(
+                        load_as<int32_t>(rows[row].codes + (first + step) * (4 / sizeof(Code))));
+                    products[row][panel] =
+                        Arithmetic::add(products[row][panel], w, panels[panel].words[first + step]);
+                });
+            const int group = unsigned(first) / kGroupWords;
+            const bool upper = kSplit && first % kGroupWords != 0;
+            over_tile<kRows, kPanels>([&](int row, int panel) INFINIOP_INLINE_LAMBDA {
+                const float scale =
+                    (upper ? rows[row].scales.second : rows[row].scales.scale)[group];
+                const auto total =
+                    __builtin_convertvector(Arithmetic::total(products[row][panel]), Floats);
+                Floats &sum = sums[panel][first_row + row];
+                sum = mul_add(total, scale * panels[panel].scale[group], sum);
+            });
+        }
+        if constexpr (kOffsets) {
+            // The offsets against the groups' sums are a small product of their own.
+            Floats totals[kRows][kPanels] = {};
+            for (int group = 0; group < length / kGroup; ++group)
+                over_tile<kRows, kPanels>([&](int row, int panel) INFINIOP_INLINE_LAMBDA {
+                    totals[row][panel] = mul_add(splat(rows[row].scales.second[group]),
+                                                 panels[panel].sum[group], totals[row][panel]);
+                });
+            over_tile<kRows, kPanels>([&](int row, int panel) INFINIOP_INLINE_LAMBDA {
+                sums[panel][first_row + row] += totals[row][panel];
+            });
+        }
+    }
+};
+
+template <class Format>
+struct CodeDecoder {
+    static int64_t bytes_before(Weights, int64_t column) {
+        return column / kChunk * Format::kChunkBytes;
+    }
+
+    template <class Strip>
+    INFINIOP_INLINE static void decode(Strip &strip, int row, const std::byte *data, int64_t,
+                                       int length) {
+        const auto *chunk = reinterpret_cast<const uint8_t *>(data);
+        Format::scales(strip.rows[row].scales, chunk, length / kGroup);
+        for_groups(length / kGroup, [&](int group) INFINIOP_INLINE_LAMBDA {
+            for (int part = 0; part < kParts; ++part)
+                store_codes(strip.rows[row].codes + group * kGroup + part * kPartLength,
+                            Format::codes(chunk, group, part));
+        });
+    }
+};
+
+} // namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE

@@ -1,0 +1,111 @@
+#include "ops/matmul.h"
+
+#include "ops/entry_points.h"
+
+#include <cmath>
+
+namespace infiniop {
+namespace {
+
+Tensor at_rank_4(const Tensor &tensor) {
+    Dims shape, strides;
+    for (int axis = -4; axis < 0; ++axis) {
+        shape.push_back(tensor.length(axis));
+        strides.push_back(axis >= -tensor.rank() ? tensor.strides[axis] : 0);
+    }
+    return {shape, strides, tensor.dtype};
+}
+
+Product checked_mul_mat(const Operand &y, const Operand &w, const Operand &x, int activations) {
+    require(activations == INFINIOP_ACTIVATIONS_Q8 || activations == INFINIOP_ACTIVATIONS_F32,
+            kBadParam, "activations is {}, expected an infiniopActivations_t", activations);
+    w.require_dtype(kNarrowFloats | kQuantised);
+    x.require_dtype(kNarrowFloats);
+    y.require_dtype(kNarrowFloats);
+    x.require_rank(1, 4);
+    w.require_rank(2, std::max(x.rank(), 2));
+    x.require_shape(x.shape.without_last().with(w.shape[-1]), w);
+    for (int axis : {-3, -4})
+        require(w.length(axis) ? x.length(axis) % w.length(axis) == 0 : x.length(axis) == 0,
+                kBadShape, "w has shape {}, expected batch lengths that divide those of x's {}",
+                w.shape, x.shape);
+    y.require_shape(x.shape.without_last().with(w.shape[-2]), x);
+    return {at_rank_4(y), at_rank_4(w), at_rank_4(x),
+            w.quantised() && activations == INFINIOP_ACTIVATIONS_Q8};
+}
+
+Product checked_gemm(const Operand &c, const Operand &a, const Operand &b) {
+    c.require_dtype(kNarrowFloats);
+    c.require_rank(2, 3);
+    for (const Operand *factor : {&a, &b}) {
+        factor->require_dtype_of(c);
+        factor->require_rank(2, 3);
+        require(factor->length(-3) == 1 || factor->length(-3) == c.length(-3), kBadShape,
+                "{} has shape {}, expected a batch of 1 or as in c's {}", factor->name,
+                factor->shape, c.shape);
+    }
+    const auto with_matrix = [](const Operand &operand, int64_t rows, int64_t columns) {
+        return operand.shape.without_last().without_last().with(rows).with(columns);
+    };
+    b.require_shape(with_matrix(b, a.shape[-1], b.shape[-1]), a);
+    c.require_shape(with_matrix(c, a.shape[-2], b.shape[-1]), c.shape[-1] == b.shape[-1] ? a : b);
+
+    Tensor w = at_rank_4(b), x = at_rank_4(a);
+    std::swap(w.shape[2], w.shape[3]);
+    std::swap(w.strides[2], w.strides[3]);
+    if (x.shape[1] == 1) x.shape[1] = c.length(-3), x.strides[1] = 0;
+    return {at_rank_4(c), w.resized(w.shape), x.resized(x.shape), false};
+}
+
+} // namespace
+
+Product::Path Product::path() const {
+    const bool few_rows = n() <= kFewRows && w.dense_rows();
+    if (w.quantised()) return few_rows ? kQuantisedMatVec : kQuantisedMatMul;
+    return few_rows ? kMatVec : batches() > 1 ? kBatched : kGeneral;
+}
+
+MulMatPlan::MulMatPlan(Desc y_desc, Desc w_desc, Desc x_desc, int activations)
+    : y(output("y", y_desc)), w(input("w", w_desc, kMayBeQuantised)), x(input("x", x_desc)),
+      product(checked_mul_mat(y, w, x, activations)) {}
+
+GemmPlan::GemmPlan(Desc c_desc, Desc a_desc, Desc b_desc)
+    : c(output("c", c_desc)), a(input("a", a_desc)), b(input("b", b_desc)),
+      product(checked_gemm(c, a, b)) {}
+
+void GemmPlan::check(const Args &args, const CallMemory &) const {
+    require(std::isfinite(args.alpha), kBadParam, "alpha is {}, expected a finite value",
+            args.alpha);
+    require(std::isfinite(args.beta), kBadParam, "beta is {}, expected a finite value", args.beta);
+}
+
+} // namespace infiniop
+
+using namespace infiniop;
+
+infiniStatus_t infiniopCreateMulMatDescriptor(infiniopHandle_t handle, InfiniopDescriptor **desc,
+                                              Desc y, Desc w, Desc x, int activations) {
+    return create<MulMatPlan>("mul_mat", handle, desc, y, w, x, activations);
+}
+INFINIOP_RUN_2(MulMat, "mul_mat", MulMatPlan)
+
+infiniStatus_t infiniopGetMulMatPath(InfiniopDescriptor *desc, const char **name) {
+    static constexpr const char *kNames[] = {"matrix-vector", "quantised matrix-vector",
+                                             "quantised matrix-matrix", "batched", "general"};
+    return guard("mul_mat", [&] {
+        const auto *mul_mat = dynamic_cast<const MulMatPlan *>(non_null(desc, "desc")->plan.get());
+        const auto *gemm = dynamic_cast<const GemmPlan *>(desc->plan.get());
+        require(mul_mat || gemm, kBadParam,
+                "desc was created for {}, expected a descriptor of mul_mat or gemm", desc->op);
+        *non_null(name, "name") = kNames[(gemm ? gemm->product : mul_mat->product).path()];
+    });
+}
+
+infiniStatus_t infiniopCreateGemmDescriptor(infiniopHandle_t handle, InfiniopDescriptor **desc,
+                                            Desc c, Desc a, Desc b) {
+    return create<GemmPlan>("gemm", handle, desc, c, a, b);
+}
+infiniStatus_t infiniopGemm(InfiniopDescriptor *desc, void *workspace, size_t size, void *c,
+                            const void *a, const void *b, float alpha, float beta, void *stream) {
+    return run<GemmPlan>("gemm", desc, workspace, size, stream, c, a, b, alpha, beta);
+}

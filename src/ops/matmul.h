@@ -1,0 +1,44 @@
+#pragma once
+
+#include "core/plan.h"
+
+namespace infiniop {
+
+// y = x @ w^T with every tensor at rank 4, which MulMat and Gemm both come down to.
+struct Product {
+    enum Path { kMatVec, kQuantisedMatVec, kQuantisedMatMul, kBatched, kGeneral };
+    // Up to here the weights' bandwidth is the limit, and a dot product for each row keeps up.
+    static constexpr int kFewRows = 4;
+
+    int64_t batches() const { return x.shape[0] * x.shape[1]; }
+    int64_t m() const { return w.shape[2]; }
+    int64_t n() const { return x.shape[2]; }
+    int64_t k() const { return x.shape[3]; }
+    Path path() const;
+
+    Tensor y, w, x;
+    bool rounds_x;
+};
+
+struct MulMatPlan : Plan {
+    using Args = TwoInputs;
+    MulMatPlan(Desc y, Desc w, Desc x, int activations);
+
+    Operand y, w, x;
+    Product product;
+};
+
+struct GemmPlan : Plan {
+    struct Args {
+        void *c;
+        const void *a, *b;
+        float alpha, beta;
+    };
+    GemmPlan(Desc c, Desc a, Desc b);
+    void check(const Args &args, const CallMemory &) const;
+
+    Operand c, a, b;
+    Product product;
+};
+
+} // namespace infiniop
