@@ -28,6 +28,11 @@ MatVecKernel matvec(infiniDtype_t dtype, bool round_x) {
         });
 }
 
+template <class Arithmetic, class Format>
+constexpr MatMulKernel kIntegerKernel =
+    kStripKernel<IntegerScheme<Arithmetic, kHasOffsets<Format>, Format::kSplit>,
+                 CodeDecoder<Format>>;
+
 MatMulKernel matmul(infiniDtype_t dtype, bool round_x) {
     return for_weights(
         dtype,
@@ -35,9 +40,12 @@ MatMulKernel matmul(infiniDtype_t dtype, bool round_x) {
         [=](auto format) {
             using Format = decltype(format);
             if (!round_x) return kStripKernel<FloatScheme, DequantisingDecoder<Format>>;
-            using Scheme =
-                IntegerScheme<ArithmeticFor<Format>, kHasOffsets<Format>, Format::kSplit>;
-            return kStripKernel<Scheme, CodeDecoder<Format>>;
+#ifdef __AVX512F__
+            using Code = typename ArithmeticFor<Format>::Code;
+            if (__builtin_cpu_supports("avx512vnni"))
+                return kIntegerKernel<VnniArithmetic<Code>, Format>;
+#endif
+            return kIntegerKernel<ArithmeticFor<Format>, Format>;
         });
 }
 

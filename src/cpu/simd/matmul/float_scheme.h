@@ -45,8 +45,9 @@ struct FloatDecoder {
                                        int64_t step, int length) {
         T gathered[kChunk];
         const T *from = step == sizeof(T) ? reinterpret_cast<const T *>(data) : gathered;
+        const int to_gather = step == sizeof(T) ? 0 : length;
 #pragma GCC unroll 8
-        for (int k = 0; k < (step == sizeof(T) ? 0 : length); ++k)
+        for (int k = 0; k < to_gather; ++k)
             gathered[k] = load_as<T>(data + k * step);
         generate(strip.values[row], length, false,
                  [=](auto span) INFINIOP_INLINE_LAMBDA { return span.of(from); });

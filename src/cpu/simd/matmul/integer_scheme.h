@@ -58,6 +58,25 @@ template <class Format>
 using ArithmeticFor = WordArithmetic;
 #endif
 
+#ifdef __AVX512F__
+// VNNI multiplies and adds in one instruction. It is spelt in assembly because the rest of this
+// file has to run on processors without it.
+template <class CodeType>
+struct VnniArithmetic {
+    using Code = CodeType;
+    using Sum = Ints;
+    static constexpr int kSteps = kGroup;
+    INFINIOP_INLINE static Sum add(Sum sum, Ints w, Ints x) {
+        if constexpr (sizeof(Code) == 1)
+            asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(w), "v"(x));
+        else
+            asm("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(w), "v"(x));
+        return sum;
+    }
+    INFINIOP_INLINE static Ints total(Sum sum) { return sum; }
+};
+#endif
+
 template <class Code>
 INFINIOP_INLINE void store_codes(Code *out, Codes codes) {
     if constexpr (sizeof(Code) == 1)

@@ -196,7 +196,7 @@ void rounded_matvec(float *sums, int64_t sums_step, Weights w, const std::byte *
                                : dots.add(chunk, values, x_step, int(left / kGroup));
             }
             INFINIOP_UNROLL
-            for (int i = 0; i < n(); ++i)
+            for (int i = 0; i < decltype(n)::value; ++i)
                 sums[i * sums_step + row] = dots.total(i);
         }
     });
