@@ -60,7 +60,7 @@ Product checked_gemm(const Operand &c, const Operand &a, const Operand &b) {
 } // namespace
 
 Product::Path Product::path() const {
-    const bool few_rows = n() <= kFewRows && w.dense_rows();
+    const bool few_rows = n() <= (w.quantised() ? kFewRows / 2 : kFewRows) && w.dense_rows();
     if (w.quantised()) return few_rows ? kQuantisedMatVec : kQuantisedMatMul;
     return few_rows ? kMatVec : batches() > 1 ? kBatched : kGeneral;
 }

@@ -7,8 +7,9 @@ namespace infiniop {
 // y = x @ w^T with every tensor at rank 4, which MulMat and Gemm both come down to.
 struct Product {
     enum Path { kMatVec, kQuantisedMatVec, kQuantisedMatMul, kBatched, kGeneral };
-    // Up to here the weights' bandwidth is the limit, and a dot product for each row keeps up.
-    static constexpr int kFewRows = 4;
+    // Up to this many rows of x, dot products beat packing them. Integer products gain from packing
+    // at half as many.
+    static constexpr int kFewRows = 8;
 
     int64_t batches() const { return x.shape[0] * x.shape[1]; }
     int64_t m() const { return w.shape[2]; }

@@ -141,10 +141,19 @@ INFINIOP_INLINE void gather_halves(float *out, const uint8_t *first, int count) 
     Words halves{};
     if (count == 8) {
         // A load that starts 2 * i bytes early has block i's half in lane i.
+        const auto at = [=](int i) { return load_as<Words>(first + i * (kBlockBytes - 2)); };
+#ifdef __AVX2__
+        // Blends, as a tree. Those of 32 bits can use any port.
+        const auto pair = [=](int i) {
+            return _mm_blend_epi16(__m128i(at(i)), __m128i(at(i + 1)), 0xaa);
+        };
+        halves = Words(_mm_blend_epi32(_mm_blend_epi32(pair(0), pair(2), 2),
+                                       _mm_blend_epi32(pair(4), pair(6), 8), 12));
+#else
         INFINIOP_UNROLL
         for (int i = 0; i < 8; ++i)
-            halves |= load_as<Words>(first + i * (kBlockBytes - 2)) &
-                      Words(lane_indices<Words>() == uint16_t(i));
+            halves |= at(i) & Words(lane_indices<Words>() == uint16_t(i));
+#endif
     } else {
         INFINIOP_UNROLL
         for (int i = 0; i < 7; ++i)

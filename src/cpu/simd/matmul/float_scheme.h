@@ -22,15 +22,27 @@ struct FloatScheme {
 
     template <int kRows, int kPanels>
     [[gnu::noinline]] static void tile(StripSums *sums, const Strip &strip, int first_row,
-                                       const Panel *panels, int length) {
+                                       const Panel *panels, int length, const Upcoming &upcoming) {
         Vec<float> totals[kRows][kPanels] = {};
         const auto *rows = strip.values + first_row;
+        constexpr int kLine = 64 / sizeof(float);
+        for (int first = 0; first < length; first += kLine) {
+            upcoming.prefetch<kRows>(first_row, first);
+            const auto step = [&](int k) INFINIOP_INLINE_LAMBDA {
+                over_tile<kRows, kPanels>([&](int row, int panel) INFINIOP_INLINE_LAMBDA {
+                    totals[row][panel] =
+                        mul_add(splat(rows[row][k]), panels[panel].values[k], totals[row][panel]);
+                });
+            };
+            if (first + kLine <= length) {
 #pragma GCC unroll 4
-        for (int k = 0; k < length; ++k)
-            over_tile<kRows, kPanels>([&](int row, int panel) INFINIOP_INLINE_LAMBDA {
-                totals[row][panel] =
-                    mul_add(splat(rows[row][k]), panels[panel].values[k], totals[row][panel]);
-            });
+                for (int k = 0; k < kLine; ++k)
+                    step(first + k);
+            } else {
+                for (int k = first; k < length; ++k)
+                    step(k);
+            }
+        }
         over_tile<kRows, kPanels>([&](int row, int panel) INFINIOP_INLINE_LAMBDA {
             sums[panel][first_row + row] += totals[row][panel];
         });

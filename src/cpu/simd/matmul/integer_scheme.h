@@ -118,9 +118,13 @@ struct IntegerScheme {
 
     template <int kRows, int kPanels>
     [[gnu::noinline]] static void tile(StripSums *sums, const Strip &strip, int first_row,
-                                       const Panel *panels, int length) {
+                                       const Panel *panels, int length, const Upcoming &upcoming) {
         const auto *rows = strip.rows + first_row;
         for (int first = 0; first < length / kGroup * kGroupWords; first += kRun) {
+            // A line holds about two groups or more of any format.
+            if (first % (2 * kGroupWords) == 0)
+                upcoming.prefetch<kRows>(first_row,
+                                         unsigned(first) / kGroupWords * kGroup + kGroup);
             typename Arithmetic::Sum products[kRows][kPanels] = {};
             INFINIOP_UNROLL
             for (int step = 0; step < kRun; ++step)

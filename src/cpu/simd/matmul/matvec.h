@@ -10,7 +10,7 @@ namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 // Hardware prefetchers stop at each page's end and are slow to start again.
 constexpr int kPrefetchBytes = 2048;
 
-INFINIOP_INLINE void prefetch_ahead(const void *at, int64_t bytes = kPrefetchBytes) {
+INFINIOP_INLINE void prefetch_ahead(const void *at, int64_t bytes) {
     __builtin_prefetch(reinterpret_cast<const void *>(uintptr_t(at) + bytes));
 }
 
@@ -25,60 +25,75 @@ INFINIOP_INLINE void for_count(int count, Body body) {
     }
 }
 
-// kRows rows of weights at once share the loads of x. Each has a single chain of sums, so a result
-// is the same whichever rows it is computed beside.
-template <int kRows, int kCount, class T>
-void float_dots(float *sums, int64_t sums_step, Weights w, const std::byte *x, int64_t x_step) {
+// kRows rows of weights, from `first`, share the loads of x. Each sum is a single chain, so it is
+// the same whichever rows it is computed beside. ahead(bytes) is where to prefetch, that far into a
+// row.
+template <int kRows, int kCount, class T, class Ahead>
+INFINIOP_INLINE void float_dots(float *sums, int64_t sums_step, Weights w, int64_t first,
+                                const std::byte *x, int64_t x_step, Ahead ahead) {
     constexpr int kStep = kLanes<float>, kLine = 64 / sizeof(T);
-    for (int64_t first = 0; first < w.rows; first += kRows) {
-        const T *rows[kRows];
-        for (int r = 0; r < kRows; ++r)
-            rows[r] = reinterpret_cast<const T *>(w.data + min(first + r, w.rows - 1) * w.row_step);
-        Floats totals[kRows][kCount] = {};
-        const auto add = [&](auto span) INFINIOP_INLINE_LAMBDA {
-            INFINIOP_UNROLL
-            for (int r = 0; r < kRows; ++r) {
-                const Floats weights = span.of(rows[r]);
-                INFINIOP_UNROLL
-                for (int i = 0; i < kCount; ++i)
-                    totals[r][i] =
-                        mul_add(weights, span.of(reinterpret_cast<const float *>(x + i * x_step)),
-                                totals[r][i]);
-            }
-        };
-        int64_t at = 0;
-        for (; at + kLine <= w.depth; at += kLine) {
-            // Near the end of these rows, on to the next ones.
-            const int64_t left = (w.depth - at) * int64_t(sizeof(T)),
-                          ahead = min<int64_t>(kPrefetchBytes / 2, w.depth * sizeof(T));
-            INFINIOP_UNROLL
-            for (int r = 0; r < kRows; ++r)
-                prefetch_ahead(rows[r] + at,
-                               left > ahead ? ahead
-                                            : ahead + kRows * w.row_step - w.depth * sizeof(T));
-            INFINIOP_UNROLL
-            for (int i = 0; i < kLine; i += kStep)
-                add(WholeSpan{at + i});
-        }
-        for (; at + kStep <= w.depth; at += kStep)
-            add(WholeSpan{at});
-        if (at < w.depth) add(ShortSpan{at, w.depth - at});
+    const T *rows[kRows];
+    for (int r = 0; r < kRows; ++r)
+        rows[r] = reinterpret_cast<const T *>(w.data + min(first + r, w.rows - 1) * w.row_step);
+    Floats totals[kRows][kCount] = {};
+    const auto add = [&](auto span) INFINIOP_INLINE_LAMBDA {
         INFINIOP_UNROLL
         for (int r = 0; r < kRows; ++r) {
+            const Floats weights = span.of(rows[r]);
             INFINIOP_UNROLL
             for (int i = 0; i < kCount; ++i)
-                if (first + r < w.rows) sums[i * sums_step + first + r] = reduce_sum(totals[r][i]);
+                totals[r][i] =
+                    mul_add(weights, span.of(reinterpret_cast<const float *>(x + i * x_step)),
+                            totals[r][i]);
         }
+    };
+    int64_t at = 0;
+    for (; at + kLine <= w.depth; at += kLine) {
+        INFINIOP_UNROLL
+        for (int r = 0; r < kRows; ++r)
+            prefetch_ahead(rows[r], ahead(at * int64_t(sizeof(T))));
+        INFINIOP_UNROLL
+        for (int i = 0; i < kLine; i += kStep)
+            add(WholeSpan{at + i});
+    }
+    for (; at + kStep <= w.depth; at += kStep)
+        add(WholeSpan{at});
+    if (at < w.depth) add(ShortSpan{at, w.depth - at});
+    INFINIOP_UNROLL
+    for (int r = 0; r < kRows; ++r) {
+        INFINIOP_UNROLL
+        for (int i = 0; i < kCount; ++i)
+            if (first + r < w.rows) sums[i * sums_step + first + r] = reduce_sum(totals[r][i]);
     }
 }
 
+// Twelve sums leave four of sixteen registers for the factors.
 template <class T>
 void float_matvec(float *sums, int64_t sums_step, Weights w, const std::byte *x, int64_t x_step,
                   int count) {
-    // Twelve sums leave four of sixteen registers for the factors.
-    for_count(count, [&](auto n) {
-        float_dots<(n() < 4 ? 4 : 3), n(), T>(sums, sums_step, w, x, x_step);
-    });
+    const int64_t row_bytes = w.depth * sizeof(T),
+                  lead = min<int64_t>(kPrefetchBytes / 2, row_bytes);
+    if (count <= 4)
+        return for_count(count, [&](auto n) {
+            constexpr int kCount = decltype(n)::value, kRows = kCount < 4 ? 4 : 3;
+            const int64_t to_next = kRows * w.row_step - row_bytes;
+            for (int64_t first = 0; first < w.rows; first += kRows)
+                float_dots<kRows, kCount, T>(sums, sums_step, w, first, x, x_step, [=](int64_t at) {
+                    return at + lead + (at + lead < row_bytes ? 0 : to_next);
+                });
+        });
+
+    // Up to eight: two passes over rows that are in the cache, each fetching half of the next rows.
+    for (int64_t first = 0; first < w.rows; first += 3) {
+        for (int pass = 0, done = 0; pass < 2; ++pass, done = count / 2) {
+            const int64_t half = 3 * w.row_step + pass * row_bytes / 2;
+            for_count(pass ? count - done : count / 2, [&](auto n) {
+                float_dots<3, decltype(n)::value, T>(sums + done * sums_step, sums_step, w, first,
+                                                     x + done * x_step, x_step,
+                                                     [=](int64_t at) { return half + (at >> 1); });
+            });
+        }
+    }
 }
 
 // Quantised weights against F32 activations.
@@ -119,35 +134,41 @@ class RoundedDots {
     static constexpr int kWidth = kPartLength / 4, kChains = kCount == 1 ? 4 : 2;
 
 public:
-    INFINIOP_INLINE void add(const uint8_t *chunk, const std::byte *x, int64_t x_step, int groups) {
-        const auto rounded = [=](int i) -> const RoundedChunk & {
-            return *reinterpret_cast<const RoundedChunk *>(x + i * x_step);
-        };
-        Scales own, joint[kCount];
+    // The products of the two sides' scales, for each row of x.
+    using Joint = Scales[kCount];
+
+    // The first step for a chunk, which also adds what its offsets contribute.
+    INFINIOP_INLINE void join(Joint &joint, const uint8_t *chunk, const std::byte *x,
+                              int64_t x_step, int groups) {
+        Scales own;
         Format::scales(own, chunk, groups);
         INFINIOP_UNROLL
         for (int i = 0; i < kCount; ++i) {
+            const RoundedChunk &rounded = chunk_at(x + i * x_step);
             for (int at = 0; at < kGroups; at += kWidth) {
                 const auto part = [=](const float *values) { return load_as<Sums>(values + at); };
                 const auto scale = [&](float *out, const float *values) {
-                    const Sums product = part(values) * part(rounded(i).scale);
+                    const Sums product = part(values) * part(rounded.scale);
                     __builtin_memcpy(out + at, &product, sizeof product);
                 };
                 scale(joint[i].scale, own.scale);
                 if constexpr (Format::kSplit) scale(joint[i].second, own.second);
                 if constexpr (kHasOffsets<Format>)
-                    sums_[i][1] = mul_add(part(own.second), part(rounded(i).sum), sums_[i][1]);
+                    sums_[i][1] = mul_add(part(own.second), part(rounded.sum), sums_[i][1]);
             }
         }
-        spill(joint);
+    }
+
+    INFINIOP_INLINE void add(const Joint &joint, const uint8_t *chunk, const std::byte *x,
+                             int64_t x_step, int groups) {
         for_groups(groups, [&](int group) INFINIOP_INLINE_LAMBDA {
             INFINIOP_UNROLL
             for (int part = 0; part < kParts; ++part) {
                 const Codes codes = Format::codes(chunk, group, part);
                 INFINIOP_UNROLL
                 for (int i = 0; i < kCount; ++i) {
-                    const Codes values =
-                        load_as<Codes>(rounded(i).codes + group * kGroup + part * kPartLength);
+                    const Codes values = load_as<Codes>(chunk_at(x + i * x_step).codes +
+                                                        group * kGroup + part * kPartLength);
                     const auto products = quad_products<!kHasOffsets<Format>>(codes, values);
                     Sums &sum = sums_[i][group % kChains];
                     sum = mul_add(__builtin_convertvector(products, Sums),
@@ -166,6 +187,10 @@ public:
     }
 
 private:
+    static const RoundedChunk &chunk_at(const std::byte *x) {
+        return *reinterpret_cast<const RoundedChunk *>(x);
+    }
+
     INFINIOP_INLINE static Sums scale_of(const Scales &scales, int group, int part) {
         const Sums lower = splat_part(scales.scale[group]);
         if constexpr (!Format::kSplit)
@@ -184,17 +209,34 @@ void rounded_matvec(float *sums, int64_t sums_step, Weights w, const std::byte *
                     int count) {
     for_count(count, [&](auto n) {
         for (int64_t row = 0; row < w.rows; ++row) {
-            RoundedDots<Format, n()> dots;
-            const auto *chunk = reinterpret_cast<const uint8_t *>(w.data + row * w.row_step);
-            const std::byte *values = x;
-            for (int64_t left = w.depth; left > 0;
-                 left -= kChunk, chunk += Format::kChunkBytes, values += sizeof(RoundedChunk)) {
-                INFINIOP_UNROLL
-                for (int line = 0; line < Format::kChunkBytes; line += 64)
-                    prefetch_ahead(chunk + line);
-                left >= kChunk ? dots.add(chunk, values, x_step, kGroups)
-                               : dots.add(chunk, values, x_step, int(left / kGroup));
-            }
+            using Dots = RoundedDots<Format, decltype(n)::value>;
+            Dots dots;
+            const auto *chunks = reinterpret_cast<const uint8_t *>(w.data + row * w.row_step);
+            // The scales of several chunks come first: their long latency would hold up each one.
+            constexpr int kAtOnce = 8;
+            typename Dots::Joint joints[kAtOnce];
+            const auto process = [&](int64_t first, int length, int groups) INFINIOP_INLINE_LAMBDA {
+                const uint8_t *chunk = chunks + first * Format::kChunkBytes;
+                const std::byte *values = x + first * sizeof(RoundedChunk);
+#pragma GCC unroll 1
+                for (int i = 0; i < length; ++i)
+                    dots.join(joints[i], chunk + i * Format::kChunkBytes,
+                              values + i * sizeof(RoundedChunk), x_step, groups);
+                spill(joints);
+#pragma GCC unroll 1
+                for (int i = 0; i < length;
+                     ++i, chunk += Format::kChunkBytes, values += sizeof(RoundedChunk)) {
+                    INFINIOP_UNROLL
+                    for (int line = 0; line < Format::kChunkBytes; line += 64)
+                        prefetch_ahead(chunk + line,
+                                       kPrefetchBytes + kAtOnce * Format::kChunkBytes);
+                    dots.add(joints[i], chunk, values, x_step, groups);
+                }
+            };
+            const int64_t whole = w.depth / kChunk;
+            for (int64_t first = 0; first < whole; first += kAtOnce)
+                process(first, int(min<int64_t>(kAtOnce, whole - first)), kGroups);
+            if (w.depth % kChunk) process(whole, 1, int(w.depth % kChunk / kGroup));
             INFINIOP_UNROLL
             for (int i = 0; i < decltype(n)::value; ++i)
                 sums[i * sums_step + row] = dots.total(i);

@@ -4,7 +4,7 @@
 // A Scheme is one kind of arithmetic:
 //   Panel, Strip                     a chunk of kLanes rows of x, and of kStripRows of weights
 //   pack(panel, x, x_step, rows, length)
-//   tile<kRows, kPanels>(sums, strip, first_row, panels, length)
+//   tile<kRows, kPanels>(sums, strip, first_row, panels, length, upcoming)
 // and a Decoder reads one kind of weights into a Scheme's strip:
 //   bytes_before(w, column), decode(strip, row, data, column_step, length)
 #pragma once
@@ -44,22 +44,22 @@ void pack_panel(std::byte *out, int64_t chunk_step, const float *x, int64_t x_st
     }
 }
 
-// Asks for the weights that are decoded next, a few lines with each tile, while the tiles compute.
-class StripPrefetcher {
-public:
-    StripPrefetcher(const std::byte *corner, int64_t row_step, int64_t row_bytes)
-        : row_(uintptr_t(corner)), row_step_(row_step), row_bytes_(row_bytes) {}
-
-    INFINIOP_INLINE void rows(int count) {
-        for (; count > 0 && left_ > 0; --count, --left_, row_ += row_step_)
-            for (int64_t at = 0; at < row_bytes_; at += 64)
-                __builtin_prefetch(reinterpret_cast<const void *>(row_ + at), 0, 2);
+// The weights that are decoded next. Tiles ask for them a little at a time as they compute: all at
+// once, the requests would fill the queue of misses and stall the arithmetic.
+struct Upcoming {
+    // The part of some rows that holds column `k` of the chunk.
+    template <int kRows>
+    INFINIOP_INLINE void prefetch(int first_row, int k) const {
+        if (!corner) return;
+        uintptr_t at = corner + first_row * row_step + unsigned(k * chunk_bytes) / kChunk;
+        INFINIOP_UNROLL
+        for (int row = 0; row < kRows; ++row, at += row_step)
+            __builtin_prefetch(reinterpret_cast<const void *>(at), 0, 2);
     }
 
-private:
-    uintptr_t row_;
-    int64_t row_step_, row_bytes_;
-    int left_ = kStripRows;
+    uintptr_t corner; // 0 for none
+    int64_t row_step;
+    int chunk_bytes;
 };
 
 template <class Scheme, class Decoder>
@@ -71,9 +71,8 @@ void multiply_strips(float *out, Weights w, const std::byte *packed, int panel_c
     auto *all_sums = reinterpret_cast<StripSums *>(out);
     __builtin_memset(out, 0,
                      (w.rows + kStripRows - 1) / kStripRows * panel_count * sizeof(StripSums));
-    const int rows_a_step = kStripRows / ((panel_count + 1) / 2) + 1;
-    const int64_t chunk_bytes =
-        min<int64_t>(Decoder::bytes_before(w, kChunk), kChunk * sizeof(float));
+    const int chunk_bytes =
+        w.column_step > 4 || w.column_step < 0 ? 0 : int(Decoder::bytes_before(w, kChunk));
 
     typename Scheme::Strip strip;
     for (int64_t start = 0; start < w.depth; start += span) {
@@ -88,23 +87,20 @@ void multiply_strips(float *out, Weights w, const std::byte *packed, int panel_c
                 };
                 for (int row = 0; row < kStripRows; ++row)
                     Decoder::decode(strip, row, data(first + row, column), w.column_step, length);
-                StripPrefetcher next(column + kChunk < end ? data(first, column + kChunk)
-                                                           : data(first + kStripRows, start),
-                                     w.row_step, chunk_bytes);
+                const std::byte *next = column + kChunk < end ? data(first, column + kChunk)
+                                                              : data(first + kStripRows, start);
+                Upcoming upcoming = {uintptr_t(next), w.row_step, chunk_bytes};
 
                 const Panel *panels =
                     reinterpret_cast<const Panel *>(packed) + column / kChunk * panel_count;
-                for (int panel = 0; panel < panel_count; panel += 2) {
-                    next.rows(rows_a_step);
-                    if (panel + 1 == panel_count) {
-                        Scheme::template tile<kStripRows, 1>(sums + panel, strip, 0, panels + panel,
-                                                             length);
-                    } else {
-                        for (int row = 0; row < kStripRows; row += kTileRows)
-                            Scheme::template tile<kTileRows, 2>(sums + panel, strip, row,
-                                                                panels + panel, length);
-                    }
-                }
+                int panel = 0;
+                for (; panel + 2 <= panel_count; panel += 2, upcoming.corner = 0)
+                    for (int row = 0; row < kStripRows; row += kTileRows)
+                        Scheme::template tile<kTileRows, 2>(sums + panel, strip, row,
+                                                            panels + panel, length, upcoming);
+                if (panel < panel_count)
+                    Scheme::template tile<kStripRows, 1>(sums + panel, strip, 0, panels + panel,
+                                                         length, upcoming);
             }
         }
     }
