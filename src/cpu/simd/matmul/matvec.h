@@ -213,7 +213,8 @@ void rounded_matvec(float *sums, int64_t sums_step, Weights w, const std::byte *
             Dots dots;
             const auto *chunks = reinterpret_cast<const uint8_t *>(w.data + row * w.row_step);
             // The scales of several chunks come first: their long latency would hold up each one.
-            constexpr int kAtOnce = 8;
+            // Q8_0 waits for memory instead, and does better reading it at an even pace.
+            constexpr int kAtOnce = Format::kChunkBytes > kChunk ? 1 : 8;
             typename Dots::Joint joints[kAtOnce];
             const auto process = [&](int64_t first, int length, int groups) INFINIOP_INLINE_LAMBDA {
                 const uint8_t *chunk = chunks + first * Format::kChunkBytes;
