@@ -6,13 +6,6 @@
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 namespace {
 
-// Halves go away from 0. Adding 1/2 itself would carry the number just below 1/2 up to 1.
-template <class V>
-INFINIOP_INLINE V round(V x) {
-    const V almost_half = constant<V>(0.5 - (sizeof(LaneOf<V>) == 4 ? 0x1p-25 : 0x1p-54));
-    return trunc(x + with_sign_of(x, almost_half));
-}
-
 template <class V>
 INFINIOP_INLINE V hard_sigmoid(V x) {
     return clamp(x + 3, 0, 6) * constant<V>(1.0 / 6);

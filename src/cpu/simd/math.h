@@ -54,6 +54,13 @@ INFINIOP_INLINE V trunc(V x) {
     return with_sign_of(x, nearest > size ? nearest - 1 : nearest);
 }
 
+// Halves go away from 0. Adding 1/2 itself would carry the number just below 1/2 up to 1.
+template <class V>
+INFINIOP_INLINE V round(V x) {
+    const V almost_half = constant<V>(0.5 - (sizeof(LaneOf<V>) == 4 ? 0x1p-25 : 0x1p-54));
+    return trunc(x + with_sign_of(x, almost_half));
+}
+
 #ifdef INFINIOP_X86
 INFINIOP_INLINE Floats sqrt(Floats x) { return INFINIOP_X86(sqrt_ps)(x); }
 INFINIOP_INLINE Doubles sqrt(Doubles x) { return INFINIOP_X86(sqrt_pd)(x); }

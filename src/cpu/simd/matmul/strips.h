@@ -1,0 +1,124 @@
+// The matrix-matrix loop. Only x is transposed, once, into panels with a row in each lane. Weights
+// are broadcast, so a strip of them needs decoding but no transposing, and no packed copy is kept.
+//
+// A Scheme is one kind of arithmetic:
+//   Panel, Strip                     a chunk of kLanes rows of x, and of kStripRows of weights
+//   pack(panel, x, x_step, rows, length)
+//   tile<kRows, kPanels>(sums, strip, first_row, panels, length, upcoming)
+// and a Decoder reads one kind of weights into a Scheme's strip:
+//   bytes_before(w, column), decode(strip, row, data, column_step, length)
+#pragma once
+
+#include "cpu/simd/matmul/codes.h"
+
+namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
+
+// The sums of a strip against a panel.
+using StripSums = Vec<float>[kStripRows];
+
+// Against two panels, a tile's sums take three quarters of the registers.
+#if defined(__AVX512F__) || defined(__aarch64__)
+constexpr int kTileRows = kStripRows;
+#else
+constexpr int kTileRows = kStripRows / 2;
+#endif
+
+// Puts the 32-bit words of one row of x into its lane of some vectors.
+template <class V>
+INFINIOP_INLINE void fill_lane(V *vectors, int lane, const void *words, int count) {
+    INFINIOP_UNROLL
+    for (int i = 0; i < count; ++i)
+        __builtin_memcpy(reinterpret_cast<std::byte *>(vectors + i) + 4 * lane,
+                         static_cast<const std::byte *>(words) + 4 * i, 4);
+}
+
+template <class Scheme>
+void pack_panel(std::byte *out, int64_t chunk_step, const float *x, int64_t x_step, int rows,
+                int64_t depth) {
+    for (int64_t first = 0; first < depth; first += kChunk, out += chunk_step) {
+        auto &panel = *reinterpret_cast<typename Scheme::Panel *>(out);
+        if (rows < kLanes<float>) __builtin_memset(out, 0, sizeof panel);
+        for (int row = 0; row < rows; ++row)
+            Scheme::pack(panel, row, x + row * x_step + first,
+                         int(min<int64_t>(kChunk, depth - first)));
+    }
+}
+
+// The weights that are decoded next. Tiles ask for them a little at a time as they compute: all at
+// once, the requests would fill the queue of misses and stall the arithmetic.
+struct Upcoming {
+    // The part of some rows that holds column `k` of the chunk.
+    template <int kRows>
+    INFINIOP_INLINE void prefetch(int first_row, int k) const {
+        if (!corner) return;
+        uintptr_t at = corner + first_row * row_step + unsigned(k * chunk_bytes) / kChunk;
+        INFINIOP_UNROLL
+        for (int row = 0; row < kRows; ++row, at += row_step)
+            __builtin_prefetch(reinterpret_cast<const void *>(at), 0, 2);
+    }
+
+    uintptr_t corner; // 0 for none
+    int64_t row_step;
+    int chunk_bytes;
+};
+
+template <class Scheme, class Decoder>
+void multiply_strips(float *out, Weights w, const std::byte *packed, int panel_count) {
+    using Panel = typename Scheme::Panel;
+    // The part of x that every strip passes over stays in half of the smallest common L2 cache.
+    constexpr int64_t kCacheBytes = 256 << 10;
+    const int64_t span = max<int64_t>(kCacheBytes / (panel_count * sizeof(Panel)), 1) * kChunk;
+    auto *all_sums = reinterpret_cast<StripSums *>(out);
+    __builtin_memset(out, 0,
+                     (w.rows + kStripRows - 1) / kStripRows * panel_count * sizeof(StripSums));
+    const int chunk_bytes =
+        w.column_step > 4 || w.column_step < 0 ? 0 : int(Decoder::bytes_before(w, kChunk));
+
+    typename Scheme::Strip strip;
+    for (int64_t start = 0; start < w.depth; start += span) {
+        const int64_t end = min(start + span, w.depth);
+        for (int64_t first = 0; first < w.rows; first += kStripRows) {
+            StripSums *sums = all_sums + first / kStripRows * panel_count;
+            for (int64_t column = start; column < end; column += kChunk) {
+                const int length = int(min<int64_t>(kChunk, end - column));
+                const auto data = [&](int64_t row, int64_t at) {
+                    return w.data + min(row, w.rows - 1) * w.row_step +
+                           Decoder::bytes_before(w, at);
+                };
+                for (int row = 0; row < kStripRows; ++row)
+                    Decoder::decode(strip, row, data(first + row, column), w.column_step, length);
+                const std::byte *next = column + kChunk < end ? data(first, column + kChunk)
+                                                              : data(first + kStripRows, start);
+                Upcoming upcoming = {uintptr_t(next), w.row_step, chunk_bytes};
+
+                const Panel *panels =
+                    reinterpret_cast<const Panel *>(packed) + column / kChunk * panel_count;
+                int panel = 0;
+                for (; panel + 2 <= panel_count; panel += 2, upcoming.corner = 0)
+                    for (int row = 0; row < kStripRows; row += kTileRows)
+                        Scheme::template tile<kTileRows, 2>(sums + panel, strip, row,
+                                                            panels + panel, length, upcoming);
+                if (panel < panel_count)
+                    Scheme::template tile<kStripRows, 1>(sums + panel, strip, 0, panels + panel,
+                                                         length, upcoming);
+            }
+        }
+    }
+}
+
+template <class Scheme, class Decoder>
+constexpr MatMulKernel kStripKernel = {kLanes<float>, sizeof(typename Scheme::Panel),
+                                       pack_panel<Scheme>, multiply_strips<Scheme, Decoder>};
+
+// Calls body(row, panel) over a tile, unrolled so that its sums stay in registers.
+template <int kRows, int kPanels, class Body>
+INFINIOP_INLINE void over_tile(Body body) {
+    INFINIOP_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+        INFINIOP_UNROLL
+        for (int panel = 0; panel < kPanels; ++panel)
+            body(row, panel);
+    }
+}
+
+} // namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE
