@@ -310,3 +310,18 @@ def timestep_embedding(source):
     absolute = 4 * EPSILON * wide(t)[..., None] * (1 if dtype == F64 else 2.0**-29)
     keywords = {"dim": dim, "max_period": period, "dtype": dtype}
     return Call([t], expected, dtype, (period,), keywords, FUNCTIONS["sin"].ulps, absolute)
+
+
+@case("mul_mat", "MulMat")
+def mul_mat(source):
+    *batch, depth = source.shape(1, 4)[-4:]
+    grouped = source.tile_of(tuple(batch[:-1]))
+    w = source.array((*grouped, source.choice([5, 1, 13]), depth), source.dtype(FLOATS[:3]), False)
+    x = source.array((*batch, depth), source.dtype(FLOATS[:3]), False)
+    weights = wide(w)
+    for axis in range(-3, -w.ndim - 1, -1):
+        weights = weights.repeat(x.shape[axis] // w.shape[axis], axis)
+    weights = weights.swapaxes(-1, -2)
+    # Each of `depth` additions rounds a partial sum by at most half an epsilon.
+    absolute = depth * EPSILON / 2 * (np.abs(wide(x)) @ np.abs(weights))
+    return Call([w, x], wide(x) @ weights, source.dtype(FLOATS[:3]), (0,), {}, 1, absolute)

@@ -180,8 +180,9 @@ def test_python_gives_the_reference_on_the_first_call_and_from_its_cache(case):
 
 def test_headers_exports_python_cases_and_docs_name_the_same_operators():
     headers = "".join(path.read_text() for path in (ROOT / "include/infiniop/ops").glob("*.h"))
-    samplers = {"RandomSample", "RandomSampleBatch", "Sample", "VerifyDraft"}
-    declared = set(re.findall(r"infiniopCreate(\w+)Descriptor\(", headers)) - samplers
+    # These take settings with each run, and have test files of their own.
+    apart = {"RandomSample", "RandomSampleBatch", "Sample", "VerifyDraft", "Gemm", "Linspace"}
+    declared = set(re.findall(r"infiniopCreate(\w+)Descriptor\(", headers)) - apart
     assert declared == {case.c_name for case in CASES.values()}
     assert all(callable(getattr(lib, name)) for name in re.findall(r"(infiniop\w+)\(", headers))
     assert set(CASES) <= set(infiniop.__all__)
