@@ -1,0 +1,64 @@
+"""Jobs that call our product from C, and the machine's ceilings."""
+
+import functools
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import infiniop
+from infiniop._descriptors import OperatorDescriptor
+from infiniop._errors import check
+from infiniop._native import lib
+
+from ... import native
+from ...timing import Job
+from .cases import FLOATS, ROTATION_BYTES, Array, Case, Operands
+from .rounds import best_times
+
+Pattern = tuple[int, int]  # the streams of a read, and how many bytes ahead it prefetches
+
+
+def _loops() -> Any:
+    return native.load(Path(__file__).with_name("loops.cc"), "-fopenmp", *native.with_infiniop())
+
+
+def mul_mat(case: Case, operands: Operands) -> Job:
+    weights, x, y = operands
+    descriptor = OperatorDescriptor(
+        lib.infiniopCreateMulMatDescriptor,
+        infiniop.Handle(threads=case.threads),
+        infiniop.TensorDescriptor(y.shape, y.dtype),
+        infiniop.TensorDescriptor(case.shape, FLOATS.get(case.type, case.type)),
+        infiniop.TensorDescriptor(x.shape, x.dtype),
+        lib.INFINIOP_ACTIVATIONS_Q8,
+    )
+    size, loop = descriptor.workspace_size, _loops().mul_mat
+    workspace = native.pointer(native.aligned(np.zeros(size, np.uint8))), size
+    copies = native.pointer(weights), len(weights), weights[0].nbytes
+    arguments = *workspace, native.pointer(y), *copies, native.pointer(x)
+    return Job(lambda passes: check(loop(descriptor._pointer, *arguments, passes)), len(weights))
+
+
+def read(copies: Array, threads: int, pattern: Pattern) -> Job:
+    memory = native.pointer(copies), copies.nbytes
+    return Job(functools.partial(_loops().read_memory, *memory, threads, *pattern), len(copies))
+
+
+@functools.cache
+def fastest_read(threads: int) -> tuple[Pattern, float]:
+    """And its GB/s. One plain stream leaves many cores short of what they can fetch."""
+    memory = native.aligned(np.ones((1, ROTATION_BYTES), np.uint8))
+    patterns = product((1, 2, 4, 8), (0, 1024))
+    times = best_times({p: read(memory, threads, p) for p in patterns}, rounds=4)
+    best = min(times, key=times.__getitem__)
+    return best, memory.nbytes / times[best] / 1e3
+
+
+@functools.cache
+def peak_rate(threads: int) -> float:
+    """GFLOP/s in F32."""
+    loop, steps = functools.partial(_loops().multiply_add, 0.5, threads), 1_000_000
+    time = best_times({"fma": Job(lambda passes: loop(passes * steps))}, rounds=20)["fma"]
+    return int(loop(steps)) / time / 1e3
