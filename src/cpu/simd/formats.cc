@@ -20,6 +20,13 @@ INFINIOP_INLINE bool store_half(std::byte *out, float value) {
     return (bits & F16::kInfinityBits) != F16::kInfinityBits;
 }
 
+// Between a value and its negative, the earlier one wins, whatever the width of the vectors.
+float first_of_magnitude(const float *x, float magnitude) {
+    while (__builtin_fabsf(*x) != magnitude)
+        ++x;
+    return *x;
+}
+
 template <class Format>
 INFINIOP_INLINE bool quantise_block(std::byte *out, const float *x) {
     constexpr int kBits = Format::kCodeBits, kMiddle = 1 << (kBits - 1);
@@ -32,18 +39,19 @@ INFINIOP_INLINE bool quantise_block(std::byte *out, const float *x) {
 
     float scale = largest / 127;
     if constexpr (Format::kHasMinimum) {
-        scale = (high - low) / (2 * kMiddle - 1);
-        if (!store_half(out + 2, low)) return false;
+        scale = __builtin_fabsf(high - low) / (2 * kMiddle - 1); // never -0
+        if (!store_half(out + 2, low == 0 ? first_of_magnitude(x, 0) : low)) return false;
     } else if constexpr (kBits < 8) {
-        // The first value of the largest magnitude gets code 0.
-        float extreme = high > -low ? high : low;
-        for (int i = kGroup - 1; i >= 0 && high == -low; --i)
-            if (__builtin_fabsf(x[i]) == largest) extreme = x[i];
-        scale = extreme / -kMiddle;
+        // The value of the largest magnitude gets code 0.
+        const float extreme = high > -low ? high : low;
+        scale = (high == -low ? first_of_magnitude(x, largest) : extreme) / -kMiddle;
     }
     if (!store_half(out, scale)) return false;
-    // A scale whose inverse overflows is 0 in F16 anyway.
-    const float inverse = __builtin_fabsf(1 / scale) < kInfinity<float> ? 1 / scale : 0;
+    out += Format::kHeaderBytes;
+    const float inverse = scale == 0 ? 0 : 1 / scale;
+    // Such a scale is 0 in F16, so any codes will do. These are what `gguf` gives on x86-64.
+    if (__builtin_fabsf(inverse) == kInfinity<float>)
+        return __builtin_memset(out, 0, Format::kBlockBytes - Format::kHeaderBytes), true;
 
     uint8_t codes[kGroup];
     INFINIOP_UNROLL
@@ -55,7 +63,6 @@ INFINIOP_INLINE bool quantise_block(std::byte *out, const float *x) {
         store_bytes(codes + i, __builtin_convertvector(code, Vec<int32_t>));
     }
 
-    out += Format::kHeaderBytes;
     if constexpr (kBits == 8) return __builtin_memcpy(out, codes, kGroup), true;
     for (int byte = 0; kBits == 5 && byte < 4; ++byte) {
         // The product moves bit 0 of byte i to bit 56 + i.
