@@ -3,15 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from ._arrays import borrow, borrow_output
 from ._copying import cpy
 from ._descriptors import OperatorDescriptor, TensorDescriptor, tensor_descriptor
 from ._dtypes import dtype_name, numpy_dtype
 from ._errors import Status, check, refusal, wrong_type
 from ._native import ffi, lib, text
-from ._operator import Operator, Spec
+from ._operator import Operator, Spec, _allocate
 from ._quantized import QuantizedArray, block_of
 from ._runtime import Handle, handle_for, query
 from ._scalars import real
@@ -74,10 +72,8 @@ def gemm(
             lib.infiniopCreateGemmDescriptor, handle, *map(tensor_descriptor, names, layouts)
         ),
     )
-    size, factors = (
-        descriptor.workspace_size,
-        (real("gemm: alpha", alpha), real("gemm: beta", beta)),
-    )
+    size = descriptor.workspace_size
+    factors = real("gemm: alpha", alpha), real("gemm: beta", beta)
     check(
         lib.infiniopGemm(descriptor._pointer, workspace(size), size, *pointers, *factors, ffi.NULL)
     )
@@ -89,7 +85,8 @@ def quantize(x: Any, dtype: str, *, handle: Handle | None = None) -> QuantizedAr
     dtype, length, size = block_of("quantize: dtype", dtype)
     x, _, (_, shape, _) = borrow("quantize: x", x)
     TensorDescriptor(shape, dtype)  # C refuses rows that are not whole blocks
-    blocks = QuantizedArray(np.empty((*shape[:-1], shape[-1] // length * size), np.uint8), dtype)
+    data = _allocate((*shape[:-1], shape[-1] // length * size), numpy_dtype(dtype), False)
+    blocks = QuantizedArray(data, dtype)
     cpy(x, blocks, handle=handle)
     return blocks
 
@@ -98,8 +95,5 @@ def dequantize(q: QuantizedArray, dtype: Any = "float32", *, handle: Handle | No
     """The values of q, as a NumPy array."""
     if not isinstance(q, QuantizedArray):
         raise wrong_type("dequantize: q", q, "a QuantizedArray")
-    return cpy(
-        q,
-        np.empty(q.shape, numpy_dtype(dtype_name("dequantize: the result", dtype))),
-        handle=handle,
-    )
+    dtype = numpy_dtype(dtype_name("dequantize: the result", dtype))
+    return cpy(q, _allocate(q.shape, dtype, False), handle=handle)

@@ -87,6 +87,11 @@ class QuantizedArray:
 
     def __getitem__(self, index: Any) -> "QuantizedArray":
         leading = index if isinstance(index, tuple) else (index,)
+        if leading and isinstance(leading[-1], slice) and leading[-1] == slice(None):
+            leading = leading[:-1]
+        elif any(entry is ... for entry in leading[:-1]):
+            message = f"QuantizedArray: index is {index!r}, expected one that leaves rows whole"
+            raise refusal(Status.BAD_PARAM, message)
         if not any(entry is ... for entry in leading):
             leading = *leading, ...
         return QuantizedArray(self._data[(*leading, slice(None))], self._dtype)
