@@ -1,0 +1,212 @@
+"""MulMat's results, against float64 products of the dequantised weights."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+from harness import CPUS, LAYOUTS
+from matmul_calls import F32, Q8, run, views
+from reference import matmul as reference
+from reference.matmul import FORMATS, NARROW, assert_within, block_of, on_grid, random
+
+FLOAT32 = NARROW[0]
+KERNELS = [(kind, F32) for kind in (*NARROW, *FORMATS)] + [(name, Q8) for name in FORMATS]
+# One for each kind of arithmetic.
+SCHEMES = [(FLOAT32, F32), ("Q5_1", F32), ("Q4_0", Q8), ("Q8_0", Q8), ("Q6_K", Q8)]
+
+
+def over(kernels):
+    names = [f"{kind}-{'q8' if mode == Q8 else 'f32'}" for kind, mode in kernels]
+    return pytest.mark.parametrize(("kind", "mode"), kernels, ids=names)
+
+
+both_forms = pytest.mark.parametrize("n", [3, 19])
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def operands(rng, kind, w_rows, x_rows, k):
+    """K is rounded up to whole blocks."""
+    k += -k % block_of(kind)[0]
+    x = on_grid(rng, (*x_rows, k)) if kind in FORMATS else random(rng, (*x_rows, k), FLOAT32)
+    return random(rng, (*w_rows, k), kind), x
+
+
+def multiply(cpu, w, x, mode, y=None, **options):
+    if y is None:
+        y = np.full((*x.shape[:-1], w.shape[-2]), np.nan, np.float32)
+    return run(cpu, "MulMat", y, [w, x], [mode], **options)
+
+
+def check_product(w, x, mode, y=None, rounds=False, **options):
+    exact, bound = reference.mul_mat(w, x, rounds)
+    for cpu in CPUS:
+        if y is not None:
+            y[...] = np.nan
+        assert_within(multiply(cpu, w, x, mode, y, **options), exact, bound)
+
+
+def check_sizes(rng, kind, mode, ms, ns, ks):
+    for (m, n, k), layout in zip(itertools.product(ms, ns, ks), itertools.cycle(LAYOUTS)):
+        check_product(*operands(rng, kind, [m], [n], k), mode, layout=layout)
+
+
+@over(KERNELS)
+def test_depths_round_vectors_and_chunks(rng, kind, mode):
+    depths = {
+        1: [*range(1, 10), 15, 16, 17, 31, 32, 33, 63, 64, 65, 255, 256, 257, 513, 2049],
+        32: [*range(32, 321, 32), 480, 512, 544, 2016, 2048, 2080],
+        256: [256, 512, 768, 2048, 2304],
+    }[block_of(kind)[0]]
+    for k in depths:
+        for n in 1, 4, 17:  # the default layout ends each input at an unmapped page
+            check_product(*operands(rng, kind, [5], [n], k), mode)
+
+
+@over(KERNELS)
+def test_rows_of_x_round_panels(rng, kind, mode):
+    check_sizes(
+        rng, kind, mode, [13], [*range(1, 10), 12, 13, 15, 16, 17, 24, 25, 32, 33, 49], [65]
+    )
+
+
+@over(SCHEMES)
+def test_rows_of_x_round_bands(rng, kind, mode):
+    check_sizes(rng, kind, mode, [13], [127, 128, 129, 255, 256, 257, 385], [288])
+
+
+@over(SCHEMES)
+def test_rows_of_w_round_strips_and_blocks(rng, kind, mode):
+    rows = [*range(1, 8), 11, 12, 13, 23, 24, 25, 239, 240, 241, 480, 481]
+    check_sizes(rng, kind, mode, rows, [1, 4, 17], [32])
+
+
+@over(SCHEMES)
+def test_a_band_deeper_than_the_cache(rng, kind, mode):
+    check_sizes(rng, kind, mode, [25], [128], [4352])
+
+
+@over(SCHEMES)
+def test_empty_tensors(rng, kind, mode):
+    for m, n, k in itertools.product([0, 13], [0, 2, 9], [0, 256]):
+        for w_batch, x_batch in ([], []), ([], [0]), ([0], [0]), ([2], [0]), ([2, 1], [4, 3]):
+            check_product(*operands(rng, kind, [*w_batch, m], [*x_batch, n], k), mode)
+
+
+@both_forms
+@over(SCHEMES)
+def test_batches_of_w_serve_groups(rng, kind, mode, n):
+    for w_batch, x_batch in [
+        ([], [3]),
+        ([], [2, 3]),
+        ([3], [3]),
+        ([2], [6]),
+        ([2], [3, 4]),
+        ([2, 1], [4, 3]),
+        ([2, 3], [4, 6]),
+    ]:
+        check_product(*operands(rng, kind, [*w_batch, 14], [*x_batch, n], 64), mode)
+
+
+@over(SCHEMES)
+def test_x_may_be_a_vector(rng, kind, mode):
+    check_product(*operands(rng, kind, [14], [], 64), mode)
+
+
+@both_forms
+@over([*SCHEMES, (NARROW[1], F32), (NARROW[2], F32)])
+def test_any_strides(rng, kind, mode, n):
+    w, x = operands(rng, kind, [2, 2, 14], [2, 4, n], 275)
+    for view in views(w):
+        check_product(view, x, mode)
+    for view in [*views(x), np.broadcast_to(x[:1, :, :1], x.shape)]:
+        check_product(w, view, mode)
+    for view in views(np.empty((2, 4, n, 14), np.float32)):
+        check_product(w, x, mode, view)
+
+
+@both_forms
+def test_w_may_repeat_an_element_or_a_row(rng, n):
+    w, x = operands(rng, FLOAT32, [14], [n], 300)
+    for source in w[:1], w[:, :1]:
+        check_product(np.broadcast_to(source, w.shape), x, F32)
+
+
+@both_forms
+@over(SCHEMES)
+def test_half_activations_and_outputs(rng, kind, mode, n):
+    w, x = operands(rng, kind, [250], [n], 64)
+    for x_type, y_type in itertools.product(NARROW, NARROW):
+        check_product(w, x.astype(x_type), mode, np.empty((n, 250), y_type))
+
+
+@both_forms
+@pytest.mark.parametrize("kind", [*NARROW, *FORMATS], ids=str)
+def test_only_q8_beside_quantised_weights_rounds(rng, kind, n):
+    w, x = random(rng, (13, 256), kind), random(rng, (n, 256), FLOAT32)
+    check_product(w, x, F32)
+    check_product(w, x, Q8, rounds=kind in FORMATS)
+
+
+@pytest.mark.parametrize("n", [4, 19])
+@pytest.mark.parametrize("scale", [1e-30, 1, 1e30, 2.0**-119, 2.0**-125])
+def test_each_activation_moves_by_at_most_half_a_step(rng, n, scale):
+    identity = reference.Blocks(np.zeros((64, 2, 34), np.uint8), "Q8_0")
+    identity.data[..., :2].view(np.float16)[...] = 1
+    identity.data[..., 2:] = np.eye(64).reshape(64, 2, 32)
+    identity.data = identity.data.reshape(64, -1)
+    x = random(rng, (n, 64), FLOAT32) * np.float32(scale)
+    x[:, 32:] *= 100  # the groups have scales of their own
+    check_product(identity, x, Q8, rounds=True)
+
+
+@both_forms
+@pytest.mark.parametrize("name", FORMATS)
+def test_extreme_codes_overflow_no_integer(rng, name, n):
+    x = np.ones((n, 512), np.float32)
+    x[1::3] = -1
+    x[2::3, ::2] = -1
+    for fill in 0x00, 0x7F, 0x80, 0xFF:
+        check_product(random(rng, (13, 512), name, fill), x, Q8)
+
+
+@both_forms
+@over(KERNELS)
+@pytest.mark.parametrize("poison", [np.nan, np.inf, -np.inf])
+def test_a_value_that_is_not_finite_spoils_only_its_row(rng, kind, mode, n, poison):
+    w, x = operands(rng, kind, [13], [n], 275)
+    exact, bound = reference.mul_mat(w, x, rounds=False)
+    x[1, -1] = poison
+    spoilt = np.nan if mode == Q8 else reference.product(reference.values(w), x[1])
+    for cpu in CPUS:
+        y = multiply(cpu, w, x, mode)
+        np.testing.assert_array_equal(y[1], spoilt)
+        assert_within(*(np.delete(array, 1, 0) for array in (y, exact, bound)))
+
+
+@both_forms
+@over(SCHEMES)
+def test_a_nan_weight_spoils_only_its_column(rng, kind, mode, n):
+    w, x = operands(rng, kind, [14], [n], 275)
+    exact, bound = reference.mul_mat(w, x, rounds=False)
+    (w.data if kind in FORMATS else w).view(np.uint8)[-1] = 0xFF
+    for cpu in CPUS:
+        y = multiply(cpu, w, x, mode)
+        assert np.isnan(y[:, -1]).all()
+        assert_within(y[:, :-1], exact[:, :-1], bound[:, :-1])
+
+
+@over(SCHEMES)
+@pytest.mark.parametrize(("m", "n"), [(1001, 1), (1001, 4), (250, 21), (37, 130)])
+def test_results_do_not_depend_on_the_thread_count(rng, kind, mode, m, n):
+    w, x = random(rng, (m, 768), kind), random(rng, (3, n, 768), FLOAT32)
+    exact, bound = reference.mul_mat(w, x, rounds=mode == Q8)
+    for cpu in CPUS:
+        alone = multiply(cpu, w, x, mode)
+        assert_within(alone, exact, bound)
+        for threads in 2, 3, 7:
+            assert multiply(cpu, w, x, mode, threads=threads).tobytes() == alone.tobytes()
