@@ -96,6 +96,16 @@ target("infiniop", function ()
     end)
 end)
 
+target("infiniop_mindspore", function ()
+    library("src/mindspore/exports.map")
+    add_deps("infiniop", "infinirt", {inherit = false})
+    add_files("src/mindspore/*.cc")
+    on_load(function (target)
+        target:add("linkdirs", target:targetdir())
+    end)
+    add_links("infiniop", "infinirt")
+end)
+
 -- Makes each file a program that `xmake test` runs.
 local function programs(prefix, files, settings)
     for _, file in ipairs(files) do

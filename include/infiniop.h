@@ -23,6 +23,7 @@
 #include "infiniop/ops/binary.h"
 #include "infiniop/ops/copy.h"
 #include "infiniop/ops/indexing.h"
+#include "infiniop/ops/linspace.h"
 #include "infiniop/ops/matmul.h"
 #include "infiniop/ops/norm.h"
 #include "infiniop/ops/random_sample.h"

@@ -37,6 +37,7 @@ from ._elementwise import (
     trunc,
 )
 from ._errors import Error, Status
+from ._linspace import linspace, mindspore_plugin
 from ._matmul import dequantize, gemm, mul_mat, mul_mat_path, quantize
 from ._native import root
 from ._norms import group_norm, l2_norm, norm, rms_norm, rms_norm_back
@@ -94,7 +95,9 @@ __all__ = [
     "hardswish",
     "l2_norm",
     "leaky_relu",
+    "linspace",
     "log",
+    "mindspore_plugin",
     "mul",
     "mul_mat",
     "mul_mat_path",

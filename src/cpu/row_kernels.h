@@ -73,6 +73,10 @@ struct SequenceKernels {
     // out[i] = start + (first + i) * step
     void (*ramp)(infiniDtype_t dtype, void *out, double start, double step, int64_t first,
                  int64_t count, bool stream);
+    // out[i] = start + (first + i * direction) * step, with the index rounded to `dtype` and then
+    // one fused multiply-add, on any processor.
+    void (*fused_ramp)(infiniDtype_t dtype, void *out, double start, double step, int64_t first,
+                       int direction, int64_t count, bool stream);
     // The cosine or the sine of time * rates[i].
     void (*wave)(infiniDtype_t dtype, void *out, bool cosine, double time, const double *rates,
                  int64_t count, bool stream);

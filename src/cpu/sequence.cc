@@ -1,6 +1,8 @@
 #include "ops/sequence.h"
 
+#include "cpu/elements.h"
 #include "cpu/staging.h"
+#include "ops/linspace.h"
 
 #include <cmath>
 
@@ -35,6 +37,41 @@ private:
     bool stream_;
 };
 
+// Reads a tensor of one element exactly.
+class ScalarReader {
+public:
+    ScalarReader(Isa isa, const Tensor &tensor)
+        : tensor_(tensor), widen_(isa, INFINI_DTYPE_F64, tensor.dtype) {}
+
+    long double operator()(const void *data) const {
+        if (tensor_.dtype == INFINI_DTYPE_U64) return *static_cast<const uint64_t *>(data);
+        if (kIntegers.contains(tensor_.dtype)) return load_integer(tensor_, data, 0);
+        double value;
+        widen_({pointers(&value)[0], sizeof value}, {pointers(data)[0], tensor_.element_bytes}, 1);
+        return value;
+    }
+
+private:
+    const Tensor &tensor_;
+    Transfer widen_;
+};
+
+// As torch has it: the ends and the step in the type that is computed in.
+struct Spacing {
+    template <class Real>
+    static Spacing of(Real start, Real end, int64_t steps) {
+        if (steps == 1) return {start, start, 0};
+        const auto gaps = Real(steps - 1);
+        const bool overflows =
+            std::isinf(end - start) && std::isfinite(start) && std::isfinite(end);
+        if (!overflows) return {start, end, (end - start) / gaps};
+        // Two steps are only the ends, and their distance is not needed.
+        return {start, end, steps == 2 ? 0 : end / gaps - start / gaps};
+    }
+
+    double start, end, step;
+};
+
 } // namespace
 
 Kernel<ArangePlan> CpuBackend::prepare(const ArangePlan &plan) const {
@@ -50,6 +87,47 @@ Kernel<ArangePlan> CpuBackend::prepare(const ArangePlan &plan) const {
                 team.for_ranges(y.count, [&](int64_t begin, int64_t end, int) {
                     write(static_cast<std::byte *>(args.out), begin, end, ramp);
                 });
+            }};
+}
+
+// The first half counts up from start, and the second down from end.
+Kernel<LinspacePlan> CpuBackend::prepare(const LinspacePlan &plan) const {
+    const Tensor &y = plan.y;
+    const bool single = y.dtype == INFINI_DTYPE_F32;
+    const Writer write(isa_, y, single ? y.dtype : INFINI_DTYPE_F64);
+    const ScalarReader read_start(isa_, plan.start), read_end(isa_, plan.end);
+    const Team team = team_for(y.count, double(y.count) * y.element_bytes);
+    const SequenceKernels &kernels = sequence_kernels(isa_);
+
+    return {0, [=, &plan, &y, &kernels](const TwoInputs &args, Launch) {
+                const int64_t steps = y.count, half = steps / 2;
+                const long double start = plan.checked_end_point(plan.start, read_start(args.a));
+                const long double end =
+                    steps > 1 ? plan.checked_end_point(plan.end, read_end(args.b)) : start;
+                const Spacing spacing = single ? Spacing::of<float>(start, end, steps)
+                                               : Spacing::of<double>(start, end, steps);
+                const auto rising = [&](infiniDtype_t dtype, void *to, int64_t first, int64_t count,
+                                        bool stream) {
+                    kernels.fused_ramp(dtype, to, spacing.start, spacing.step, first, 1, count,
+                                       stream);
+                };
+                const auto falling = [&](infiniDtype_t dtype, void *to, int64_t first,
+                                         int64_t count, bool stream) {
+                    kernels.fused_ramp(dtype, to, spacing.end, -spacing.step, steps - 1 - first, -1,
+                                       count, stream);
+                };
+                team.for_ranges(steps, [&](int64_t begin, int64_t stop, int) {
+                    auto *out = static_cast<std::byte *>(args.out);
+                    if (begin < half) write(out, begin, std::min(stop, half), rising);
+                    if (stop > half) write(out, std::max(begin, half), stop, falling);
+                });
+                if (!kIntegers.contains(y.dtype)) return;
+                // F64 has lost the last bits of an end point past 2^53.
+                const auto bits = [](long double value) {
+                    return value < 0 ? int64_t(value) : int64_t(uint64_t(value));
+                };
+                store_integer(y, args.out, 0, bits(start));
+                store_integer(y, args.out, (steps - 1) * y.strides[0], bits(end));
             }};
 }
 

@@ -4,6 +4,7 @@
 #include "ops/copy.h"
 #include "ops/elementwise.h"
 #include "ops/indexing.h"
+#include "ops/linspace.h"
 #include "ops/matmul.h"
 #include "ops/norm.h"
 #include "ops/random_sample.h"

@@ -1,0 +1,100 @@
+// MindSpore's CPU kernel for mint.linspace. It is a client of the public C API, and links nothing
+// of MindSpore's: the plain arguments of the calling convention say all that it needs.
+#include <infiniop.h>
+
+#include <cstring>
+#include <memory>
+
+namespace {
+
+const char *operators[] = {"LinSpaceExt"};
+
+infiniDtype_t dtype_named(const char *name) {
+    static constexpr struct {
+        const char *name;
+        infiniDtype_t dtype;
+    } kTypes[] = {
+        {"float32", INFINI_DTYPE_F32},     {"float64", INFINI_DTYPE_F64},
+        {"float16", INFINI_DTYPE_F16},     {"bfloat16", INFINI_DTYPE_BF16},
+        {"int8", INFINI_DTYPE_I8},         {"int16", INFINI_DTYPE_I16},
+        {"int32", INFINI_DTYPE_I32},       {"int64", INFINI_DTYPE_I64},
+        {"uint8", INFINI_DTYPE_U8},        {"uint16", INFINI_DTYPE_U16},
+        {"uint32", INFINI_DTYPE_U32},      {"uint64", INFINI_DTYPE_U64},
+        {"bool", INFINI_DTYPE_BOOL},       {"complex64", INFINI_DTYPE_C64},
+        {"complex128", INFINI_DTYPE_C128},
+    };
+    for (const auto &type : kTypes)
+        if (name && std::strcmp(name, type.name) == 0) return type.dtype;
+    return INFINI_DTYPE_INVALID;
+}
+
+// Holds a C object, which the call that creates it writes through `&`.
+template <class Pointer, infiniStatus_t (*kDestroy)(Pointer)>
+class Owned {
+public:
+    Owned() = default;
+    Owned(const Owned &) = delete;
+    ~Owned() { kDestroy(pointer_); }
+    Pointer *operator&() { return &pointer_; }
+    operator Pointer() const { return pointer_; }
+
+private:
+    Pointer pointer_ = nullptr;
+};
+using Tensor = Owned<infiniopTensorDescriptor_t, infiniopDestroyTensorDescriptor>;
+
+// Making a handle reads the cgroup's files, so each of MindSpore's threads keeps one.
+infiniStatus_t thread_handle(infiniopHandle_t *handle) {
+    thread_local Owned<infiniopHandle_t, infiniopDestroyHandle> kept;
+    const infiniStatus_t status =
+        kept ? INFINI_STATUS_SUCCESS : infiniopCreateHandleOnDevice(&kept, INFINI_DEVICE_CPU, 0);
+    *handle = kept;
+    return status;
+}
+
+infiniStatus_t describe_scalar(Tensor &tensor, const char *type) {
+    const infiniDtype_t dtype = dtype_named(type);
+    return infiniopCreateTensorDescriptor(&tensor, 0, nullptr, nullptr,
+                                          dtype == INFINI_DTYPE_BOOL ? INFINI_DTYPE_U8 : dtype);
+}
+
+infiniStatus_t refuse(const char *message) {
+    infiniSetLastError(message);
+    return INFINI_STATUS_BAD_PARAM;
+}
+
+} // namespace
+
+INFINI_API_BEGIN
+
+int GetRegisteredOpCount(void) { return 1; }
+const char **GetAllRegisteredOps(void) { return operators; }
+bool IsKernelRegistered(const char *name) { return name && std::strcmp(name, operators[0]) == 0; }
+
+// The slots are start, end, steps, a dtype that ops.Custom leaves out, and the output, whose shape
+// and type repeat those two. Returns an infiniStatus_t, which MindSpore shows in its error.
+int LinSpaceExt(int count, void **data, int *ranks, int64_t **shapes, const char **types, void *,
+                void *) {
+    if (count < 4 || count > 5 || !data || !ranks || !shapes || !types)
+        return refuse("LinSpaceExt: expected four or five arguments, in arrays that are not NULL");
+    const int out = count - 1;
+    for (int point : {0, 1})
+        if (ranks[point] != 0 && !(ranks[point] == 1 && shapes[point] && shapes[point][0] == 1))
+            return refuse("LinSpaceExt: expected start and end to hold one element each");
+
+    infiniopHandle_t handle;
+    Tensor y, start, end;
+    Owned<infiniopOperatorDescriptor_t, infiniopDestroyDescriptor> linspace;
+    infiniStatus_t status = thread_handle(&handle);
+    if (!status)
+        status = infiniopCreateTensorDescriptor(&y, dtype_named(types[out]), ranks[out],
+                                                shapes[out], nullptr);
+    if (!status) status = describe_scalar(start, types[0]);
+    if (!status) status = describe_scalar(end, types[1]);
+    if (!status) status = infiniopCreateLinspaceDescriptor(handle, &linspace, y, start, end);
+    if (!status)
+        status = infiniopLinspace(linspace, nullptr, 0, data[out], data[0], data[1], nullptr);
+    return status;
+}
+
+INFINI_API_END
