@@ -26,19 +26,26 @@ hypothesis.settings.register_profile(
 )
 
 
+# Tests with one of these markers run only under the option of the same name.
+OPTIONAL = {"peers": "torch or transformers", "mindspore": "MindSpore and torch"}
+
+
 def pytest_addoption(parser):
-    parser.addoption("--peers", action="store_true", help="add the tests that need peer libraries")
+    for name, needs in OPTIONAL.items():
+        parser.addoption(f"--{name}", action="store_true", help=f"add the tests that need {needs}")
 
 
 def pytest_configure(config):
     os.environ["INFINIOP_BANG_SIMULATOR"] = "1"  # a build for a card ignores it
-    config.addinivalue_line("markers", "peers: needs torch or transformers; runs with --peers")
+    for name, needs in OPTIONAL.items():
+        config.addinivalue_line("markers", f"{name}: needs {needs}; runs with --{name}")
 
 
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--peers"):
-        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("peers")])
-        items[:] = [item for item in items if not item.get_closest_marker("peers")]
+    for name in OPTIONAL:
+        if not config.getoption(f"--{name}"):
+            config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker(name)])
+            items[:] = [item for item in items if not item.get_closest_marker(name)]
 
 
 @pytest.fixture(autouse=True)

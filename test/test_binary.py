@@ -61,7 +61,7 @@ def test_the_simulator_stands_alone_and_cannot_displace_a_real_cnrt():
 @pytest.mark.parametrize("library", sorted(path.name for path in LIBRARIES.glob("*.so")))
 def test_a_library_never_prints_or_exits(library):
     imports = run("nm", "--dynamic", "--undefined-only", LIBRARIES / library)
-    assert "__cxa_throw" in imports
+    assert "__cxa_finalize" in imports
     pattern = r"\b(?:_*f?printf(?:_chk)?|f?puts|perror|_?exit|__assert_fail|_ZSt4c(?:out|err))\b"
     assert re.findall(pattern, imports) == []
 

@@ -88,6 +88,12 @@ def test_the_wheel_holds_the_bang_backend(installed):
     assert installed("python", "-c", code) == "2"
 
 
+def test_the_wheel_holds_the_mindspore_plugin(installed):
+    plugin = "ctypes.CDLL(infiniop.mindspore_plugin())"
+    code = f"import ctypes, infiniop; print({plugin}.GetRegisteredOpCount())"
+    assert installed("python", "-c", code) == "1"
+
+
 def test_a_c_client_builds_with_infiniop_config(installed, tmp_path):
     flags = " ".join(installed("infiniop", "config", option) for option in ("--cflags", "--libs"))
     assert run_client(flags, tmp_path) == f"infiniop {infiniop.__version__}"

@@ -2,18 +2,18 @@
 
 import os
 import struct
-from operator import index
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ._arrays import borrow_output
+from ._arrays import Layout, borrow_output
 from ._descriptors import OperatorDescriptor, TensorDescriptor, tensor_descriptor
 from ._dtypes import dtype_name, numpy_dtype
 from ._errors import Status, last_error, refusal, wrong_type
-from ._native import ffi, lib, root
+from ._native import CData, ffi, lib, root
 from ._runtime import Handle, handle_for
-from ._scalars import integer, real
+from ._scalars import integer, real, word
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -21,22 +21,17 @@ if TYPE_CHECKING:
 _NULL = ffi.NULL
 _run = lib.infiniopLinspace
 _from_buffer = ffi.from_buffer
-_pack_float = struct.Struct("d").pack
+_pack_float, _pack_signed, _pack_word = (struct.Struct(code).pack for code in "dqQ")
 
 
 def _end_point(name: str, value: Any) -> tuple[bytes, str]:
-    """The bytes and the dtype that hold a number exactly, where one does."""
-    try:
-        number = index(value)
-    except (RuntimeError, TypeError):
-        pass
-    else:
-        if -(2**63) <= number < 2**64:
-            return number.to_bytes(
-                8, "little", signed=number < 0
-            ), "int64" if number < 0 else "uint64"
-        if number.bit_length() > 1023:
-            raise refusal(Status.BAD_PARAM, f"{name} has more digits than any type holds")
+    """A number's bytes and their dtype. An integer stays one, since F64 would round it."""
+    if type(value) is float:
+        return _pack_float(value), "float64"
+    if type(value) is int and value.bit_length() < 64:
+        return _pack_signed(value), "int64"
+    with suppress(TypeError):
+        return _pack_word(word(name, value)), "int64" if value < 0 else "uint64"
     return _pack_float(real(name, value)), "float64"
 
 
@@ -44,60 +39,59 @@ def linspace(
     start: Any,
     end: Any,
     steps: int,
-    dtype: Any = "float32",
+    dtype: Any = None,
     *,
     out: Any = None,
     handle: Handle | None = None,
 ) -> Any:
-    """`steps` evenly spaced values from start to end, as a NumPy array, or in `out` at its dtype."""
+    """`steps` evenly spaced values from start to end, as a NumPy array; float32 by default."""
     handle = handle_for("cpu", handle)
-    first, first_type = (
-        (_pack_float(start), "float64")
-        if type(start) is float
-        else _end_point("linspace: start", start)
-    )
-    last, last_type = (
-        (_pack_float(end), "float64") if type(end) is float else _end_point("linspace: end", end)
-    )
+    first, first_type = _end_point("linspace: start", start)
+    last, last_type = _end_point("linspace: end", end)
     if type(steps) is not int:
         if isinstance(steps, bool):
             raise wrong_type("linspace: steps", steps, "an integer")
         steps = integer("linspace: steps", steps, 64)
-
-    if out is None:
-        pointer, layout = None, dtype if type(dtype) is str else dtype_name("linspace: y", dtype)
-    else:
+    layout = None
+    if out is not None:
         _, pointer, layout = borrow_output("linspace: y", out)
-    key = linspace, steps, layout, first_type, last_type
-    descriptor, result_dtype = handle._cache.get(key) or handle._remember(
-        key, _prepare(handle, *key[1:])
-    )
+
+    # The end points are no part of the key, so a new range costs no new descriptor.
+    key = linspace, steps, dtype, layout, first_type, last_type
+    try:
+        descriptor, result_dtype = handle._cache[key]
+    except (KeyError, TypeError):
+        descriptor, result_dtype = handle._remember(key, _prepare(handle, *key[1:]))
     if out is None:
         try:
             out = np.empty(steps, result_dtype)
         except (MemoryError, ValueError) as error:
-            raise refusal(
-                Status.INTERNAL_ERROR, f"linspace: there is no memory for {steps} steps"
-            ) from error
+            message = f"linspace: there is no memory for {steps} steps"
+            raise refusal(Status.INTERNAL_ERROR, message) from error
         pointer = _from_buffer(out)
     if status := _run(descriptor, _NULL, 0, pointer, first, last, _NULL):
         raise last_error(status)
     return out
 
 
-def _prepare(handle: Handle, steps: int, layout: Any, *end_types: str) -> tuple[Any, Any]:
+def _prepare(
+    handle: Handle, steps: int, dtype: Any, layout: Layout | None, *end_types: str
+) -> tuple[CData, np.dtype[Any]]:
     if integer("linspace: steps", steps, 64) < 0:
         raise refusal(Status.BAD_PARAM, f"linspace: steps is {steps}, expected 0 or more")
-    if isinstance(layout, str):
-        y = TensorDescriptor([steps], dtype_name("linspace: y", layout))
-    elif (y := tensor_descriptor("linspace: y", layout)).shape != (steps,):
-        raise refusal(
-            Status.BAD_TENSOR_SHAPE, f"linspace: y has shape {list(y.shape)}, expected [{steps}]"
-        )
-    ends = (TensorDescriptor((), dtype) for dtype in end_types)
-    return OperatorDescriptor(
-        lib.infiniopCreateLinspaceDescriptor, handle, y, *ends
-    )._pointer, numpy_dtype(y.dtype)
+    asked = None if dtype is None else dtype_name("linspace: y", dtype)
+    if layout is None:
+        y = TensorDescriptor([steps], asked or "float32")
+    else:
+        y = tensor_descriptor("linspace: y", layout)
+    if y.shape != (steps,):
+        message = f"linspace: y has shape {list(y.shape)}, expected [{steps}]"
+        raise refusal(Status.BAD_TENSOR_SHAPE, message)
+    if asked not in (None, y.dtype):
+        raise refusal(Status.BAD_TENSOR_DTYPE, f"linspace: y has dtype {y.dtype}, expected {asked}")
+    ends = (TensorDescriptor((), end_type) for end_type in end_types)
+    operator = OperatorDescriptor(lib.infiniopCreateLinspaceDescriptor, handle, y, *ends)
+    return operator._pointer, numpy_dtype(y.dtype)
 
 
 def mindspore_plugin(*, enable: bool = False) -> "Path":

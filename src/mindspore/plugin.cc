@@ -3,7 +3,7 @@
 #include <infiniop.h>
 
 #include <cstring>
-#include <memory>
+#include <initializer_list>
 
 namespace {
 
@@ -14,28 +14,27 @@ infiniDtype_t dtype_named(const char *name) {
         const char *name;
         infiniDtype_t dtype;
     } kTypes[] = {
-        {"float32", INFINI_DTYPE_F32},     {"float64", INFINI_DTYPE_F64},
-        {"float16", INFINI_DTYPE_F16},     {"bfloat16", INFINI_DTYPE_BF16},
-        {"int8", INFINI_DTYPE_I8},         {"int16", INFINI_DTYPE_I16},
-        {"int32", INFINI_DTYPE_I32},       {"int64", INFINI_DTYPE_I64},
-        {"uint8", INFINI_DTYPE_U8},        {"uint16", INFINI_DTYPE_U16},
-        {"uint32", INFINI_DTYPE_U32},      {"uint64", INFINI_DTYPE_U64},
-        {"bool", INFINI_DTYPE_BOOL},       {"complex64", INFINI_DTYPE_C64},
-        {"complex128", INFINI_DTYPE_C128},
+        {"float32", INFINI_DTYPE_F32}, {"float64", INFINI_DTYPE_F64},
+        {"float16", INFINI_DTYPE_F16}, {"bfloat16", INFINI_DTYPE_BF16},
+        {"int8", INFINI_DTYPE_I8},     {"int16", INFINI_DTYPE_I16},
+        {"int32", INFINI_DTYPE_I32},   {"int64", INFINI_DTYPE_I64},
+        {"uint8", INFINI_DTYPE_U8},    {"uint16", INFINI_DTYPE_U16},
+        {"uint32", INFINI_DTYPE_U32},  {"uint64", INFINI_DTYPE_U64},
+        {"bool", INFINI_DTYPE_BOOL},
     };
     for (const auto &type : kTypes)
         if (name && std::strcmp(name, type.name) == 0) return type.dtype;
     return INFINI_DTYPE_INVALID;
 }
 
-// Holds a C object, which the call that creates it writes through `&`.
+// Holds a C object, which the call that creates it writes to `slot()`.
 template <class Pointer, infiniStatus_t (*kDestroy)(Pointer)>
 class Owned {
 public:
     Owned() = default;
     Owned(const Owned &) = delete;
     ~Owned() { kDestroy(pointer_); }
-    Pointer *operator&() { return &pointer_; }
+    Pointer *slot() { return &pointer_; }
     operator Pointer() const { return pointer_; }
 
 private:
@@ -47,14 +46,16 @@ using Tensor = Owned<infiniopTensorDescriptor_t, infiniopDestroyTensorDescriptor
 infiniStatus_t thread_handle(infiniopHandle_t *handle) {
     thread_local Owned<infiniopHandle_t, infiniopDestroyHandle> kept;
     const infiniStatus_t status =
-        kept ? INFINI_STATUS_SUCCESS : infiniopCreateHandleOnDevice(&kept, INFINI_DEVICE_CPU, 0);
+        kept ? INFINI_STATUS_SUCCESS
+             : infiniopCreateHandleOnDevice(kept.slot(), INFINI_DEVICE_CPU, 0);
     *handle = kept;
     return status;
 }
 
-infiniStatus_t describe_scalar(Tensor &tensor, const char *type) {
+// A bool is a number as an end point, though not as an output.
+infiniStatus_t describe_scalar(Tensor tensor.slot(), const char *type) {
     const infiniDtype_t dtype = dtype_named(type);
-    return infiniopCreateTensorDescriptor(&tensor, 0, nullptr, nullptr,
+    return infiniopCreateTensorDescriptor(tensor.slot(), 0, nullptr, nullptr,
                                           dtype == INFINI_DTYPE_BOOL ? INFINI_DTYPE_U8 : dtype);
 }
 
@@ -87,11 +88,11 @@ int LinSpaceExt(int count, void **data, int *ranks, int64_t **shapes, const char
     Owned<infiniopOperatorDescriptor_t, infiniopDestroyDescriptor> linspace;
     infiniStatus_t status = thread_handle(&handle);
     if (!status)
-        status = infiniopCreateTensorDescriptor(&y, dtype_named(types[out]), ranks[out],
+        status = infiniopCreateTensorDescriptor(y.slot(), dtype_named(types[out]), ranks[out],
                                                 shapes[out], nullptr);
     if (!status) status = describe_scalar(start, types[0]);
     if (!status) status = describe_scalar(end, types[1]);
-    if (!status) status = infiniopCreateLinspaceDescriptor(handle, &linspace, y, start, end);
+    if (!status) status = infiniopCreateLinspaceDescriptor(handle, linspace.slot(), y, start, end);
     if (!status)
         status = infiniopLinspace(linspace, nullptr, 0, data[out], data[0], data[1], nullptr);
     return status;

@@ -21,6 +21,7 @@ void ramp(infiniDtype_t dtype, void *out, double start, double step, int64_t fir
     });
 }
 
+// Unlike mul_add, this rounds once even where that takes a call to libm.
 template <class V>
 INFINIOP_INLINE V fused(V index, double step, double start) {
 #ifdef __FMA__
@@ -36,24 +37,21 @@ INFINIOP_INLINE V fused(V index, double step, double start) {
 
 void fused_ramp(infiniDtype_t dtype, void *out, double start, double step, int64_t first,
                 int direction, int64_t count, bool stream) {
-    const auto exact = [=](int64_t at) {
-        return lane_indices<Doubles>() * double(direction) + double(first + at * direction);
+    const Doubles wide_lanes = lane_indices<Doubles>() * double(direction);
+    const Floats lanes = lane_indices<Floats>() * float(direction);
+    const auto wide = [=](int64_t at) { return wide_lanes + double(first + at * direction); };
+    const auto fill = [=](auto *to, auto indices) {
+        generate(to, count, stream, [=](auto span) INFINIOP_INLINE_LAMBDA {
+            return fused(indices(span.at), step, start);
+        });
     };
-    if (dtype == INFINI_DTYPE_F64)
-        return generate(static_cast<double *>(out), count, stream,
-                        [=](auto span)
-                            INFINIOP_INLINE_LAMBDA { return fused(exact(span.at), step, start); });
-    if (first + count >= INT32_MAX - kLanes<float>)
-        return generate(
-            static_cast<float *>(out), count, stream, [=](auto span) INFINIOP_INLINE_LAMBDA {
-                return fused(to_float({exact(span.at), exact(span.at + kLanes<double>)}), step,
-                             start);
-            });
-    const auto lanes = lane_indices<Vec<int32_t>>() * direction + int32_t(first);
-    generate(static_cast<float *>(out), count, stream, [=](auto span) INFINIOP_INLINE_LAMBDA {
-        return fused(__builtin_convertvector(lanes + int32_t(span.at) * direction, Floats), step,
-                     start);
-    });
+    if (dtype == INFINI_DTYPE_F64) return fill(static_cast<double *>(out), wide);
+    // F32 counts exactly only so far. Past that, a sum of two rounded parts is not the index.
+    if (first + count <= 1 << 24)
+        return fill(static_cast<float *>(out),
+                    [=](int64_t at) { return lanes + float(first + at * direction); });
+    fill(static_cast<float *>(out),
+         [=](int64_t at) { return to_float({wide(at), wide(at + kLanes<double>)}); });
 }
 
 template <bool kCosine>
