@@ -53,7 +53,7 @@ infiniStatus_t thread_handle(infiniopHandle_t *handle) {
 }
 
 // A bool is a number as an end point, though not as an output.
-infiniStatus_t describe_scalar(Tensor tensor.slot(), const char *type) {
+infiniStatus_t describe_scalar(Tensor &tensor, const char *type) {
     const infiniDtype_t dtype = dtype_named(type);
     return infiniopCreateTensorDescriptor(tensor.slot(), 0, nullptr, nullptr,
                                           dtype == INFINI_DTYPE_BOOL ? INFINI_DTYPE_U8 : dtype);
