@@ -69,8 +69,9 @@ INFINIOP_INLINE bool quantise_block(std::byte *out, const float *x) {
         const uint64_t bits = load_as<uint64_t>(codes + 8 * byte) >> 4 & 0x0101010101010101;
         *out++ = std::byte(bits * 0x0102040810204080 >> 56);
     }
-    for (int i = 0; i < kGroup / 2; ++i)
-        out[i] = std::byte((codes[i] & 15) | codes[i + kGroup / 2] << 4);
+    using Half = Vec<uint8_t, kGroup / 2>;
+    const Half packed = (load_as<Half>(codes) & 15) | load_as<Half>(codes + sizeof(Half)) << 4;
+    __builtin_memcpy(out, &packed, sizeof packed);
     return true;
 }
 
