@@ -1,9 +1,17 @@
-/* Fails unless argv[1] is both the widest available instruction set and a new handle's choice.
- * Without this, an emulator with the wrong features would pass the tests on other kernels. */
+/* Fails unless argv[1] is both the widest available instruction set and a new handle's choice, with
+ * "+vnni" where the processor has AVX512-VNNI. Without this, an emulator with the wrong features
+ * would pass the tests on other kernels. */
 #include <infiniop.h>
 
 #include <stdio.h>
 #include <string.h>
+
+static const char *extension(void) {
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx512vnni")) return "+vnni";
+#endif
+    return "";
+}
 
 int main(int argc, char **argv) {
     const char *widest = "", *chosen = "";
@@ -15,9 +23,11 @@ int main(int argc, char **argv) {
     printf("Instruction sets:");
     for (int i = 0; infiniopAvailableIsa(i); ++i)
         printf(" %s", widest = infiniopAvailableIsa(i));
-    printf("; in use: %s\n", chosen);
+    char in_use[32];
+    snprintf(in_use, sizeof in_use, "%s%s", chosen, extension());
+    printf("; in use: %s\n", in_use);
 
-    int wrong = strcmp(widest, argv[1]) != 0 || strcmp(chosen, argv[1]) != 0;
+    int wrong = strcmp(widest, chosen) != 0 || strcmp(in_use, argv[1]) != 0;
     if (wrong) printf("FAILED: expected %s\n", argv[1]);
     infiniopDestroyHandle(handle);
     return wrong;
