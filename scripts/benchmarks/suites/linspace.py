@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from importlib.util import find_spec
+from itertools import product
 
 import numpy as np
 
@@ -21,25 +22,33 @@ PEERS = ("torch", "mindspore") if HAS_MINDSPORE else ("torch",)
 LEADS = {10: 1, 100_000: 8, 10_000_000: 1}
 
 
-def _torch(steps: int) -> Job:
+def _torch(steps: int, threads: int) -> Job:
     import torch
 
-    torch.set_num_threads(infiniop.Handle().threads)
-    return python_job(lambda: torch.linspace(-1.5, 2.5, steps))
+    job = python_job(lambda: torch.linspace(-1.5, 2.5, steps))
+
+    def run(passes: int) -> None:
+        torch.set_num_threads(threads)
+        job.run(passes)
+
+    return Job(run)
 
 
 def direct(bench: Bench) -> Iterator[Row]:
-    """Microseconds a call from Python, for a new F32 array. Both libraries have every thread."""
+    """Microseconds a call from Python, for a new F32 array."""
 
-    def jobs(steps: int) -> dict[str, Job]:
+    def jobs(case: tuple[int, int]) -> dict[str, Job]:
+        steps, threads = case
+        handle = infiniop.Handle(threads=threads)
         return {
-            "infiniop": python_job(lambda: infiniop.linspace(-1.5, 2.5, steps)),
+            "infiniop": python_job(lambda: infiniop.linspace(-1.5, 2.5, steps, handle=handle)),
             "np.full": python_job(lambda: np.full(steps, 2.5, np.float32)),
-            **({"torch": _torch(steps)} if bench.peers else {}),
+            **({"torch": _torch(steps, threads)} if bench.peers else {}),
         }
 
-    for steps, times in bench.best(LEADS, jobs):
-        row: Row = {"steps": steps, **times}
+    cases = product(LEADS, sorted({1, infiniop.Handle().threads}))
+    for (steps, threads), times in bench.best(cases, jobs):
+        row: Row = {"steps": steps, "threads": threads, **times}
         if bench.peers:
             lead = times["torch"] / times["infiniop"]
             row = {**row, "lead": lead, **at_least(lead, LEADS[steps])}
@@ -47,18 +56,26 @@ def direct(bench: Bench) -> Iterator[Row]:
 
 
 def through_mindspore(bench: Bench) -> Iterator[Row]:
-    """Microseconds a call of `mint.linspace` in PyNative mode, with each F32 result awaited."""
+    """Microseconds a call of `mint.linspace` in PyNative mode, F32, on every thread."""
     if not (bench.peers and HAS_MINDSPORE):
         return
     infiniop.mindspore_plugin(enable=True)
     from mindspore import mint
 
-    def awaited(steps: int) -> Job:
-        return python_job(lambda: mint.linspace(-1.5, 2.5, steps).asnumpy())
+    def queued(steps: int, calls: int = 500) -> Job:
+        # Calls run in order on another thread. Waiting for it takes far longer than one of them.
+        def run(passes: int) -> None:
+            for _ in range(passes * calls):
+                result = mint.linspace(-1.5, 2.5, steps)
+            result.asnumpy()
 
-    for steps, times in bench.best(
-        [100_000], lambda n: {"MindSpore": awaited(n), "fixed cost": awaited(2), "torch": _torch(n)}
-    ):
+        return Job(run, calls)
+
+    def jobs(steps: int) -> dict[str, Job]:
+        torch = _torch(steps, infiniop.Handle().threads)
+        return {"MindSpore": queued(steps), "fixed cost": queued(2), "torch": torch}
+
+    for steps, times in bench.best([100_000], jobs):
         ratio = (times["MindSpore"] - times["fixed cost"]) / times["torch"]
         yield {"steps": steps, **times, "ratio": ratio, **at_most(ratio, 1.1)}
 

@@ -37,21 +37,38 @@ INFINIOP_INLINE V fused(V index, double step, double start) {
 
 void fused_ramp(infiniDtype_t dtype, void *out, double start, double step, int64_t first,
                 int direction, int64_t count, bool stream) {
-    const Doubles wide_lanes = lane_indices<Doubles>() * double(direction);
-    const Floats lanes = lane_indices<Floats>() * float(direction);
-    const auto wide = [=](int64_t at) { return wide_lanes + double(first + at * direction); };
-    const auto fill = [=](auto *to, auto indices) {
-        generate(to, count, stream, [=](auto span) INFINIOP_INLINE_LAMBDA {
-            return fused(indices(span.at), step, start);
+    const auto indices = [=](auto real, int64_t at) {
+        using Real = decltype(real);
+        return lane_indices<Vec<Real>>() * Real(direction) + Real(first + at * direction);
+    };
+    const auto doubles = [=](int64_t at) { return indices(0.0, at); };
+    const auto floats = [=](int64_t at) { return indices(0.0f, at); };
+    const auto fill = [=](auto *to, int64_t begin, int64_t end, auto index) {
+        generate(to + begin, end - begin, stream, [=](auto span) INFINIOP_INLINE_LAMBDA {
+            return fused(index(begin + span.at), step, start);
         });
     };
-    if (dtype == INFINI_DTYPE_F64) return fill(static_cast<double *>(out), wide);
+    if (dtype == INFINI_DTYPE_F64) return fill(static_cast<double *>(out), 0, count, doubles);
+
+    constexpr int64_t kStep = kLanes<float>, kUnroll = 4;
+    float *const to = static_cast<float *>(out);
     // F32 counts exactly only so far. Past that, a sum of two rounded parts is not the index.
-    if (first + count <= 1 << 24)
-        return fill(static_cast<float *>(out),
-                    [=](int64_t at) { return lanes + float(first + at * direction); });
-    fill(static_cast<float *>(out),
-         [=](int64_t at) { return to_float({wide(at), wide(at + kLanes<double>)}); });
+    if (first + count > 1 << 24)
+        return fill(to, 0, count,
+                    [=](int64_t at) { return to_float({doubles(at), doubles(at + kStep / 2)}); });
+    int64_t at = 0;
+    if (!stream && count >= 4 * kUnroll * kStep) {
+        // In cache, converting each index or splitting a cache line costs more than the store.
+        at = -uintptr_t(to) % kVectorBytes / sizeof(float);
+        fill(to, 0, at, floats);
+        const float stride = kStep * direction;
+        for (Floats index = floats(at); at + kUnroll * kStep <= count; index += kUnroll * stride) {
+#pragma GCC unroll 4
+            for (int i = 0; i < kUnroll; ++i, at += kStep)
+                store(to + at, fused(index + i * stride, step, start));
+        }
+    }
+    fill(to, at, count, floats);
 }
 
 template <bool kCosine>
