@@ -82,6 +82,19 @@ def describe(name: str, layout: Layout) -> tuple[tuple[int, ...], str, tuple[int
     return tuple(shape), spelling, strides
 
 
+def no_memory_for(shape: Any) -> Exception:
+    return refusal(
+        Status.INTERNAL_ERROR, f"there is no memory for an output of shape {list(shape)}"
+    )
+
+
+def new_array(shape: tuple[int, ...], dtype: Any) -> Any:
+    try:
+        return np.empty(shape, dtype)
+    except (MemoryError, ValueError) as error:
+        raise no_memory_for(shape) from error
+
+
 def dense_copy(array: Any) -> Any:
     return array.contiguous() if is_tensor(array) else np.ascontiguousarray(array)
 

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ._arrays import borrow, borrow_output
+from ._arrays import borrow, borrow_output, new_array
 from ._copying import cpy
 from ._descriptors import OperatorDescriptor, TensorDescriptor, tensor_descriptor
 from ._dtypes import dtype_name, numpy_dtype
 from ._errors import Status, check, refusal, wrong_type
 from ._native import ffi, lib, text
-from ._operator import Operator, Spec, _allocate
+from ._operator import Operator, Spec
 from ._quantized import QuantizedArray, block_of
 from ._runtime import Handle, handle_for, query
 from ._scalars import real
@@ -85,7 +85,7 @@ def quantize(x: Any, dtype: str, *, handle: Handle | None = None) -> QuantizedAr
     dtype, length, size = block_of("quantize: dtype", dtype)
     x, _, (_, shape, _) = borrow("quantize: x", x)
     TensorDescriptor(shape, dtype)  # C refuses rows that are not whole blocks
-    data = _allocate((*shape[:-1], shape[-1] // length * size), numpy_dtype(dtype), False)
+    data = new_array((*shape[:-1], shape[-1] // length * size), numpy_dtype(dtype))
     blocks = QuantizedArray(data, dtype)
     cpy(x, blocks, handle=handle)
     return blocks
@@ -96,4 +96,4 @@ def dequantize(q: QuantizedArray, dtype: Any = "float32", *, handle: Handle | No
     if not isinstance(q, QuantizedArray):
         raise wrong_type("dequantize: q", q, "a QuantizedArray")
     dtype = numpy_dtype(dtype_name("dequantize: the result", dtype))
-    return cpy(q, _allocate(q.shape, dtype, False), handle=handle)
+    return cpy(q, new_array(q.shape, dtype), handle=handle)

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import _arrays
-from ._arrays import borrow, borrow_output, is_tensor
+from ._arrays import borrow, borrow_output, is_tensor, no_memory_for
 from ._descriptors import OperatorDescriptor, named_tensor, tensor_descriptor
 from ._dtypes import numpy_dtype
 from ._errors import Status, check, refusal, wrong_type
@@ -120,8 +120,7 @@ class Operator:
             try:
                 out = allocate()
             except (MemoryError, RuntimeError, ValueError) as error:
-                message = f"there is no memory for an output of shape {list(shape)}"
-                raise refusal(Status.INTERNAL_ERROR, message) from error
+                raise no_memory_for(shape) from error
             target = borrow(self._output, out)
         scratch = workspace(size) if size else _NULL
         check(run(descriptor, scratch, size, target[1], *[data for _, data, _ in inputs], _NULL))
