@@ -125,13 +125,13 @@ def test_ggml_cuda_limits(broken, status, words, kept):
     ("w", "x", "name"),
     [
         (f32(5, 64), f32(64), "matrix-vector"),
-        (([5, 64], "BF16"), f32(4, 64), "matrix-vector"),
+        (([5, 64], "BF16"), f32(8, 64), "matrix-vector"),
         (f32(2, 5, 64), f32(2, 4, 64), "matrix-vector"),
         (([5, 64], "Q4_0"), f32(4, 64), "quantised matrix-vector"),
         (([5, 64], "Q4_0"), f32(5, 64), "quantised matrix-matrix"),
         (([2, 5, 64], "Q4_0"), f32(2, 5, 64), "quantised matrix-matrix"),
-        (f32(2, 5, 64), f32(2, 5, 64), "batched"),
-        (f32(5, 64), f32(5, 64), "general"),
+        (f32(2, 5, 64), f32(2, 9, 64), "batched"),
+        (f32(5, 64), f32(9, 64), "general"),
         (GAPPED_W, f32(1, 64), "general"),
     ],
 )

@@ -257,14 +257,14 @@ void test_products(const Handles &handles, const Format &format, size_t k, int a
     }
 
     for (infiniopHandle_t handle : handles) {
-        for (size_t n : {1, 2, 3, 4, 5, int(kN)}) {
+        for (size_t n : {1, 2, 3, 4, 5, 8, 9, int(kN)}) {
             infiniopOperatorDescriptor_t desc;
             OK(infiniopCreateMulMatDescriptor(handle, &desc, Matrix(n, kM, F32),
                                               Matrix(kM, k, format.dtype), Matrix(n, k, F32),
                                               activations));
             const char *path;
             OK(infiniopGetMulMatPath(desc, &path));
-            CHECK((strstr(path, "matrix-vector") != nullptr) == (n <= 4));
+            CHECK((strstr(path, "matrix-vector") != nullptr) == (n <= (format.length > 1 ? 4 : 8)));
             Floats y(n * kM, NAN);
             run(infiniopMulMat, desc, y.data(), w.data(), x.data());
             for (size_t i = 0; i < y.size(); ++i)
