@@ -77,6 +77,10 @@ def test_cncc_compiles_the_kernel_and_cnrt_replaces_the_simulator(tmp_path, home
         *[f"-I{ROOT / 'src'}", f"-I{home / 'include'}"],
     ]
     libraries = sorted((tmp_path / "package/lib").glob("*.so"))
-    assert [path.name for path in libraries] == ["libinfiniop.so", "libinfinirt.so"]
+    assert [path.name for path in libraries] == [
+        "libinfiniop.so",
+        "libinfiniop_mindspore.so",
+        "libinfinirt.so",
+    ]
     for library in libraries:
         assert f"libcnrt.so => {home}/lib64/libcnrt.so" in run("ldd", library)

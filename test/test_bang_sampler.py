@@ -1,5 +1,6 @@
 """RandomSample on BANG: the kernel's own boundaries, and what only that backend does."""
 
+import gc
 import json
 import os
 import sys
@@ -174,6 +175,7 @@ def test_host_memory_is_an_error_and_the_next_call_works(name):
 @pytest.mark.parametrize("value", ["", "0", "yes"])
 def test_the_simulator_appears_only_when_asked_for(value, monkeypatch):
     assert {d.name for d in infiniop.devices() if d.type == "bang"} == {"BANG simulator"}
+    gc.collect()  # Earlier tests' blocks cannot be freed once their device is gone.
     monkeypatch.setenv("INFINIOP_BANG_SIMULATOR", value)
     assert [device.type for device in infiniop.devices()] == ["cpu"]
     with raises(ValueError, "DEVICE_NOT_FOUND", "set INFINIOP_BANG_SIMULATOR=1"):

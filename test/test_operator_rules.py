@@ -46,6 +46,7 @@ VALID = {
     "rms_norm": {"y": M, "x": M, "w": None, "eps": 1e-5},
     "group_norm": {"y": M, "x": M, "groups": 2, "eps": 1e-5},
     "rms_norm_back": {"dx": M, "dy": M, "x": M, "eps": 1e-5},
+    "mul_mat": {"y": M, "w": "F32 [6,8]", "x": "F32 [4,8]", "activations": 0},
     "arange": {"y": "F32 [4]", "start": 0, "stop": 4, "step": 1},
     "timestep_embedding": {"y": M, "t": "F32 [4]", "max_period": 10000},
 }
