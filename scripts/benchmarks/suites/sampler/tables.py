@@ -1,5 +1,6 @@
 """The sampler's tables."""
 
+import compileall
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -186,7 +187,8 @@ def calls(bench: Bench) -> Iterator[Row]:
 
 
 def start_up(bench: Bench) -> Iterator[Row]:
-    """Milliseconds in a new process that has imported NumPy."""
+    """Milliseconds in a new process that has imported NumPy, from bytecode as pip leaves it."""
+    compileall.compile_dir(infiniop.root(), quiet=1)
     for statement in bench.each(["import infiniop"]):
         code = f"import numpy, timeit; print(timeit.timeit({statement!r}, number=1))"
         command = [sys.executable, "-c", code]
