@@ -87,7 +87,12 @@ typedef enum {
     INFINI_DTYPE_Q8_0 = 1008,
     INFINI_DTYPE_Q4_K = 1012,
     INFINI_DTYPE_Q5_K = 1013,
-    INFINI_DTYPE_Q6_K = 1014
+    INFINI_DTYPE_Q6_K = 1014,
+
+    /* Two of those with their rows interleaved, which Cpy writes and MulMat reads faster. The
+     * layout is for memory only, and may change between releases. */
+    INFINI_DTYPE_Q4_0_PACKED = 2002,
+    INFINI_DTYPE_Q8_0_PACKED = 2008
 } infiniDtype_t;
 
 /* The four calls below live in libinfinirt and serve both libraries. None returns NULL. */

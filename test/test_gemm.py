@@ -65,6 +65,17 @@ def test_major_orders(m, dtype):
         check_gemm(*arrays)
 
 
+@pytest.mark.parametrize("dtype", NARROW[:2], ids=str)
+def test_a_row_major_b_round_every_tile(dtype):
+    widths = [2, 3, 4, 7, 8, 11, 12, 13, 15, 16, 17, 31, 32, 33, 47, 48, 49, 64, 65, 240, 241]
+    for n, m, k in zip(
+        widths * 3,
+        itertools.cycle([1, 2, 3, 4, 5, 8, 9, 17]),
+        itertools.cycle([1, 15, 16, 17, 257]),
+    ):
+        check_gemm(*operands((m, n), (m, k), (k, n), dtype=dtype))
+
+
 @both_forms
 def test_any_strides(m):
     for arrays in zip(*map(views, operands((3, m, 14), (3, m, 37), (3, 37, 14))), strict=True):
@@ -141,14 +152,15 @@ def test_rules(broken, status, words, kept):
 
 
 def test_paths():
-    assert path_of(gemm()) == "general"
-    assert path_of(gemm(c=[2, 3, 5], b=[2, 4, 5])) == "batched"
+    assert path_of(gemm()) == "matrix-vector"
+    assert path_of(gemm(c=[9, 5], a=[9, 4])) == "general"
+    assert path_of(gemm(c=[2, 9, 5], a=[9, 4], b=[2, 4, 5])) == "batched"
     columns = ([4, 5], "F32", [1, 4])
     assert path_of(create("Gemm", ([3, 5], "F32"), ([3, 4], "F32"), columns)) == "matrix-vector"
 
 
 def test_infinicore_name_for_the_workspace_size():
-    operator, size = gemm(), ffi.new("size_t *")
+    operator, size = gemm(c=[9, 5], a=[9, 4]), ffi.new("size_t *")
     check(lib.infiniopGetGemmWorkspaceSize(operator.pointer, size))
     assert size[0] == operator.workspace_size > 0
 

@@ -97,7 +97,7 @@ def test_empty_tensors(rng, kind, mode):
             check_product(*operands(rng, kind, [*w_batch, m], [*x_batch, n], k), mode)
 
 
-@both_forms
+@pytest.mark.parametrize("n", [1, 3, 19])
 @over(SCHEMES)
 def test_batches_of_w_serve_groups(rng, kind, mode, n):
     for w_batch, x_batch in [

@@ -133,6 +133,11 @@ def test_ggml_cuda_limits(broken, status, words, kept):
         (f32(2, 5, 64), f32(2, 9, 64), "batched"),
         (f32(5, 64), f32(9, 64), "general"),
         (GAPPED_W, f32(1, 64), "general"),
+        (([5, 64], "F32", [1, 5]), f32(8, 64), "matrix-vector"),
+        # Batches that share their weights count as rows, if their strides allow it.
+        (f32(5, 64), f32(3, 3, 1, 64), "general"),
+        (f32(2, 5, 64), f32(6, 3, 64), "batched"),
+        (f32(5, 64), ([3, 3, 64], "F32", [256, 64, 1]), "matrix-vector"),
     ],
 )
 def test_paths(w, x, name):

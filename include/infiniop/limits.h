@@ -12,6 +12,8 @@
 #define INFINIOP_MAX_BATCH 2147483647
 /* An axis that Upscale changes, and TimestepEmbedding's dim: 2^24, as far as F32 counts. */
 #define INFINIOP_MAX_RESIZED_LENGTH 16777216
+/* Packed weights have a multiple of this many rows. */
+#define INFINIOP_PACKED_ROWS 16
 /* Threads that one call uses. */
 #define INFINIOP_MAX_THREADS 256
 

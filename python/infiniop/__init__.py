@@ -38,7 +38,7 @@ from ._elementwise import (
 )
 from ._errors import Error, Status
 from ._linspace import linspace, mindspore_plugin
-from ._matmul import dequantize, gemm, mul_mat, mul_mat_path, quantize
+from ._matmul import dequantize, gemm, mul_mat, mul_mat_path, pack, quantize
 from ._native import root
 from ._norms import group_norm, l2_norm, norm, rms_norm, rms_norm_back
 from ._quantized import QuantizedArray
@@ -103,6 +103,7 @@ __all__ = [
     "mul_mat_path",
     "neg",
     "norm",
+    "pack",
     "pad",
     "quantize",
     "random_sample",

@@ -27,7 +27,8 @@ _CODES: dict[str, int] = {
 }
 # ggml's block formats.
 QUANTIZED = ("q4_0", "q4_1", "q5_0", "q5_1", "q8_0", "q4_k", "q5_k", "q6_k")
-_CODES |= {name: getattr(lib, f"INFINI_DTYPE_{name.upper()}") for name in QUANTIZED}
+PACKED = ("q4_0_packed", "q8_0_packed")
+_CODES |= {name: getattr(lib, f"INFINI_DTYPE_{name.upper()}") for name in QUANTIZED + PACKED}
 
 
 def dtype_name(name: str, dtype: Any) -> str:
@@ -52,4 +53,4 @@ def numpy_dtype(spelling: str) -> np.dtype[Any]:
 
         dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
         return dtype
-    return np.dtype("uint8" if spelling in QUANTIZED else spelling)
+    return np.dtype("uint8" if spelling in QUANTIZED + PACKED else spelling)

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from ._arrays import borrow, borrow_output, new_array
 from ._copying import cpy
 from ._descriptors import OperatorDescriptor, TensorDescriptor, tensor_descriptor
-from ._dtypes import dtype_name, numpy_dtype
+from ._dtypes import PACKED, dtype_name, numpy_dtype
 from ._errors import Status, check, refusal, wrong_type
 from ._native import ffi, lib, text
 from ._operator import Operator, Spec
@@ -89,6 +91,19 @@ def quantize(x: Any, dtype: str, *, handle: Handle | None = None) -> QuantizedAr
     blocks = QuantizedArray(data, dtype)
     cpy(x, blocks, handle=handle)
     return blocks
+
+
+def pack(q: QuantizedArray, *, handle: Handle | None = None) -> QuantizedArray:
+    """A copy of q4_0 or q8_0 weights, of a multiple of 16 rows, that only `mul_mat` reads, faster."""
+    if not isinstance(q, QuantizedArray):
+        raise wrong_type("pack: q", q, "a QuantizedArray")
+    if (dtype := f"{q.dtype}_packed") not in PACKED:
+        raise refusal(
+            Status.BAD_TENSOR_DTYPE, f"pack: q has dtype {q.dtype}, expected q4_0 or q8_0"
+        )
+    packed = QuantizedArray(new_array(q.data.shape, np.uint8), dtype)
+    cpy(q, packed, handle=handle)
+    return packed
 
 
 def dequantize(q: QuantizedArray, dtype: Any = "float32", *, handle: Handle | None = None) -> Any:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._dtypes import QUANTIZED, dtype_code
+from ._dtypes import PACKED, QUANTIZED, dtype_code
 from ._errors import Status, check, refusal, wrong_type
 from ._native import ffi, lib
 
@@ -13,7 +13,7 @@ from ._native import ffi, lib
 def block_of(name: str, dtype: Any) -> tuple[str, int, int]:
     """A format's name, and the values and the bytes of one of its blocks."""
     spelling = dtype.lower() if isinstance(dtype, str) else None
-    if spelling is None or spelling not in QUANTIZED:
+    if spelling is None or spelling not in QUANTIZED + PACKED:
         message = f"{name} is {dtype!r}, expected one of {', '.join(QUANTIZED)}"
         raise refusal(Status.BAD_TENSOR_DTYPE, message)
     sizes = ffi.new("size_t[2]")
@@ -86,6 +86,9 @@ class QuantizedArray:
         return self._data.nbytes
 
     def __getitem__(self, index: Any) -> "QuantizedArray":
+        if self._dtype in PACKED and (type(index) not in (int, slice) or self.ndim < 3):
+            message = f"QuantizedArray: index is {index!r}, expected one that leaves packed matrices whole"
+            raise refusal(Status.BAD_PARAM, message)
         leading = index if isinstance(index, tuple) else (index,)
         if leading and isinstance(leading[-1], slice) and leading[-1] == slice(None):
             leading = leading[:-1]
@@ -97,6 +100,8 @@ class QuantizedArray:
         return QuantizedArray(self._data[(*leading, slice(None))], self._dtype)
 
     def __reduce__(self) -> Any:
+        if self._dtype in PACKED:
+            raise TypeError("packed weights cannot be pickled, since their layout may change")
         return QuantizedArray, (np.ascontiguousarray(self._data), self._dtype)
 
     def __repr__(self) -> str:

@@ -31,6 +31,8 @@ constexpr DtypeTraits kDtypes[] = {
     {INFINI_DTYPE_Q4_K, "Q4_K", 144, 0, 256},
     {INFINI_DTYPE_Q5_K, "Q5_K", 176, 0, 256},
     {INFINI_DTYPE_Q6_K, "Q6_K", 210, 0, 256},
+    {INFINI_DTYPE_Q4_0_PACKED, "Q4_0_PACKED", 18, 0, 32},
+    {INFINI_DTYPE_Q8_0_PACKED, "Q8_0_PACKED", 34, 0, 32},
 };
 
 } // namespace

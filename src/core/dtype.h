@@ -33,7 +33,7 @@ public:
 
 private:
     static constexpr int bit_of(infiniDtype_t dtype) {
-        return dtype < 1000 ? dtype : dtype - 1000 + 32;
+        return dtype < 1000 ? dtype : dtype < 2000 ? dtype - 1000 + 20 : dtype - 2000 + 50;
     }
 
     uint64_t bits_ = 0;
@@ -50,7 +50,11 @@ constexpr DtypeSet kWritableQuantised = {INFINI_DTYPE_Q4_0, INFINI_DTYPE_Q4_1, I
                                          INFINI_DTYPE_Q5_1, INFINI_DTYPE_Q8_0};
 constexpr DtypeSet kQuantised =
     kWritableQuantised | DtypeSet{INFINI_DTYPE_Q4_K, INFINI_DTYPE_Q5_K, INFINI_DTYPE_Q6_K};
+constexpr DtypeSet kPacked = {INFINI_DTYPE_Q4_0_PACKED, INFINI_DTYPE_Q8_0_PACKED};
 constexpr DtypeSet kNumbers = kFloats | kIntegers;
+
+// The format that a packed type holds.
+constexpr infiniDtype_t unpacked(infiniDtype_t dtype) { return infiniDtype_t(dtype - 1000); }
 
 // The type that a float type is computed in.
 constexpr infiniDtype_t computed_in(infiniDtype_t dtype) {

@@ -9,8 +9,10 @@ Operand Plan::declare(const char *name, infiniopTensorDescriptor_t tensor, Kind 
     require(tensor || kind == kOptional, INFINI_STATUS_NULL_POINTER, "the descriptor of {} is NULL",
             name);
     const Operand operand = tensor ? Operand(name, *tensor) : Operand(name);
-    require(!operand.quantised() || kind == kMayBeQuantised, kBadDtype,
+    require(!operand.quantised() || kind >= kMayBeQuantised, kBadDtype,
             "{} has dtype {}, expected one that is not quantised", name, operand.dtype);
+    require(!operand.packed() || kind == kMayBePacked, kBadDtype,
+            "{} has dtype {}, expected one that is not packed", name, operand.dtype);
     slots_.push_back({operand, operand.storage(), written});
     return slots_.back().operand;
 }

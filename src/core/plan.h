@@ -51,8 +51,8 @@ public:
     const Operand &operand(std::string_view name) const { return slots_[slot_of(name)].operand; }
 
 protected:
-    // kOptional lets the descriptor be NULL. Only kMayBeQuantised admits those types.
-    enum Kind { kRequired, kOptional, kMayBeQuantised };
+    // kOptional lets the descriptor be NULL. The last two admit those types, and kMayBePacked both.
+    enum Kind { kRequired, kOptional, kMayBeQuantised, kMayBePacked };
     Operand input(const char *name, infiniopTensorDescriptor_t tensor, Kind = kRequired);
     Operand output(const char *name, infiniopTensorDescriptor_t tensor, Kind = kRequired);
     // Lets `out` be the very same memory as `in`, where their layouts are the same.

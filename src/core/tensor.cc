@@ -21,6 +21,13 @@ static void require_whole_blocks(const Tensor &tensor, bool has_elements) {
             "strides is {}, expected a last stride of 1, and others of whole {} blocks, each of {} "
             "values",
             tensor.strides, tensor.dtype, block);
+    if (!tensor.packed()) return;
+    require(tensor.length(-2) % INFINIOP_PACKED_ROWS == 0, kBadShape,
+            "shape is {}, expected a multiple of {} rows for {}", tensor.shape,
+            INFINIOP_PACKED_ROWS, tensor.dtype);
+    require(!has_elements || tensor.strides[-2] == tensor.shape[-1], kBadStrides,
+            "strides is {}, expected no gaps between the rows for {}", tensor.strides,
+            tensor.dtype);
 }
 
 Tensor::Tensor(size_t ndim, const size_t *lengths, const ptrdiff_t *steps, infiniDtype_t type)
@@ -69,6 +76,13 @@ Tensor::Tensor(const Dims &lengths, infiniDtype_t type)
 Tensor::Tensor(const Dims &lengths, const Dims &steps, infiniDtype_t type)
     : Tensor(lengths.size(), reinterpret_cast<const size_t *>(lengths.begin()), steps.begin(),
              type) {}
+
+Tensor Tensor::along(int axis) const {
+    Dims lengths, steps;
+    for (int other = 0; other < rank(); ++other)
+        if (other != axis) lengths.push_back(shape[other]), steps.push_back(strides[other]);
+    return {lengths.with(shape[axis]), steps.with(strides[axis]), dtype};
+}
 
 Tensor Tensor::storage() const {
     if (!quantised()) return *this;

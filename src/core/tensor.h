@@ -67,6 +67,14 @@ struct Tensor {
     // The first element of each row.
     Tensor row_starts() const { return {shape.without_last(), strides.without_last(), dtype}; }
 
+    // With `axis` moved to the end.
+    Tensor along(int axis) const;
+
+    // In elements, to the n-th element or row in row-major order.
+    int64_t offset_of(int64_t n) const { return offset_within(rank(), n); }
+    int64_t offset_of_row(int64_t n) const { return offset_within(rank() - 1, n); }
+    int64_t row_count() const { return empty() ? 0 : count / length(-1); }
+
     // `axis` counts from the end. Axes that the tensor lacks have length 1.
     int64_t length(int axis) const { return axis >= -rank() ? shape[axis] : 1; }
     // A stride in bytes.
@@ -74,7 +82,8 @@ struct Tensor {
     bool dense() const { return strides == Tensor(shape, dtype).strides; }
     bool dense_rows() const { return rank() == 0 || strides[-1] == 1; }
 
-    bool quantised() const { return kQuantised.contains(dtype); }
+    bool packed() const { return kPacked.contains(dtype); }
+    bool quantised() const { return kQuantised.contains(dtype) || packed(); }
     // The tensor itself or, if it is quantised, its rows as 16-bit words.
     Tensor storage() const;
 
@@ -87,6 +96,14 @@ struct Tensor {
     Dims strides; // in elements; the dense value wherever a stride cannot matter
     int64_t count = 1;
     ByteRange bytes;
+
+private:
+    int64_t offset_within(int axes, int64_t n) const {
+        int64_t offset = 0;
+        for (; axes > 1 && n > 0; n /= shape[--axes])
+            offset += n % shape[axes - 1] * strides[axes - 1];
+        return offset + n * strides[0];
+    }
 };
 
 } // namespace infiniop

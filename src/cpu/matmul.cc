@@ -25,11 +25,11 @@ protected:
           read_y_(backend.isa(), INFINI_DTYPE_F32, product.y.dtype),
           write_y_(backend.isa(), product.y.dtype, INFINI_DTYPE_F32) {
         // Blocks of even size, and enough of them that the threads finish together.
-        const int64_t strips = std::max<int64_t>(divide_up(product.m(), kStripRows), 1);
+        const int64_t grain = rows_at_once(),
+                      grains = std::max<int64_t>(divide_up(product.m(), grain), 1);
         const int64_t wanted = divide_up(team_.ranges(), std::max<int64_t>(product.batches(), 1));
-        const int64_t blocks =
-            divide_up(divide_up(strips * kStripRows, kMaxBlockRows), wanted) * wanted;
-        block_rows_ = divide_up(strips, blocks) * kStripRows;
+        const int64_t blocks = divide_up(divide_up(grains, kMaxBlockRows / grain), wanted) * wanted;
+        block_rows_ = divide_up(grains, blocks) * grain;
         blocks_ = divide_up(product.m(), block_rows_);
     }
 
@@ -66,6 +66,13 @@ protected:
         write_y_(out, {pointers(sums)[0], sizeof(float)}, count);
     }
 
+    Factors factors() const {
+        const Order order = w_.dense_rows()            ? Order::kRows
+                            : product_.dense_columns() ? Order::kColumns
+                                                       : Order::kNeither;
+        return {product_.w.dtype, product_.x.dtype, order, product_.rounds_x};
+    }
+
     int64_t chunks() const { return divide_up(product_.k(), kChunk); }
 
     // Refuses what no memory could hold, before the product of the three wraps round.
@@ -84,6 +91,12 @@ protected:
     int64_t block_rows_, blocks_;
 
 private:
+    // Packed weights go two tiles at a time. Dense columns are read in whole vectors.
+    int64_t rows_at_once() const {
+        if (product_.w.packed()) return 2 * kPackedRows;
+        return factors().order == Order::kColumns ? 4 * kStripRows : kStripRows;
+    }
+
     // Each further row of x costs about as much as streaming half a byte for each weight.
     double cost() const {
         return double(product_.batches()) * product_.m() * product_.k() * (1 + product_.n() / 2.0);
@@ -103,8 +116,9 @@ class MatVec : Multiplication {
 public:
     MatVec(const CpuBackend &backend, const Product &product)
         : Multiplication(backend, product),
-          kernel_(matmul_kernels(backend.isa()).matvec(product.w.dtype, product.rounds_x)),
-          rounded_at_(reserve(product.batches() * product.n(), chunks(), kernel_.chunk_bytes)) {}
+          kernel_(matmul_kernels(backend.isa()).matvec(factors())),
+          rounded_at_(reserve(product.batches() * product.n(), chunks(), kernel_.chunk_bytes)),
+          rounders_(backend.team_for(product.batches() * product.n(), 16.0 * product.x.count)) {}
     size_t workspace_bytes() const { return workspace_.size(); }
 
     void operator()(void *y, const void *w, const void *given_x, Scaling scaling,
@@ -112,20 +126,28 @@ public:
         const void *x = x_.read(given_x, launch);
         const int64_t n = product_.n(), row_bytes = chunks() * kernel_.chunk_bytes;
         std::byte *rounded = launch.workspace + rounded_at_;
-        // So few rows are done sooner than a thread could be told about them.
-        for (int64_t row = 0; row_bytes > 0 && row < product_.batches() * n; ++row)
-            kernel_.round(rounded + row * row_bytes, row_of_x(x, row / n, row % n), product_.k());
+        const int64_t to_round = row_bytes > 0 ? product_.batches() * n : 0;
+        rounders_.for_ranges(to_round, [&](int64_t begin, int64_t end, int) {
+            for (int64_t row = begin; row < end; ++row)
+                kernel_.round(rounded + row * row_bytes, row_of_x(x, row / n, row % n),
+                              product_.k());
+        });
 
+        // Only packed weights come here with more rows of x than a kernel takes.
+        const int64_t at_once = product_.w.packed() ? Product::kFewRows / 2 : Product::kFewRows;
         team_.for_ranges(product_.batches() * blocks_, [&](int64_t begin, int64_t end, int) {
             for (int64_t task = begin; task < end; ++task) {
                 const int64_t batch = task / blocks_, block = task % blocks_;
-                float sums[Product::kFewRows][kMaxBlockRows];
-                kernel_.multiply(sums[0], kMaxBlockRows, block_of_w(w, batch, block),
-                                 row_bytes ? rounded + batch * n * row_bytes
-                                           : pointers(row_of_x(x, batch, 0))[0],
-                                 row_bytes ? row_bytes : x_.layout().step(2), int(n));
-                for (int64_t row = 0; row < n; ++row)
-                    finish(y, batch, row, block, sums[row], scaling);
+                for (int64_t first = 0; first < n; first += at_once) {
+                    const int count = int(std::min(at_once, n - first));
+                    float sums[Product::kFewRows][kMaxBlockRows + kSpareSums];
+                    kernel_.multiply(sums[0], std::size(sums[0]), block_of_w(w, batch, block),
+                                     row_bytes ? rounded + (batch * n + first) * row_bytes
+                                               : pointers(row_of_x(x, batch, first))[0],
+                                     row_bytes ? row_bytes : x_.layout().step(2), count);
+                    for (int row = 0; row < count; ++row)
+                        finish(y, batch, first + row, block, sums[row], scaling);
+                }
             }
         });
     }
@@ -133,13 +155,14 @@ public:
 private:
     MatVecKernel kernel_;
     size_t rounded_at_;
+    Team rounders_;
 };
 
 class MatMul : Multiplication {
 public:
     MatMul(const CpuBackend &backend, const Product &product)
         : Multiplication(backend, product),
-          kernel_(matmul_kernels(backend.isa()).matmul(product.w.dtype, product.rounds_x)),
+          kernel_(matmul_kernels(backend.isa()).matmul(factors())),
           panels_(divide_up(product.n(), kernel_.lanes)) {
         // Rows of x that share one decoding of the weights. Their sums for a strip fit in the L1.
         constexpr int64_t kBandRows = 128;
@@ -210,9 +233,11 @@ Kernel<PlanType> prepare_product(const CpuBackend &backend, const Product &produ
         return {multiply.workspace_bytes(), [=](const typename PlanType::Args &args,
                                                 Launch launch) { call(multiply, args, launch); }};
     };
-    const bool few_rows =
-        product.path() == Product::kMatVec || product.path() == Product::kQuantisedMatVec;
-    return few_rows ? kernel_of(MatVec(backend, product)) : kernel_of(MatMul(backend, product));
+    const Product::Path path = product.path();
+    return path == Product::kMatVec || path == Product::kQuantisedMatVec ||
+                   path == Product::kPackedWeights
+               ? kernel_of(MatVec(backend, product))
+               : kernel_of(MatMul(backend, product));
 }
 
 } // namespace

@@ -4,6 +4,7 @@
 #include "cpu/isa.h"
 
 #include <infinicore.h>
+#include <infiniop/limits.h>
 
 #include <cstddef>
 
@@ -13,8 +14,15 @@ namespace infiniop::cpu {
 constexpr int kChunk = 256;
 // The matrix-matrix kernels take this many rows of weights at a time.
 constexpr int kStripRows = 12;
+constexpr int kSpareSums = 8;
+constexpr int kPackedRows = INFINIOP_PACKED_ROWS;
 
 struct Weights {
+    // Kernels take several rows at once, and repeat the last where they run out.
+    [[gnu::always_inline]] const std::byte *row(int64_t index) const {
+        return data + (index < rows ? index : rows - 1) * row_step;
+    }
+
     const std::byte *data;
     int64_t row_step, column_step; // in bytes; quantised rows are dense
     int64_t rows, depth;
@@ -25,7 +33,8 @@ struct MatVecKernel {
     // What a row of x takes for each chunk once it is rounded; 0 if it is used as F32.
     int64_t chunk_bytes;
     void (*round)(std::byte *out, const float *x, int64_t depth);
-    // sums[i * sums_step + row], for the `count` rows of x at x + i * x_step.
+    // sums[i * sums_step + row], for the `count` rows of x at x + i * x_step. It may
+    // overwrite up to kSpareSums more after each.
     void (*multiply)(float *sums, int64_t sums_step, Weights w, const std::byte *x, int64_t x_step,
                      int count);
 };
@@ -42,9 +51,19 @@ struct MatMulKernel {
     void (*multiply)(float *sums, Weights w, const std::byte *packed, int panels);
 };
 
+// Which way the weights are dense, if any.
+enum class Order { kRows, kColumns, kNeither };
+
+// What decides the kernel. x always arrives as F32; this is the type that it came from.
+struct Factors {
+    infiniDtype_t w, x;
+    Order order;
+    bool round_x = false;
+};
+
 struct MatMulKernels {
-    MatVecKernel (*matvec)(infiniDtype_t weights, bool round_x);
-    MatMulKernel (*matmul)(infiniDtype_t weights, bool round_x);
+    MatVecKernel (*matvec)(Factors factors); // not for kNeither
+    MatMulKernel (*matmul)(Factors factors);
 };
 INFINIOP_PER_ISA(MatMulKernels, matmul_kernels)
 

@@ -1,5 +1,6 @@
 #include "cpu/quantised.h"
 
+#include "cpu/elements.h"
 #include "cpu/staging.h"
 
 #include <atomic>
@@ -87,6 +88,32 @@ void Dequantiser::operator()(Strand to, Strand from, int64_t count, bool stream)
 Kernel<CopyPlan> prepare_quantised(const CpuBackend &backend, const CopyPlan &plan) {
     return plan.dst.quantised() ? prepare_quantising(backend, plan)
                                 : prepare_dequantising(backend, plan);
+}
+
+// A tile is kPackedRows rows. For each block along them it has their scales, then their first four
+// bytes of codes, then their next four, and so on.
+Kernel<CopyPlan> prepare_packing(const CpuBackend &backend, const CopyPlan &plan) {
+    const Tensor to = plan.dst.storage(), from = plan.src.storage();
+    const int64_t tiles = to.row_count() / kPackedRows, row_bytes = to.shape[-1] * to.element_bytes;
+    const int block_bytes = traits(plan.src.dtype).bytes;
+    const Team team = backend.team_for(tiles, 16.0 * to.count);
+    return {0, [=](const OneInput &args, Launch) {
+                team.for_each(tiles, [&](int64_t tile, int) {
+                    auto *out = static_cast<std::byte *>(
+                        element_at(to, args.out, to.offset_of_row(tile * kPackedRows)));
+                    const auto *in = static_cast<const std::byte *>(
+                        element_at(from, args.in, from.offset_of_row(tile * kPackedRows)));
+                    const auto interleave = [&, step = from.step(-2)](int64_t at, auto word) {
+                        for (int row = 0; row < kPackedRows; ++row, out += sizeof word)
+                            std::memcpy(out, in + row * step + at, sizeof word);
+                    };
+                    for (int64_t block = 0; block < row_bytes; block += block_bytes) {
+                        interleave(block, uint16_t{});
+                        for (int at = 2; at < block_bytes; at += 4)
+                            interleave(block + at, uint32_t{});
+                    }
+                });
+            }};
 }
 
 } // namespace infiniop::cpu

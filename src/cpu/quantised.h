@@ -23,7 +23,9 @@ private:
     DtypeTraits format_;
 };
 
-// For a plan with a quantised side.
+// For a plan with a packed dst.
+Kernel<CopyPlan> prepare_packing(const CpuBackend &backend, const CopyPlan &plan);
+// For any other plan with one quantised side.
 Kernel<CopyPlan> prepare_quantised(const CpuBackend &backend, const CopyPlan &plan);
 
 } // namespace infiniop::cpu

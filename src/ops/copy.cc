@@ -35,10 +35,12 @@ Tensor window_of(const Operand &y, const Operand &b, const ptrdiff_t *strides) {
 } // namespace
 
 CopyPlan::CopyPlan(Desc dst_desc, Desc src_desc, bool is_dup)
-    : dst(output(is_dup ? "y" : "dst", dst_desc, kMayBeQuantised)),
+    : dst(output(is_dup ? "y" : "dst", dst_desc, kMayBePacked)),
       src(input(is_dup ? "x" : "src", src_desc, kMayBeQuantised)) {
     if (is_dup) dst.require_like(src);
-    if (src.quantised())
+    if (dst.packed())
+        src.require_dtype({unpacked(dst.dtype)}), dst.require_shape_of(src);
+    else if (src.quantised())
         dst.require_dtype(kFloats | DtypeSet{src.dtype});
     else if (kFloats.contains(src.dtype))
         dst.require_dtype(kNumbers | kWritableQuantised);

@@ -184,6 +184,7 @@ const std::vector<Rule> &rules() {
         {"arange",             "y",             ascending},
         {"timestep_embedding", "t y",           dtype({F32})},
         {"mul_mat",            "y",             dtype({F32})},
+        {"mul_mat",            "w",             dtype(kNarrowFloats | kQuantised)},
         {"mul_mat",            "x",             batched_activations},
         {"mul_mat",            "y w x",         vector_path_strides},
     };

@@ -16,10 +16,32 @@ Tensor at_rank_4(const Tensor &tensor) {
     return {shape, strides, tensor.dtype};
 }
 
+// Batches that share their weights become more rows of one batch, where the strides of x and y
+// allow it. The weights are then read once.
+Product folded(Product product) {
+    if (product.x.empty() || product.y.empty()) return product;
+    for (int axis : {1, 0}) {
+        const int64_t group = product.x.shape[axis] / product.w.shape[axis], rows = product.n();
+        const auto adjoins = [=](const Tensor &t) {
+            return rows == 1 || t.strides[axis] == rows * t.strides[2];
+        };
+        if (group == 1 || !adjoins(product.x) || !adjoins(product.y)) continue;
+        for (Tensor *tensor : {&product.x, &product.y}) {
+            Dims shape = tensor->shape, strides = tensor->strides;
+            if (rows == 1) strides[2] = strides[axis];
+            shape[2] *= group, shape[axis] /= group, strides[axis] *= group;
+            *tensor = {shape, strides, tensor->dtype};
+        }
+    }
+    return product;
+}
+
 Product checked_mul_mat(const Operand &y, const Operand &w, const Operand &x, int activations) {
     require(activations == INFINIOP_ACTIVATIONS_Q8 || activations == INFINIOP_ACTIVATIONS_F32,
             kBadParam, "activations is {}, expected an infiniopActivations_t", activations);
-    w.require_dtype(kNarrowFloats | kQuantised);
+    w.require_dtype(kNarrowFloats | kQuantised | kPacked);
+    require(!w.packed() || activations == INFINIOP_ACTIVATIONS_Q8, kBadParam,
+            "activations is F32, expected Q8 since w has dtype {}", w.dtype);
     x.require_dtype(kNarrowFloats);
     y.require_dtype(kNarrowFloats);
     x.require_rank(1, 4);
@@ -60,18 +82,19 @@ Product checked_gemm(const Operand &c, const Operand &a, const Operand &b) {
 } // namespace
 
 Product::Path Product::path() const {
-    const bool few_rows = n() <= (w.quantised() ? kFewRows / 2 : kFewRows) && w.dense_rows();
-    if (w.quantised()) return few_rows ? kQuantisedMatVec : kQuantisedMatMul;
-    return few_rows ? kMatVec : batches() > 1 ? kBatched : kGeneral;
+    if (w.packed()) return kPackedWeights;
+    if (w.quantised()) return n() <= kFewRows / 2 ? kQuantisedMatVec : kQuantisedMatMul;
+    if (n() <= kFewRows && (w.dense_rows() || dense_columns())) return kMatVec;
+    return batches() > 1 ? kBatched : kGeneral;
 }
 
 MulMatPlan::MulMatPlan(Desc y_desc, Desc w_desc, Desc x_desc, int activations)
-    : y(output("y", y_desc)), w(input("w", w_desc, kMayBeQuantised)), x(input("x", x_desc)),
-      product(checked_mul_mat(y, w, x, activations)) {}
+    : y(output("y", y_desc)), w(input("w", w_desc, kMayBePacked)), x(input("x", x_desc)),
+      product(folded(checked_mul_mat(y, w, x, activations))) {}
 
 GemmPlan::GemmPlan(Desc c_desc, Desc a_desc, Desc b_desc)
     : c(output("c", c_desc)), a(input("a", a_desc)), b(input("b", b_desc)),
-      product(checked_gemm(c, a, b)) {}
+      product(folded(checked_gemm(c, a, b))) {}
 
 void GemmPlan::check(const Args &args, const CallMemory &) const {
     require(std::isfinite(args.alpha), kBadParam, "alpha is {}, expected a finite value",
@@ -90,8 +113,9 @@ infiniStatus_t infiniopCreateMulMatDescriptor(infiniopHandle_t handle, InfiniopD
 INFINIOP_RUN_2(MulMat, "mul_mat", MulMatPlan)
 
 infiniStatus_t infiniopGetMulMatPath(InfiniopDescriptor *desc, const char **name) {
-    static constexpr const char *kNames[] = {"matrix-vector", "quantised matrix-vector",
-                                             "quantised matrix-matrix", "batched", "general"};
+    static constexpr const char *kNames[] = {
+        "matrix-vector", "quantised matrix-vector", "quantised matrix-matrix", "batched", "general",
+        "packed"};
     return guard("mul_mat", [&] {
         const auto *mul_mat = dynamic_cast<const MulMatPlan *>(non_null(desc, "desc")->plan.get());
         const auto *gemm = dynamic_cast<const GemmPlan *>(desc->plan.get());

@@ -6,7 +6,7 @@ namespace infiniop {
 
 // y = x @ w^T with every tensor at rank 4, which MulMat and Gemm both come down to.
 struct Product {
-    enum Path { kMatVec, kQuantisedMatVec, kQuantisedMatMul, kBatched, kGeneral };
+    enum Path { kMatVec, kQuantisedMatVec, kQuantisedMatMul, kBatched, kGeneral, kPackedWeights };
     // Up to this many rows of x, dot products beat packing them. Integer products gain from packing
     // at half as many.
     static constexpr int kFewRows = 8;
@@ -15,6 +15,7 @@ struct Product {
     int64_t m() const { return w.shape[2]; }
     int64_t n() const { return x.shape[2]; }
     int64_t k() const { return x.shape[3]; }
+    bool dense_columns() const { return m() > 1 && w.strides[2] == 1; }
     Path path() const;
 
     Tensor y, w, x;

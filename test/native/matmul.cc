@@ -1,5 +1,6 @@
 // Every format and every kernel of the matrix products against scalar code, on each instruction
-// set. It is small enough for scripts/emulate, which is how it reaches AVX-512, VNNI and NEON.
+// set. It is small enough for scripts/emulate, which is how it reaches AVX-512, its extensions and
+// NEON.
 #include "allocations.h"
 #include "check.h"
 
@@ -153,9 +154,10 @@ Bytes random_weights(const Format &format, size_t rows, size_t depth) {
 }
 
 struct Matrix {
-    Matrix(size_t rows, size_t columns, infiniDtype_t dtype) {
+    Matrix(size_t rows, size_t columns, infiniDtype_t dtype, bool by_columns = false) {
         const size_t shape[] = {rows, columns};
-        OK(infiniopCreateTensorDescriptor(&desc, 2, shape, nullptr, dtype));
+        const ptrdiff_t strides[] = {1, ptrdiff_t(rows)};
+        OK(infiniopCreateTensorDescriptor(&desc, 2, shape, by_columns ? strides : nullptr, dtype));
     }
     ~Matrix() { infiniopDestroyTensorDescriptor(desc); }
     operator infiniopTensorDescriptor_t() const { return desc; }
@@ -227,9 +229,11 @@ void test_dequantising(const Handles &handles, const Format &format, size_t dept
 
 // x lies within 0.4 steps of an 8-bit grid, so what it is rounded to is known, and only the errors
 // of F32 sums are left to allow for.
-void test_products(const Handles &handles, const Format &format, size_t k, int activations) {
-    // A strip and a row, against up to two of the widest panels and a row.
-    constexpr size_t kM = 13, kN = 33;
+void test_products(const Handles &handles, const Format &format, size_t k, int activations,
+                   bool packed = false) {
+    // A strip and a row, or three packed tiles, against up to two of the widest panels and a row.
+    const size_t kM = packed ? 3 * INFINIOP_PACKED_ROWS : 13, kN = 33;
+    const auto dtype = infiniDtype_t(format.dtype + (packed ? 1000 : 0));
     const bool rounds = format.family != Format::kFloat && activations == INFINIOP_ACTIVATIONS_Q8;
     const Bytes w = random_weights(format, kM, k);
     std::vector<Weight> weights(kM * k);
@@ -257,19 +261,56 @@ void test_products(const Handles &handles, const Format &format, size_t k, int a
     }
 
     for (infiniopHandle_t handle : handles) {
+        Bytes stored(w.size());
+        infiniopOperatorDescriptor_t desc;
+        OK(infiniopCreateCpyDescriptor(handle, &desc, Matrix(kM, k, dtype),
+                                       Matrix(kM, k, format.dtype)));
+        run(infiniopCpy, desc, stored.data(), w.data());
         for (size_t n : {1, 2, 3, 4, 5, 8, 9, int(kN)}) {
-            infiniopOperatorDescriptor_t desc;
             OK(infiniopCreateMulMatDescriptor(handle, &desc, Matrix(n, kM, F32),
-                                              Matrix(kM, k, format.dtype), Matrix(n, k, F32),
+                                              Matrix(kM, k, dtype), Matrix(n, k, F32),
                                               activations));
             const char *path;
             OK(infiniopGetMulMatPath(desc, &path));
-            CHECK((strstr(path, "matrix-vector") != nullptr) == (n <= (format.length > 1 ? 4 : 8)));
+            CHECK((strstr(path, "matrix-vector") != nullptr) ==
+                  (!packed && n <= (format.length > 1 ? 4 : 8)));
             Floats y(n * kM, NAN);
-            run(infiniopMulMat, desc, y.data(), w.data(), x.data());
+            run(infiniopMulMat, desc, y.data(), stored.data(), x.data());
             for (size_t i = 0; i < y.size(); ++i)
                 expect(std::abs(y[i] - expected[i]) <= (k + 8) * 0x1p-24 * magnitude[i], path,
                        handle, format);
+        }
+    }
+}
+
+// Both factors have the format, and w lies either way. BF16 has an instruction for that.
+void test_float_factors(const Handles &handles, const Format &format, size_t k, bool by_columns) {
+    // Past the widest tile of columns by a vector and a few.
+    constexpr size_t kM = 83, kN = 33;
+    const Bytes w = random_weights(format, kM, k), x = random_weights(format, kN, k);
+    std::vector<double> expected(kN * kM), magnitude(kN * kM);
+    Floats weights(kM * k), values(kN * k);
+    for (size_t i = 0; i < weights.size(); ++i)
+        weights[i] = decode(format, w.data(), by_columns ? i % k * kM + i / k : i).scaled;
+    for (size_t i = 0; i < values.size(); ++i)
+        values[i] = decode(format, x.data(), i).scaled;
+    for (size_t i = 0; i < expected.size(); ++i) {
+        for (size_t j = 0; j < k; ++j) {
+            const double term = double(weights[i % kM * k + j]) * values[i / kM * k + j];
+            expected[i] += term, magnitude[i] += std::abs(term);
+        }
+    }
+    for (infiniopHandle_t handle : handles) {
+        for (size_t n : {1, 3, 4, 6, 9, int(kN)}) {
+            infiniopOperatorDescriptor_t desc;
+            OK(infiniopCreateMulMatDescriptor(
+                handle, &desc, Matrix(n, kM, F32), Matrix(kM, k, format.dtype, by_columns),
+                Matrix(n, k, format.dtype), INFINIOP_ACTIVATIONS_F32));
+            Floats y(n * kM, NAN);
+            run(infiniopMulMat, desc, y.data(), w.data(), x.data());
+            for (size_t i = 0; i < y.size(); ++i)
+                expect(std::abs(y[i] - expected[i]) <= (k + 8) * 0x1p-24 * magnitude[i],
+                       by_columns ? "a product by columns" : "a product by rows", handle, format);
         }
     }
 }
@@ -288,8 +329,14 @@ int main() {
         // A whole chunk, and as ragged a second one as the format allows.
         const size_t depth = (256 + 91 + format.length - 1) / format.length * format.length;
         test_products(handles, format, depth, INFINIOP_ACTIVATIONS_Q8);
-        if (format.family == Format::kFloat) continue;
+        if (format.family == Format::kFloat) {
+            for (bool by_columns : {false, true})
+                test_float_factors(handles, format, depth, by_columns);
+            continue;
+        }
         test_products(handles, format, depth, INFINIOP_ACTIVATIONS_F32);
+        if (format.dtype == INFINI_DTYPE_Q4_0 || format.dtype == INFINI_DTYPE_Q8_0)
+            test_products(handles, format, depth, INFINIOP_ACTIVATIONS_Q8, true);
         test_dequantising(handles, format, depth);
         if (format.family == Format::kSimple) test_quantising(handles, format);
     }

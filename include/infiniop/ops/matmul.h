@@ -11,12 +11,12 @@ typedef enum {
      * most 1/254 of its group's largest magnitude, or by 2^-120. A group with an infinity gives
      * NaN. */
     INFINIOP_ACTIVATIONS_Q8 = 0,
-    /* x stays as it is, which is slower. Weights that are not quantised always work so. */
+    /* x stays as it is, which is slower. Float weights always work so, and packed ones never. */
     INFINIOP_ACTIVATIONS_F32 = 1
 } infiniopActivations_t;
 
 /* y = x @ w^T, as ggml's mul_mat. `activations` is an infiniopActivations_t.
- *   w  [P, Q, M, K]    F16, BF16, F32 or quantised
+ *   w  [P, Q, M, K]    F16, BF16, F32, quantised or packed
  *   x  [P', Q', N, K]  F16, BF16 or F32
  *   y  [P', Q', N, M]  F16, BF16 or F32
  * Leading axes may be left out, down to [M, K] for w and [K] for x; y has x's rank, and w no batch
@@ -32,13 +32,13 @@ infiniStatus_t infiniopMulMat(infiniopOperatorDescriptor_t desc, void *workspace
                               void *stream);
 
 /* How a descriptor of MulMat or Gemm works: "matrix-vector", "quantised matrix-vector", "quantised
- * matrix-matrix", "batched" or "general". Which shapes take which path may change between releases.
- */
+ * matrix-matrix", "batched", "general" or "packed". Which shapes take which path may change between
+ * releases. */
 infiniStatus_t infiniopGetMulMatPath(infiniopOperatorDescriptor_t desc, const char **name);
 
 /* c = alpha * a @ b + beta * c, for a [m, k], b [k, n] and c [m, n] of one type: F16, BF16 or F32.
  * Each may have a batch axis in front, which for a and b may also have length 1 or be absent. c is
- * not read if beta is 0. Any strides; a column-major b is the fastest. */
+ * not read if beta is 0. Any strides. */
 typedef struct InfiniopDescriptor *infiniopGemmDescriptor_t;
 infiniStatus_t infiniopCreateGemmDescriptor(infiniopHandle_t handle, infiniopGemmDescriptor_t *desc,
                                             infiniopTensorDescriptor_t c,

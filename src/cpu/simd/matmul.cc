@@ -1,7 +1,8 @@
 #include "cpu/simd/dispatch.h"
 #include "cpu/simd/matmul/float_scheme.h"
 #include "cpu/simd/matmul/integer_scheme.h"
-#include "cpu/simd/matmul/matvec.h"
+#include "cpu/simd/matmul/packed.h"
+#include "cpu/simd/matmul/rounded_matvec.h"
 
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 namespace {
@@ -17,29 +18,46 @@ auto for_weights(infiniDtype_t dtype, Floating for_floats, Quantised for_blocks)
     }
 }
 
-MatVecKernel matvec(infiniDtype_t dtype, bool round_x) {
+MatVecKernel matvec(Factors factors) {
+    if (factors.w >= INFINI_DTYPE_Q4_0_PACKED) return packed_kernel(factors.w);
     return for_weights(
-        dtype,
-        [](auto tag) { return MatVecKernel{0, nullptr, float_matvec<TypeOf<decltype(tag)>>}; },
+        factors.w,
+        [=](auto tag) {
+            using T = TypeOf<decltype(tag)>;
+            return MatVecKernel{
+                0, nullptr, factors.order == Order::kColumns ? columns_matvec<T> : float_matvec<T>};
+        },
         [=](auto format) {
             using Format = decltype(format);
-            if (!round_x) return MatVecKernel{0, nullptr, exact_matvec<Format>};
-            return MatVecKernel{sizeof(RoundedChunk), round_row, rounded_matvec<Format>};
+            if (!factors.round_x) return MatVecKernel{0, nullptr, exact_matvec<Format>};
+            return MatVecKernel{sizeof(BiasedChunk), round_row<Format::kBias, Format::kSplit>,
+                                rounded_matvec<Format>};
         });
 }
 
 template <class Arithmetic, class Format>
 constexpr MatMulKernel kIntegerKernel =
-    kStripKernel<IntegerScheme<Arithmetic, kHasOffsets<Format>, Format::kSplit>,
+    kStripKernel<IntegerScheme<Arithmetic, Affine<Format>::kHasOffsets, Format::kSplit>,
                  CodeDecoder<Format>>;
 
-MatMulKernel matmul(infiniDtype_t dtype, bool round_x) {
+MatMulKernel matmul(Factors factors) {
+#ifdef __AVX512F__
+    if (factors.w == INFINI_DTYPE_BF16 && factors.x == INFINI_DTYPE_BF16 &&
+        factors.order == Order::kRows && __builtin_cpu_supports("avx512bf16"))
+        return kStripKernel<FloatScheme<StripByRows, Bf16Pairs>, PairsDecoder>;
+#endif
     return for_weights(
-        dtype,
-        [](auto tag) { return kStripKernel<FloatScheme, FloatDecoder<TypeOf<decltype(tag)>>>; },
+        factors.w,
+        [=](auto tag) {
+            using T = TypeOf<decltype(tag)>;
+            return factors.order == Order::kColumns
+                       ? kStripKernel<FloatScheme<StripByColumns>, ColumnsDecoder<T>>
+                       : kStripKernel<FloatScheme<StripByRows>, RowsDecoder<T>>;
+        },
         [=](auto format) {
             using Format = decltype(format);
-            if (!round_x) return kStripKernel<FloatScheme, DequantisingDecoder<Format>>;
+            if (!factors.round_x)
+                return kStripKernel<FloatScheme<StripByRows>, DequantisingDecoder<Format>>;
 #ifdef __AVX512F__
             using Code = typename ArithmeticFor<Format>::Code;
             if (__builtin_cpu_supports("avx512vnni"))

@@ -11,8 +11,13 @@ struct WholeSpan {
     INFINIOP_INLINE auto of(const T *run) const {
         return load(run + at);
     }
+    template <class T>
+    INFINIOP_INLINE void put(T *run, Vec<RealOf<T>> v) const {
+        const auto bits = narrow<T>(v);
+        __builtin_memcpy(run + at, &bits, sizeof bits);
+    }
     template <class V>
-    INFINIOP_INLINE V keep(V v) const {
+    INFINIOP_INLINE V keep(V v, V = V{}) const {
         return v;
     }
     // As many doubles as a vector has floats.
@@ -23,15 +28,20 @@ struct WholeSpan {
     int64_t at;
 };
 
-// Lanes past `count` load as 0, and `keep` clears them.
+// Lanes past `count` load as 0, and `keep` replaces them.
 struct ShortSpan {
     template <class T>
     INFINIOP_INLINE auto of(const T *run) const {
         return load_partial(run + at, count);
     }
+    template <class T>
+    INFINIOP_INLINE void put(T *run, Vec<RealOf<T>> v) const {
+        const auto bits = narrow<T>(v);
+        __builtin_memcpy(run + at, &bits, count * sizeof(T));
+    }
     template <class V>
-    INFINIOP_INLINE V keep(V v) const {
-        return lane_indices<MaskOf<V>>() < LaneOf<MaskOf<V>>(count) ? v : V{};
+    INFINIOP_INLINE V keep(V v, V others = V{}) const {
+        return lane_indices<MaskOf<V>>() < LaneOf<MaskOf<V>>(count) ? v : others;
     }
     INFINIOP_INLINE Wide wide(const double *run) const {
         Wide lanes = {};
@@ -41,6 +51,15 @@ struct ShortSpan {
 
     int64_t at, count;
 };
+
+// Calls body(span) over a run of `count` values that are computed in Real.
+template <class Real, class Body>
+INFINIOP_INLINE void for_spans(int64_t count, Body body) {
+    int64_t at = 0;
+    for (; at + kLanes<Real> <= count; at += kLanes<Real>)
+        body(WholeSpan{at});
+    if (at < count) body(ShortSpan{at, count - at});
+}
 
 // Asks for the line `bytes` past `base`, which need not exist.
 INFINIOP_INLINE void prefetch(const void *base, int64_t bytes) {
@@ -69,8 +88,7 @@ INFINIOP_INLINE void stream_as(void *to, V v) {
 // after every store of the loops below.
 template <class T, class Compute>
 [[gnu::noinline]] void generate_short(T *out, ShortSpan span, Compute compute) {
-    const auto bits = narrow<T>(compute(span));
-    __builtin_memcpy(out + span.at, &bits, span.count * sizeof(T));
+    span.put(out, compute(span));
 }
 
 // out[span] = compute(span), narrowed to out's type.
@@ -87,10 +105,8 @@ INFINIOP_INLINE void generate(T *out, int64_t count, bool stream, Compute comput
             stream_as(out + at, narrow<T>(compute(WholeSpan{at})));
     }
 #pragma GCC unroll 2
-    for (; at + kStep <= count; at += kStep) {
-        const auto bits = narrow<T>(compute(WholeSpan{at}));
-        __builtin_memcpy(out + at, &bits, sizeof bits);
-    }
+    for (; at + kStep <= count; at += kStep)
+        WholeSpan{at}.put(out, compute(WholeSpan{at}));
     if (at < count) generate_short(out, {at, count - at}, compute);
 }
 

@@ -23,6 +23,7 @@
 
 #define INFINIOP_INLINE [[gnu::always_inline]] inline
 #define INFINIOP_INLINE_LAMBDA __attribute__((always_inline))
+#define INFINIOP_UNROLL _Pragma("GCC unroll 16")
 
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 
@@ -97,6 +98,17 @@ INFINIOP_INLINE void store(T *to, Vec<T> v) {
     __builtin_memcpy(to, &v, sizeof v);
 }
 
+// Calls body(row, column) over a tile, unrolled so that its sums stay in registers.
+template <int kRows, int kColumns, class Body>
+INFINIOP_INLINE void over_tile(Body body) {
+    INFINIOP_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+        INFINIOP_UNROLL
+        for (int column = 0; column < kColumns; ++column)
+            body(row, column);
+    }
+}
+
 // Makes the compiler hold `v` in a register here. Left alone, GCC repeats a load for each of its
 // uses, and puts off the additions of an unrolled sum until its terms have to be spilled.
 template <class V>
@@ -126,6 +138,9 @@ INFINIOP_INLINE V min(V a, V b) {
 #endif
 
 #ifdef INFINIOP_X86
+// What the integer intrinsics take.
+using Native = Vec<long long>;
+
 // Beside a constant, GCC would make a comparison and a blend of the forms above.
 INFINIOP_INLINE Vec<float> max(Vec<float> a, Vec<float> b) { return INFINIOP_X86(max_ps)(a, b); }
 INFINIOP_INLINE Vec<float> min(Vec<float> a, Vec<float> b) { return INFINIOP_X86(min_ps)(a, b); }

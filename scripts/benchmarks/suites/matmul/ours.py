@@ -9,12 +9,13 @@ import numpy as np
 
 import infiniop
 from infiniop._descriptors import OperatorDescriptor
+from infiniop._dtypes import PACKED
 from infiniop._errors import check
 from infiniop._native import lib
 
 from ... import native
 from ...timing import Job
-from .cases import FLOATS, ROTATION_BYTES, Array, Case, Operands
+from .cases import FLOATS, ROTATION_BYTES, Array, Case, Operands, Shape, weight_copies
 from .rounds import best_times
 
 Pattern = tuple[int, int]  # the streams of a read, and how many bytes ahead it prefetches
@@ -24,13 +25,29 @@ def _loops() -> Any:
     return native.load(Path(__file__).with_name("loops.cc"), "-fopenmp", *native.with_infiniop())
 
 
-def mul_mat(case: Case, operands: Operands) -> Job:
+@functools.lru_cache(1)
+def _packed_copies(shape: Shape, type_name: str) -> Array:
+    plain = weight_copies(shape, type_name)
+    one = infiniop.pack(infiniop.QuantizedArray(plain[0], type_name)).data
+    return native.aligned(np.broadcast_to(one, plain.shape))
+
+
+def mul_mat(case: Case, operands: Operands) -> dict[str, Job]:
+    """A job for each layout that the type has."""
+    jobs = {"plain": _product(case, operands, FLOATS.get(case.type, case.type))}
+    if (dtype := f"{case.type}_packed") in PACKED:
+        weights = _packed_copies(case.shape, case.type)[: len(operands.weights)]
+        jobs["packed"] = _product(case, operands._replace(weights=weights), dtype)
+    return jobs
+
+
+def _product(case: Case, operands: Operands, dtype: str) -> Job:
     weights, x, y = operands
     descriptor = OperatorDescriptor(
         lib.infiniopCreateMulMatDescriptor,
         infiniop.Handle(threads=case.threads),
         infiniop.TensorDescriptor(y.shape, y.dtype),
-        infiniop.TensorDescriptor(case.shape, FLOATS.get(case.type, case.type)),
+        infiniop.TensorDescriptor(case.shape, dtype),
         infiniop.TensorDescriptor(x.shape, x.dtype),
         lib.INFINIOP_ACTIVATIONS_Q8,
     )

@@ -52,19 +52,21 @@ def _check_agreement(case: Case, job: Job, y: Array, ways: Mapping[tuple[str, st
 
 def _row(bench: Bench, case: Case) -> Row:
     operands, peak = cases.operands(case), ours.peak_rate(case.threads)
-    jobs = {("ours", ""): ours.mul_mat(case, operands)}
+    layouts = ours.mul_mat(case, operands)
+    jobs = {("ours", layout): job for layout, job in layouts.items()}
     peers = PEERS if bench.peers else {}
     ways = {(peer, way.name): way for peer in peers for way in peers[peer](case, operands)}
     # Checking the long cases would cost as much as a round of timing them.
     if case.operations < 3e9:
-        _check_agreement(case, jobs["ours", ""], operands.y, ways)
+        for job in layouts.values():
+            _check_agreement(case, job, operands.y, ways)
     if case.rotates:
         # In the same rounds, because the bandwidth of a shared machine drifts.
         pattern, _ = ours.fastest_read(case.threads)
         jobs["read", ""] = ours.read(operands.weights, case.threads, pattern)
     times = best_times(jobs | {key: way.job for key, way in ways.items()}, 3 if bench.quick else 5)
 
-    time = times["ours", ""]
+    time = min(times["ours", layout] for layout in layouts)
     rate = case.operations / time / 1e3
     figures = _figures[case] = {"GFLOP/s": rate, "% FMA": 100 * rate / peak}
     if case.rotates:
@@ -72,7 +74,7 @@ def _row(bench: Bench, case: Case) -> Row:
         figures["% read"] = 100 * times["read", ""] / time
 
     row: dict[str, Cell] = {"type": case.type.upper(), "rows": case.rows, "threads": case.threads}
-    row["infiniop"] = time
+    row |= {"infiniop": times["ours", "plain"], "packed": times.get(("ours", "packed"), "")}
     if ways:
         for peer in peers:
             row[peer] = min((times[key] for key in ways if key[0] == peer), default="")

@@ -1,92 +1,87 @@
-// Vectors of 8-bit codes. Quantised values come in groups of 32, so these stop at 32 bytes; where
-// vectors have 16, a group is two parts.
+// Vectors of 8-bit codes. A vector is made of pieces of 16 bytes, each from another row of weights,
+// so that no shuffle has to cross from one piece to another, and any width works alike.
 #pragma once
 
 #include "cpu/matmul_kernels.h"
 #include "cpu/simd/half.h"
-
-#define INFINIOP_UNROLL _Pragma("GCC unroll 16")
+#include "cpu/simd/pieces.h"
 
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 
+// Quantised values come in groups with one scale. A piece holds half a group.
 constexpr int kGroup = 32, kGroups = kChunk / kGroup;
-constexpr int kPartLength = kVectorBytes < kGroup ? kVectorBytes : kGroup,
-              kParts = kGroup / kPartLength;
 
-template <class T>
-using Part = Vec<T, kPartLength / sizeof(T)>;
-using Codes = Part<uint8_t>;
+using Bytes = Vec<uint8_t>;
+using Words = Vec<int16_t>;
+using Ints = Vec<int32_t>;
 
-template <class T>
-INFINIOP_INLINE Part<T> splat_part(T value) {
-    return value - Part<T>{};
-}
+// The same place in several rows.
+template <int kCount>
+struct Rows {
+    using Codes = Vec<uint8_t, kCount * kPieceBytes>;
 
-// Bits [shift, shift + width) of each byte.
-INFINIOP_INLINE Codes bit_field(const uint8_t *from, int shift, int width) {
-    return Codes(load_as<Part<uint16_t>>(from) >> shift) & uint8_t((1 << width) - 1);
-}
-// Each byte stays below 256.
-INFINIOP_INLINE Codes times_16(Codes codes) { return Codes(Part<uint16_t>(codes) << 4); }
+    // Past the last row of `w`, that one is repeated.
+    INFINIOP_INLINE static Rows of(Weights w, int64_t first, int64_t offset = 0) {
+        Rows rows;
+        for (int i = 0; i < kCount; ++i)
+            rows.at[i] = reinterpret_cast<const uint8_t *>(w.row(first + i) + offset);
+        return rows;
+    }
 
-// Of 16 bytes, the low nibbles and then the high ones.
-INFINIOP_INLINE Codes nibbles(const uint8_t *from, [[maybe_unused]] int part) {
+    INFINIOP_INLINE void advance(int64_t bytes) {
+        for (const uint8_t *&row : at)
+            row += bytes;
+    }
+
+    INFINIOP_INLINE Codes bytes(int offset) const {
+        return load_pieces<Codes>([&](int i) { return at[i] + offset; });
+    }
+
+    // Bits [from, from + width) of each byte, moved to start at bit `to`.
+    INFINIOP_INLINE Codes field(int offset, int from, int width, int to = 0) const {
+        const auto pairs = Vec<uint16_t, sizeof(Codes) / 2>(bytes(offset));
+        return Codes(from >= to ? pairs >> (from - to) : pairs << (to - from)) &
+               uint8_t(((1 << width) - 1) << to);
+    }
+
+    // 16 for each bit that is set in one half of the 32 at `offset`.
+    INFINIOP_INLINE Codes fifth_bits(int offset, int half) const {
+        const Codes bits = bytes(offset);
 #ifdef __AVX2__
-    const auto both = Part<uint32_t>(_mm256_broadcastsi128_si256(load_as<__m128i>(from)));
-    return Codes(both >> Part<uint32_t>{0, 0, 0, 0, 4, 4, 4, 4}) & 15;
+        const Codes spread =
+            half ? shuffle_pieces<2, 2, 2, 2, 2, 2, 2, 2, 3, 3, 3, 3, 3, 3, 3, 3>(bits, bits)
+                 : shuffle_pieces<0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1, 1, 1>(bits, bits);
 #else
-    return bit_field(from, 4 * part, 4);
+        // SSE2 cannot shuffle bytes freely.
+        const auto twice = Vec<uint16_t>(
+            shuffle_pieces<0, 0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6, 7, 7>(bits, bits));
+        const auto fours = Vec<uint32_t>(shuffle_pieces<0, 0, 1, 1, 2, 2, 3, 3>(twice, twice));
+        const auto spread = Codes(half ? shuffle_pieces<2, 2, 3, 3>(fours, fours)
+                                       : shuffle_pieces<0, 0, 1, 1>(fours, fours));
+#endif
+        const auto places = Codes(Vec<uint64_t, 2 * kCount>{} + 0x8040201008040201);
+        return Codes((spread & places) == places) & 16;
+    }
+
+    const uint8_t *at[kCount];
+};
+
+// For each pair of lanes, the sum of the two products.
+INFINIOP_INLINE Ints pair_products(Words a, Words b) {
+#ifdef INFINIOP_X86
+    return Ints(INFINIOP_X86(madd_epi16)(Native(a), Native(b)));
+#else
+    const auto low = [](Words v) { return Ints(Vec<uint32_t>(v) << 16) >> 16; };
+    return low(a) * low(b) + (Ints(a) >> 16) * (Ints(b) >> 16);
 #endif
 }
 
-// 16 for each of 32 bits that is set.
-INFINIOP_INLINE Codes fifth_bits(const uint8_t *from, [[maybe_unused]] int part) {
-    constexpr uint64_t kEachByte = 0x0101010101010101;
 #ifdef __AVX2__
-    const auto order = __m256i(Part<uint64_t>{0, 1, 2, 3} * kEachByte);
-    const auto spread =
-        Codes(_mm256_shuffle_epi8(__m256i(splat_part(load_as<uint32_t>(from))), order));
-#else
-    const auto spread =
-        Codes(Part<uint64_t>{from[2 * part] * kEachByte, from[2 * part + 1] * kEachByte});
-#endif
-    const auto places = Codes(splat_part(uint64_t(0x8040201008040201)));
-    return Codes((spread & places) == places) & 16;
+// The same of unsigned bytes and signed ones.
+INFINIOP_INLINE Words pair_products(Bytes w, Bytes x) {
+    return Words(INFINIOP_X86(maddubs_epi16)(Native(w), Native(x)));
 }
-
-// For each pair of 16-bit lanes, the sum of the two products.
-template <class Words>
-INFINIOP_INLINE auto pair_products(Words a, Words b) {
-    using Sums = Vec<int32_t, sizeof(Words) / 4>;
-#ifdef __SSE2__
-    if constexpr (sizeof a == 16) return Sums(_mm_madd_epi16(__m128i(a), __m128i(b)));
-#ifdef __AVX2__
-    if constexpr (sizeof a == 32) return Sums(_mm256_madd_epi16(__m256i(a), __m256i(b)));
 #endif
-#ifdef __AVX512BW__
-    if constexpr (sizeof a == 64) return Sums(_mm512_madd_epi16(__m512i(a), __m512i(b)));
-#endif
-#else
-    const auto low = [](Words v) { return Sums(Vec<uint32_t>(v) << 16) >> 16; };
-    return low(a) * low(b) + (Sums(a) >> 16) * (Sums(b) >> 16);
-#endif
-}
-
-// For each four bytes, the sum of the products. x is signed, and never -128.
-template <bool kSigned>
-INFINIOP_INLINE Part<int32_t> quad_products(Codes w, Codes x) {
-#ifdef __AVX2__
-    // The instruction takes one unsigned factor, so a signed one hands its sign to the other.
-    const auto a = __m256i(w), b = __m256i(x);
-    const auto pairs = kSigned ? _mm256_maddubs_epi16(_mm256_abs_epi8(a), _mm256_sign_epi8(b, a))
-                               : _mm256_maddubs_epi16(a, b);
-    return pair_products(Part<int16_t>(pairs), splat_part<int16_t>(1));
-#else
-    using Words = Part<int16_t>;
-    const auto even = [](Codes v) { return Words(Part<uint16_t>(v) << 8) >> 8; };
-    return pair_products(even(w), even(x)) + pair_products(Words(w) >> 8, Words(x) >> 8);
-#endif
-}
 
 // Eight signed bytes.
 INFINIOP_INLINE void bytes_to_floats(float *out, uint64_t bytes, float scale) {
@@ -115,44 +110,46 @@ INFINIOP_INLINE Vec<float> load_signed_bytes(const int8_t *from) {
 #endif
 }
 
-// Signed bytes as 16-bit words.
-INFINIOP_INLINE void store_words(int16_t *out, Codes codes) {
+// Stores a piece of signed bytes as 8-bit or 16-bit codes.
+template <class Code>
+INFINIOP_INLINE void store_codes(Code *out, Vec<uint8_t, kPieceBytes> codes) {
+    if constexpr (sizeof(Code) == 1) {
+        __builtin_memcpy(out, &codes, sizeof codes);
+    } else {
 #ifdef __AVX2__
-    const Part<int16_t> words[] = {
-        Part<int16_t>(_mm256_cvtepi8_epi16(_mm256_castsi256_si128(__m256i(codes)))),
-        Part<int16_t>(_mm256_cvtepi8_epi16(_mm256_extracti128_si256(__m256i(codes), 1)))};
+        const __m256i words = _mm256_cvtepi8_epi16(__m128i(codes));
+        __builtin_memcpy(out, &words, sizeof words);
 #else
-    const Part<int16_t> words[] = {
-        Part<int16_t>(__builtin_shufflevector(codes, codes, 0, 0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 6,
-                                              6, 7, 7)) >>
-            8,
-        Part<int16_t>(__builtin_shufflevector(codes, codes, 8, 8, 9, 9, 10, 10, 11, 11, 12, 12, 13,
-                                              13, 14, 14, 15, 15)) >>
-            8};
+        store(out,
+              Words(shuffle_pieces<0, 0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6, 7, 7>(codes, codes)) >>
+                  8);
+        store(out + 8,
+              Words(shuffle_pieces<8, 8, 9, 9, 10, 10, 11, 11, 12, 12, 13, 13, 14, 14, 15, 15>(
+                  codes, codes)) >>
+                  8);
 #endif
-    __builtin_memcpy(out, &words[0], sizeof words[0]);
-    __builtin_memcpy(out + kPartLength / 2, &words[1], sizeof words[1]);
+    }
 }
 
 // One F16 from each of `count` blocks, up to eight; the rest of `out` is 0.
 template <int kBlockBytes>
 INFINIOP_INLINE void gather_halves(float *out, const uint8_t *first, int count) {
-    using Words = Vec<uint16_t, 8>;
-    Words halves{};
+    using Halves = Vec<uint16_t, 8>;
+    Halves halves{};
     if (count == 8) {
         // A load that starts 2 * i bytes early has block i's half in lane i.
-        const auto at = [=](int i) { return load_as<Words>(first + i * (kBlockBytes - 2)); };
+        const auto at = [=](int i) { return load_as<Halves>(first + i * (kBlockBytes - 2)); };
 #ifdef __AVX2__
         // Blends, as a tree. Those of 32 bits can use any port.
         const auto pair = [=](int i) {
             return _mm_blend_epi16(__m128i(at(i)), __m128i(at(i + 1)), 0xaa);
         };
-        halves = Words(_mm_blend_epi32(_mm_blend_epi32(pair(0), pair(2), 2),
-                                       _mm_blend_epi32(pair(4), pair(6), 8), 12));
+        halves = Halves(_mm_blend_epi32(_mm_blend_epi32(pair(0), pair(2), 2),
+                                        _mm_blend_epi32(pair(4), pair(6), 8), 12));
 #else
         INFINIOP_UNROLL
         for (int i = 0; i < 8; ++i)
-            halves |= at(i) & Words(lane_indices<Words>() == uint16_t(i));
+            halves |= at(i) & Halves(lane_indices<Halves>() == uint16_t(i));
 #endif
     } else {
         INFINIOP_UNROLL

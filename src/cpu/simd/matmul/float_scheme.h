@@ -1,37 +1,80 @@
 // Products in F32, for weights of any type.
 #pragma once
 
+#include "cpu/simd/math.h"
 #include "cpu/simd/matmul/formats.h"
 #include "cpu/simd/matmul/strips.h"
 #include "cpu/simd/rows.h"
 
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 
+// An Arithmetic says how a 32-bit word of weights meets a vector of x. A word is kValues values.
+struct Fma {
+    static constexpr int kValues = 1;
+    INFINIOP_INLINE static void pack(Floats *panel, int lane, const float *x, int length) {
+        fill_lane(panel, lane, x, length);
+    }
+    INFINIOP_INLINE static Floats add(Floats sum, Floats w, Floats x) { return mul_add(w, x, sum); }
+};
+
+#ifdef __AVX512F__
+// AVX-512 BF16, for an x that BF16 holds. It takes subnormal factors and sums for 0. It is spelt in
+// assembly because the rest of this file has to run on processors without it.
+struct Bf16Pairs {
+    static constexpr int kValues = 2;
+    INFINIOP_INLINE static void pack(Floats *panel, int lane, const float *x, int length) {
+        BF16 pairs[kChunk + 1];
+        generate(pairs, length, false,
+                 [=](auto span) INFINIOP_INLINE_LAMBDA { return span.of(x); });
+        pairs[length] = {};
+        fill_lane(panel, lane, pairs, (length + 1) / 2);
+    }
+    INFINIOP_INLINE static Floats add(Floats sum, Floats w, Floats x) {
+        asm("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(w), "v"(x));
+        return sum;
+    }
+};
+#endif
+
+// A strip lies in memory as its weights do, so that decoding transposes nothing.
+template <int kRowStep, int kColumnStep>
+struct FloatStrip {
+    INFINIOP_INLINE float *row(int index) { return words + index * kRowStep; }
+    INFINIOP_INLINE float *column(int index) { return words + index * kColumnStep; }
+
+    static constexpr int kDown = kRowStep, kAcross = kColumnStep;
+    alignas(64) float words[kColumnStep == 1 ? kStripRows * kRowStep : kChunk * kColumnStep];
+};
+// The padding keeps a tile's rows in different sets of the cache.
+using StripByRows = FloatStrip<kChunk + 16, 1>;
+// A column is a whole number of vectors.
+using StripByColumns = FloatStrip<1, 16>;
+
+template <class Layout, class Arithmetic = Fma>
 struct FloatScheme {
     struct Panel {
-        Vec<float> values[kChunk];
+        Floats words[kChunk / Arithmetic::kValues];
     };
-    struct Strip {
-        // The padding keeps a tile's rows in different sets of the cache.
-        alignas(64) float values[kStripRows][kChunk + 16];
-    };
+    using Strip = Layout;
 
     static void pack(Panel &panel, int lane, const float *x, int length) {
-        fill_lane(panel.values, lane, x, length);
+        Arithmetic::pack(panel.words, lane, x, length);
     }
 
     template <int kRows, int kPanels>
     [[gnu::noinline]] static void tile(StripSums *sums, const Strip &strip, int first_row,
-                                       const Panel *panels, int length, const Upcoming &upcoming) {
-        Vec<float> totals[kRows][kPanels] = {};
-        const auto *rows = strip.values + first_row;
+                                       const Panel *panels, int values, const Upcoming &upcoming) {
+        Floats totals[kRows][kPanels] = {};
+        const float *rows = strip.words + first_row * Strip::kDown;
         constexpr int kLine = 64 / sizeof(float);
+        const int length = (values + Arithmetic::kValues - 1) / Arithmetic::kValues;
         for (int first = 0; first < length; first += kLine) {
-            upcoming.prefetch<kRows>(first_row, first);
+            upcoming.prefetch<kRows>(first_row, first * Arithmetic::kValues);
             const auto step = [&](int k) INFINIOP_INLINE_LAMBDA {
                 over_tile<kRows, kPanels>([&](int row, int panel) INFINIOP_INLINE_LAMBDA {
-                    totals[row][panel] =
-                        mul_add(splat(rows[row][k]), panels[panel].values[k], totals[row][panel]);
+                    totals[row][panel] = Arithmetic::add(
+                        totals[row][panel], splat(rows[row * Strip::kDown + k * Strip::kAcross]),
+                        panels[panel].words[k]);
                 });
             };
             if (first + kLine <= length) {
@@ -49,32 +92,73 @@ struct FloatScheme {
     }
 };
 
-template <class T>
-struct FloatDecoder {
+struct FloatOffsets {
     static int64_t bytes_before(Weights w, int64_t column) { return column * w.column_step; }
+};
 
-    INFINIOP_INLINE static void decode(FloatScheme::Strip &strip, int row, const std::byte *data,
-                                       int64_t step, int length) {
-        T gathered[kChunk];
-        const T *from = step == sizeof(T) ? reinterpret_cast<const T *>(data) : gathered;
-        const int to_gather = step == sizeof(T) ? 0 : length;
+template <class T>
+struct RowsDecoder : FloatOffsets {
+    INFINIOP_INLINE static void decode(StripByRows &strip, Weights w, int64_t first_row,
+                                       int64_t offset, int length) {
+        const bool dense = w.column_step == sizeof(T);
+        const int to_gather = dense ? 0 : length;
+#pragma GCC unroll 1
+        for (int row = 0; row < kStripRows; ++row) {
+            const std::byte *data = w.row(first_row + row) + offset;
+            T gathered[kChunk];
 #pragma GCC unroll 8
-        for (int k = 0; k < to_gather; ++k)
-            gathered[k] = load_as<T>(data + k * step);
-        generate(strip.values[row], length, false,
-                 [=](auto span) INFINIOP_INLINE_LAMBDA { return span.of(from); });
+            for (int k = 0; k < to_gather; ++k)
+                gathered[k] = load_as<T>(data + k * w.column_step);
+            const T *from = dense ? reinterpret_cast<const T *>(data) : gathered;
+            generate(strip.row(row), length, false,
+                     [=](auto span) INFINIOP_INLINE_LAMBDA { return span.of(from); });
+        }
+    }
+};
+
+// For weights whose columns are dense.
+template <class T>
+struct ColumnsDecoder : FloatOffsets {
+    INFINIOP_INLINE static void decode(StripByColumns &strip, Weights w, int64_t first_row,
+                                       int64_t offset, int length) {
+        constexpr int kStep = kLanes<float>, kRead = (kStripRows + kStep - 1) / kStep * kStep;
+        const int64_t left = w.rows - first_row;
+        const std::byte *data = w.row(first_row) + offset;
+        for (int k = 0; k < length; ++k) {
+            const T *from = reinterpret_cast<const T *>(data + k * w.column_step);
+            prefetch(from, 2 * kStripRows * sizeof(T));
+            T last[kRead];
+            if (left < kRead) {
+                INFINIOP_UNROLL
+                for (int row = 0; row < kRead; ++row)
+                    last[row] = from[min<int64_t>(row, left - 1)];
+                from = last;
+            }
+            INFINIOP_UNROLL
+            for (int row = 0; row < kRead; row += kStep)
+                store(strip.column(k) + row, load(from + row));
+        }
+    }
+};
+
+// Dense rows of BF16, as they are.
+struct PairsDecoder : FloatOffsets {
+    INFINIOP_INLINE static void decode(StripByRows &strip, Weights w, int64_t first_row,
+                                       int64_t offset, int length) {
+        for (int row = 0; row < kStripRows; ++row) {
+            strip.row(row)[length / 2] = 0;
+            __builtin_memcpy(strip.row(row), w.row(first_row + row) + offset,
+                             length * sizeof(BF16));
+        }
     }
 };
 
 template <class Format>
-struct DequantisingDecoder {
-    static int64_t bytes_before(Weights, int64_t column) {
-        return column / kChunk * Format::kChunkBytes;
-    }
-
-    static void decode(FloatScheme::Strip &strip, int row, const std::byte *data, int64_t,
+struct DequantisingDecoder : ChunkOffsets<Format> {
+    static void decode(StripByRows &strip, Weights w, int64_t first_row, int64_t offset,
                        int length) {
-        dequantise<Format>(strip.values[row], data, length);
+        for (int row = 0; row < kStripRows; ++row)
+            dequantise<Format>(strip.row(row), w.row(first_row + row) + offset, length);
     }
 };
 

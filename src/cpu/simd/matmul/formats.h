@@ -1,11 +1,13 @@
-// ggml's block formats. Each says how to read a chunk as eight groups of 32 codes, where
-// value = scale * code + offset, and every kernel is written once in those terms.
+// ggml's block formats. Each says how to read a chunk as eight groups of 32 codes, and every kernel
+// is written once in those terms: value = scale * (code - kBias) + minimum.
 //
 //   kChunkBytes   of 256 values
-//   kCodeBits     below 8 and unsigned, or else 8 and signed, without offsets
+//   kBlockLength  32 or 256
+//   kCodeBits     below 8 and unsigned, or else 8 and signed
+//   kBias, kHasMinimum
 //   kSplit        whether the two halves of a group have different scales
 //   scales(out, chunk, groups)
-//   codes(chunk, group, part)
+//   codes(rows, group, half)
 #pragma once
 
 #include "cpu/simd/matmul/codes.h"
@@ -14,34 +16,32 @@ namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 
 struct Scales {
     alignas(32) float scale[kGroups];
-    alignas(32) float second[kGroups]; // the offset, or the scale of a split group's upper half
+    alignas(32) float second[kGroups]; // the minimum, or the scale of a split group's upper half
 };
 
 // Blocks of 32: an F16 scale, perhaps an F16 minimum, perhaps the fifth bits, then the codes.
 template <int kBits, bool kWithMinimum>
 struct SimpleFormat {
-    static constexpr int kCodeBits = kBits;
     static constexpr bool kSplit = false, kHasMinimum = kWithMinimum;
+    static constexpr int kCodeBits = kBits,
+                         kBias = kHasMinimum || kBits == 8 ? 0 : 1 << (kBits - 1);
     static constexpr int kHeaderBytes = kHasMinimum ? 4 : 2, kBlockBytes = kHeaderBytes + 4 * kBits;
-    static constexpr int kChunkBytes = kGroups * kBlockBytes;
+    static constexpr int kBlockLength = kGroup, kChunkBytes = kGroups * kBlockBytes;
 
     INFINIOP_INLINE static void scales(Scales &out, const uint8_t *chunk, int groups) {
         gather_halves<kBlockBytes>(out.scale, chunk, groups);
-        if constexpr (kHasMinimum)
-            gather_halves<kBlockBytes>(out.second, chunk + 2, groups);
-        else if constexpr (kBits < 8)
-            for (int i = 0; i < kGroups; ++i)
-                out.second[i] = out.scale[i] * -(1 << (kBits - 1));
+        if constexpr (kHasMinimum) gather_halves<kBlockBytes>(out.second, chunk + 2, groups);
     }
 
-    INFINIOP_INLINE static Codes codes(const uint8_t *chunk, int group, int part) {
-        const uint8_t *body = chunk + group * kBlockBytes + kHeaderBytes;
+    template <class Chunks>
+    INFINIOP_INLINE static auto codes(const Chunks &rows, int group, int half) {
+        const int body = group * kBlockBytes + kHeaderBytes;
         if constexpr (kBits == 4)
-            return nibbles(body, part);
+            return rows.field(body, 4 * half, 4);
         else if constexpr (kBits == 5)
-            return nibbles(body + 4, part) | fifth_bits(body, part);
+            return rows.field(body + 4, 4 * half, 4) | rows.fifth_bits(body, half);
         else
-            return load_as<Codes>(body + part * kPartLength);
+            return rows.bytes(body + half * kPieceBytes);
     }
 };
 
@@ -49,8 +49,9 @@ struct SimpleFormat {
 // fifth bits, then the codes.
 template <int kBits>
 struct KFormat {
-    static constexpr int kCodeBits = kBits, kChunkBytes = 16 + kGroup * kBits;
-    static constexpr bool kSplit = false;
+    static constexpr bool kSplit = false, kHasMinimum = true;
+    static constexpr int kCodeBits = kBits, kBias = 0;
+    static constexpr int kBlockLength = kChunk, kChunkBytes = 16 + kGroup * kBits;
 
     INFINIOP_INLINE static void scales(Scales &out, const uint8_t *chunk, int) {
         // The first four are the low bits of a word. The others are a nibble and those bytes' top
@@ -66,17 +67,18 @@ struct KFormat {
                         -widen(load_as<F16>(chunk + 2)));
     }
 
-    INFINIOP_INLINE static Codes codes(const uint8_t *chunk, int group, int part) {
-        const uint8_t *body = chunk + 16 + part * kPartLength;
-        const Codes low = bit_field(body + kGroup * (kBits - 4 + group / 2), group % 2 * 4, 4);
-        return kBits == 4 ? low : low | times_16(bit_field(body, group, 1));
+    template <class Chunks>
+    INFINIOP_INLINE static auto codes(const Chunks &rows, int group, int half) {
+        const int body = 16 + half * kPieceBytes;
+        const auto low = rows.field(body + kGroup * (kBits - 4 + group / 2), group % 2 * 4, 4);
+        return kBits == 4 ? low : low | rows.field(body, group, 1, 4);
     }
 };
 
 // 128 bytes of low nibbles, 64 of high pairs of bits, 16 signed scales and their F16 factor.
 struct Q6KFormat {
-    static constexpr int kCodeBits = 8, kChunkBytes = 210;
-    static constexpr bool kSplit = true;
+    static constexpr bool kSplit = true, kHasMinimum = false;
+    static constexpr int kCodeBits = 6, kBias = 32, kBlockLength = kChunk, kChunkBytes = 210;
 
     INFINIOP_INLINE static void scales(Scales &out, const uint8_t *chunk, int) {
         const auto pairs = load_as<Vec<uint16_t, 8>>(chunk + 192);
@@ -88,16 +90,32 @@ struct Q6KFormat {
         bytes_to_floats(out.second, low_bytes(pairs >> 8), factor);
     }
 
-    INFINIOP_INLINE static Codes codes(const uint8_t *chunk, int group, int part) {
-        const uint8_t *body = chunk + part * kPartLength;
-        const int half = group / 4, quarter = group % 4;
-        const Codes low = bit_field(body + 64 * half + 32 * (quarter % 2), quarter / 2 * 4, 4);
-        return (low | times_16(bit_field(body + 128 + 32 * half, 2 * quarter, 2))) - 32;
+    template <class Chunks>
+    INFINIOP_INLINE static auto codes(const Chunks &rows, int group, int half) {
+        const int body = half * kPieceBytes, side = group / 4, quarter = group % 4;
+        return rows.field(body + 64 * side + 32 * (quarter % 2), quarter / 2 * 4, 4) |
+               rows.field(body + 128 + 32 * side, 2 * quarter, 2, 4);
     }
 };
 
+// A format as scale * code + offset, with the offset in `second`. Where that is taken, the bias
+// goes into the codes instead, which are then signed, and there is no offset.
 template <class Format>
-constexpr bool kHasOffsets = Format::kCodeBits < 8;
+struct Affine {
+    static constexpr bool kSplit = Format::kSplit, kHasOffsets = Format::kCodeBits < 8 && !kSplit;
+
+    INFINIOP_INLINE static void scales(Scales &out, const uint8_t *chunk, int groups) {
+        Format::scales(out, chunk, groups);
+        if constexpr (kHasOffsets && !Format::kHasMinimum)
+            for (int i = 0; i < kGroups; ++i)
+                out.second[i] = out.scale[i] * -Format::kBias;
+    }
+
+    template <class Chunks>
+    INFINIOP_INLINE static auto codes(const Chunks &rows, int group, int half) {
+        return Format::codes(rows, group, half) - uint8_t(kHasOffsets ? 0 : Format::kBias);
+    }
+};
 
 // Calls body(Format{}).
 template <class Body>
@@ -125,17 +143,18 @@ INFINIOP_INLINE void for_groups(int groups, Body body) {
     }
 }
 
-template <class Format>
+template <class Stored>
 void dequantise(float *out, const std::byte *blocks, int64_t count) {
-    const auto *chunk = reinterpret_cast<const uint8_t *>(blocks);
-    for (; count > 0; count -= kChunk, chunk += Format::kChunkBytes, out += kChunk) {
+    using Format = Affine<Stored>;
+    Rows<1> chunk = {{reinterpret_cast<const uint8_t *>(blocks)}};
+    for (; count > 0; count -= kChunk, chunk.advance(Stored::kChunkBytes), out += kChunk) {
         const int groups = int(min<int64_t>(count / kGroup, kGroups));
         Scales scales;
-        Format::scales(scales, chunk, groups);
-        Codes codes[kGroups][kParts];
+        Format::scales(scales, chunk.at[0], groups);
+        Rows<1>::Codes codes[kGroups][2];
         for_groups(groups, [&](int group) INFINIOP_INLINE_LAMBDA {
-            for (int part = 0; part < kParts; ++part)
-                codes[group][part] = Format::codes(chunk, group, part);
+            codes[group][0] = Format::codes(chunk, group, 0);
+            codes[group][1] = Format::codes(chunk, group, 1);
         });
         spill(codes), spill(scales);
         for (int group = 0; group < groups; ++group) {
@@ -145,7 +164,7 @@ void dequantise(float *out, const std::byte *blocks, int64_t count) {
                     load_signed_bytes(reinterpret_cast<const int8_t *>(codes[group]) + i);
                 const Vec<float> scale = splat(
                     (Format::kSplit && i >= kGroup / 2 ? scales.second : scales.scale)[group]);
-                if constexpr (kHasOffsets<Format>)
+                if constexpr (Format::kHasOffsets)
                     store(out + group * kGroup + i,
                           mul_add(code, scale, splat(scales.second[group])));
                 else

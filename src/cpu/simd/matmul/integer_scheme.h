@@ -12,8 +12,6 @@
 
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 
-using Ints = Vec<int32_t>;
-
 // Pins a running sum to a register. Integer addition is associative, and GCC would otherwise
 // compute all of a tile's products first, and spill them.
 template <class V>
@@ -32,7 +30,7 @@ struct WordArithmetic {
     using Sum = Ints;
     static constexpr int kSteps = kGroup;
     INFINIOP_INLINE static Sum add(Sum sum, Ints w, Ints x) {
-        return pinned(sum + pair_products(Vec<int16_t>(w), Vec<int16_t>(x)));
+        return pinned(sum + pair_products(Words(w), Words(x)));
     }
     INFINIOP_INLINE static Ints total(Sum sum) { return sum; }
 };
@@ -42,17 +40,16 @@ struct WordArithmetic {
 template <int kCodeBits>
 struct ByteArithmetic {
     using Code = int8_t;
-    using Sum = Vec<int16_t>;
+    using Sum = Words;
     static constexpr int kSteps = 128 >> kCodeBits; // 2 * kSteps * 2^bits * 127 < 2^15
     INFINIOP_INLINE static Sum add(Sum sum, Ints w, Ints x) {
-        using Native = decltype(INFINIOP_X86(set1_epi8)(0));
-        return pinned(sum + Sum(INFINIOP_X86(maddubs_epi16)(Native(w), Native(x))));
+        return pinned(sum + pair_products(Bytes(w), Bytes(x)));
     }
     INFINIOP_INLINE static Ints total(Sum sum) { return pair_products(sum, splat<int16_t>(1)); }
 };
 template <class Format>
-using ArithmeticFor =
-    std::conditional_t<kHasOffsets<Format>, ByteArithmetic<Format::kCodeBits>, WordArithmetic>;
+using ArithmeticFor = std::conditional_t<Affine<Format>::kHasOffsets,
+                                         ByteArithmetic<Format::kCodeBits>, WordArithmetic>;
 #else
 template <class Format>
 using ArithmeticFor = WordArithmetic;
@@ -76,14 +73,6 @@ struct VnniArithmetic {
     INFINIOP_INLINE static Ints total(Sum sum) { return sum; }
 };
 #endif
-
-template <class Code>
-INFINIOP_INLINE void store_codes(Code *out, Codes codes) {
-    if constexpr (sizeof(Code) == 1)
-        __builtin_memcpy(out, &codes, sizeof codes);
-    else
-        store_words(out, codes);
-}
 
 template <class Arithmetic, bool kOffsets, bool kSplit>
 struct IntegerScheme {
@@ -109,8 +98,8 @@ struct IntegerScheme {
         RoundedChunk rounded;
         round_chunk(rounded, x, length / kGroup);
         Code codes[kChunk];
-        for (int i = 0; i < kChunk; i += kPartLength)
-            store_codes(codes + i, load_as<Codes>(rounded.codes + i));
+        for (int i = 0; i < kChunk; i += kPieceBytes)
+            store_codes(codes + i, load_as<Rows<1>::Codes>(rounded.codes + i));
         fill_lane(panel.words, lane, codes, kGroups * kGroupWords);
         fill_lane(panel.scale, lane, rounded.scale, kGroups);
         fill_lane(panel.sum, lane, rounded.sum, kGroups);
@@ -161,21 +150,26 @@ struct IntegerScheme {
 };
 
 template <class Format>
-struct CodeDecoder {
-    static int64_t bytes_before(Weights, int64_t column) {
-        return column / kChunk * Format::kChunkBytes;
-    }
-
+struct CodeDecoder : ChunkOffsets<Format> {
     template <class Strip>
-    INFINIOP_INLINE static void decode(Strip &strip, int row, const std::byte *data, int64_t,
+    INFINIOP_INLINE static void decode(Strip &strip, Weights w, int64_t first_row, int64_t offset,
                                        int length) {
-        const auto *chunk = reinterpret_cast<const uint8_t *>(data);
-        Format::scales(strip.rows[row].scales, chunk, length / kGroup);
-        for_groups(length / kGroup, [&](int group) INFINIOP_INLINE_LAMBDA {
-            for (int part = 0; part < kParts; ++part)
-                store_codes(strip.rows[row].codes + group * kGroup + part * kPartLength,
-                            Format::codes(chunk, group, part));
-        });
+#pragma GCC unroll 1
+        for (int row = 0; row < kStripRows; row += kPieces) {
+            const auto chunks = Rows<kPieces>::of(w, first_row + row, offset);
+            auto *out = strip.rows + row;
+            INFINIOP_UNROLL
+            for (int piece = 0; piece < kPieces; ++piece)
+                Affine<Format>::scales(out[piece].scales, chunks.at[piece], length / kGroup);
+            for_groups(length / kGroup, [&](int group) INFINIOP_INLINE_LAMBDA {
+                const Bytes halves[] = {Affine<Format>::codes(chunks, group, 0),
+                                        Affine<Format>::codes(chunks, group, 1)};
+                over_tile<kPieces, 2>([&](int piece, int half) INFINIOP_INLINE_LAMBDA {
+                    store_codes(out[piece].codes + group * kGroup + half * kPieceBytes,
+                                piece_of(halves[half], piece));
+                });
+            });
+        }
     }
 };
 

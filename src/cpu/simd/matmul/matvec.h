@@ -1,17 +1,20 @@
 // A few rows of x against weights that are read once, in order, straight from memory.
 #pragma once
 
+#include "cpu/simd/math.h"
 #include "cpu/simd/matmul/formats.h"
-#include "cpu/simd/matmul/rounding.h"
 #include "cpu/simd/rows.h"
 
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 
 // Hardware prefetchers stop at each page's end and are slow to start again.
-constexpr int kPrefetchBytes = 2048;
+constexpr int kPrefetchBytes = 1024;
 
-INFINIOP_INLINE void prefetch_ahead(const void *at, int64_t bytes) {
-    __builtin_prefetch(reinterpret_cast<const void *>(uintptr_t(at) + bytes));
+// How far ahead to prefetch when kRows rows are read at once: to the same place in later rows.
+template <int kRows>
+INFINIOP_INLINE int64_t rows_ahead(Weights w) {
+    const int64_t turn = kRows * w.row_step;
+    return turn > 0 ? (kPrefetchBytes + turn - 1) / turn * turn : turn;
 }
 
 // Calls body(count) with the count, from 1 to 4, as a constant.
@@ -34,7 +37,7 @@ INFINIOP_INLINE void float_dots(float *sums, int64_t sums_step, Weights w, int64
     constexpr int kStep = kLanes<float>, kLine = 64 / sizeof(T);
     const T *rows[kRows];
     for (int r = 0; r < kRows; ++r)
-        rows[r] = reinterpret_cast<const T *>(w.data + min(first + r, w.rows - 1) * w.row_step);
+        rows[r] = reinterpret_cast<const T *>(w.row(first + r));
     Floats totals[kRows][kCount] = {};
     const auto add = [&](auto span) INFINIOP_INLINE_LAMBDA {
         INFINIOP_UNROLL
@@ -51,7 +54,7 @@ INFINIOP_INLINE void float_dots(float *sums, int64_t sums_step, Weights w, int64
     for (; at + kLine <= w.depth; at += kLine) {
         INFINIOP_UNROLL
         for (int r = 0; r < kRows; ++r)
-            prefetch_ahead(rows[r], ahead(at * int64_t(sizeof(T))));
+            prefetch(rows[r], ahead(at * int64_t(sizeof(T))));
         INFINIOP_UNROLL
         for (int i = 0; i < kLine; i += kStep)
             add(WholeSpan{at + i});
@@ -60,10 +63,14 @@ INFINIOP_INLINE void float_dots(float *sums, int64_t sums_step, Weights w, int64
         add(WholeSpan{at});
     if (at < w.depth) add(ShortSpan{at, w.depth - at});
     INFINIOP_UNROLL
-    for (int r = 0; r < kRows; ++r) {
+    for (int i = 0; i < kCount; ++i) {
         INFINIOP_UNROLL
-        for (int i = 0; i < kCount; ++i)
-            if (first + r < w.rows) sums[i * sums_step + first + r] = reduce_sum(totals[r][i]);
+        for (int r = 0; r < kRows; r += 4) {
+            const auto at_row = [&](int row) { return row < kRows ? totals[row][i] : Floats{}; };
+            const auto four = sum_pieces(fold_pair(fold_pair(at_row(r), at_row(r + 1)),
+                                                   fold_pair(at_row(r + 2), at_row(r + 3))));
+            __builtin_memcpy(sums + i * sums_step + first + r, &four, sizeof four);
+        }
     }
 }
 
@@ -71,8 +78,7 @@ INFINIOP_INLINE void float_dots(float *sums, int64_t sums_step, Weights w, int64
 template <class T>
 void float_matvec(float *sums, int64_t sums_step, Weights w, const std::byte *x, int64_t x_step,
                   int count) {
-    const int64_t row_bytes = w.depth * sizeof(T),
-                  lead = min<int64_t>(kPrefetchBytes / 2, row_bytes);
+    const int64_t row_bytes = w.depth * sizeof(T), lead = min<int64_t>(kPrefetchBytes, row_bytes);
     if (count <= 4)
         return for_count(count, [&](auto n) {
             constexpr int kCount = decltype(n)::value, kRows = kCount < 4 ? 4 : 3;
@@ -91,6 +97,55 @@ void float_matvec(float *sums, int64_t sums_step, Weights w, const std::byte *x,
                 float_dots<3, decltype(n)::value, T>(sums + done * sums_step, sums_step, w, first,
                                                      x + done * x_step, x_step,
                                                      [=](int64_t at) { return half + (at >> 1); });
+            });
+        }
+    }
+}
+
+// For weights whose columns are dense: each element of x scales a column. The sums pass through
+// memory once in kColumns columns, whose order is fixed.
+template <class T>
+void columns_matvec(float *sums, int64_t sums_step, Weights w, const std::byte *x, int64_t x_step,
+                    int count) {
+    constexpr int64_t kStep = kLanes<float>, kColumns = 16;
+    for (int i = 0; i < count; ++i)
+        __builtin_memset(sums + i * sums_step, 0, w.rows * sizeof(float));
+    for (int64_t first = 0; first < w.depth; first += kColumns) {
+        const int64_t end = min(first + kColumns, w.depth);
+        for (int done = 0; done < count; done += 4) {
+            for_count(count - done, [&](auto n) {
+                constexpr int kCount = decltype(n)::value;
+                // kVectors whole spans from `span` on, or one of any kind.
+                const auto add = [&](auto span, auto vectors) INFINIOP_INLINE_LAMBDA {
+                    constexpr int kVectors = decltype(vectors)::value;
+                    float *out = sums + done * sums_step;
+                    Floats totals[kVectors][kCount];
+                    over_tile<kVectors, kCount>([&](int v, int i) INFINIOP_INLINE_LAMBDA {
+                        totals[v][i] = span.of(out + i * sums_step + v * kStep);
+                    });
+                    for (int64_t k = first; k < end; ++k) {
+                        const auto *column =
+                            reinterpret_cast<const T *>(w.data + k * w.column_step);
+                        for (size_t line = 0; line < kVectors * kStep * sizeof(T); line += 64)
+                            prefetch(column + span.at, kColumns * w.column_step + line);
+                        over_tile<kVectors, kCount>([&](int v, int i) INFINIOP_INLINE_LAMBDA {
+                            const auto *factors =
+                                reinterpret_cast<const float *>(x + (done + i) * x_step);
+                            totals[v][i] = mul_add(span.of(column + v * kStep), splat(factors[k]),
+                                                   totals[v][i]);
+                        });
+                    }
+                    over_tile<kVectors, kCount>([&](int v, int i) INFINIOP_INLINE_LAMBDA {
+                        span.put(out + i * sums_step + v * kStep, totals[v][i]);
+                    });
+                };
+                constexpr int kWide = kCount < 4 ? 4 : 2;
+                int64_t at = 0;
+                for (; at + kWide * kStep <= w.rows; at += kWide * kStep)
+                    add(WholeSpan{at}, std::integral_constant<int, kWide>{});
+                for (; at + kStep <= w.rows; at += kStep)
+                    add(WholeSpan{at}, std::integral_constant<int, 1>{});
+                if (at < w.rows) add(ShortSpan{at, w.rows - at}, std::integral_constant<int, 1>{});
             });
         }
     }
@@ -119,130 +174,6 @@ void exact_matvec(float *sums, int64_t sums_step, Weights w, const std::byte *x,
             }
         }
     }
-}
-
-inline void round_row(std::byte *out, const float *x, int64_t depth) {
-    auto *chunk = reinterpret_cast<RoundedChunk *>(out);
-    for (int64_t first = 0; first < depth; first += kChunk)
-        round_chunk(*chunk++, x + first, int(min<int64_t>((depth - first) / kGroup, kGroups)));
-}
-
-// A group's integer products stay in eight lanes; only a row's end adds those up.
-template <class Format, int kCount>
-class RoundedDots {
-    using Sums = Part<float>;
-    static constexpr int kWidth = kPartLength / 4, kChains = kCount == 1 ? 4 : 2;
-
-public:
-    // The products of the two sides' scales, for each row of x.
-    using Joint = Scales[kCount];
-
-    // The first step for a chunk, which also adds what its offsets contribute.
-    INFINIOP_INLINE void join(Joint &joint, const uint8_t *chunk, const std::byte *x,
-                              int64_t x_step, int groups) {
-        Scales own;
-        Format::scales(own, chunk, groups);
-        INFINIOP_UNROLL
-        for (int i = 0; i < kCount; ++i) {
-            const RoundedChunk &rounded = chunk_at(x + i * x_step);
-            for (int at = 0; at < kGroups; at += kWidth) {
-                const auto part = [=](const float *values) { return load_as<Sums>(values + at); };
-                const auto scale = [&](float *out, const float *values) {
-                    const Sums product = part(values) * part(rounded.scale);
-                    __builtin_memcpy(out + at, &product, sizeof product);
-                };
-                scale(joint[i].scale, own.scale);
-                if constexpr (Format::kSplit) scale(joint[i].second, own.second);
-                if constexpr (kHasOffsets<Format>)
-                    sums_[i][1] = mul_add(part(own.second), part(rounded.sum), sums_[i][1]);
-            }
-        }
-    }
-
-    INFINIOP_INLINE void add(const Joint &joint, const uint8_t *chunk, const std::byte *x,
-                             int64_t x_step, int groups) {
-        for_groups(groups, [&](int group) INFINIOP_INLINE_LAMBDA {
-            INFINIOP_UNROLL
-            for (int part = 0; part < kParts; ++part) {
-                const Codes codes = Format::codes(chunk, group, part);
-                INFINIOP_UNROLL
-                for (int i = 0; i < kCount; ++i) {
-                    const Codes values = load_as<Codes>(chunk_at(x + i * x_step).codes +
-                                                        group * kGroup + part * kPartLength);
-                    const auto products = quad_products<!kHasOffsets<Format>>(codes, values);
-                    Sums &sum = sums_[i][group % kChains];
-                    sum = mul_add(__builtin_convertvector(products, Sums),
-                                  scale_of(joint[i], group, part), sum);
-                }
-            }
-        });
-    }
-
-    INFINIOP_INLINE float total(int i) const {
-        Sums sum = sums_[i][0];
-        INFINIOP_UNROLL
-        for (int chain = 1; chain < kChains; ++chain)
-            sum += sums_[i][chain];
-        return reduce_sum(sum);
-    }
-
-private:
-    static const RoundedChunk &chunk_at(const std::byte *x) {
-        return *reinterpret_cast<const RoundedChunk *>(x);
-    }
-
-    INFINIOP_INLINE static Sums scale_of(const Scales &scales, int group, int part) {
-        const Sums lower = splat_part(scales.scale[group]);
-        if constexpr (!Format::kSplit)
-            return lower;
-        else
-            return lane_indices<Part<int32_t>>() + part * kWidth < 4
-                       ? lower
-                       : splat_part(scales.second[group]);
-    }
-
-    Sums sums_[kCount][kChains] = {};
-};
-
-template <class Format>
-void rounded_matvec(float *sums, int64_t sums_step, Weights w, const std::byte *x, int64_t x_step,
-                    int count) {
-    for_count(count, [&](auto n) {
-        for (int64_t row = 0; row < w.rows; ++row) {
-            using Dots = RoundedDots<Format, decltype(n)::value>;
-            Dots dots;
-            const auto *chunks = reinterpret_cast<const uint8_t *>(w.data + row * w.row_step);
-            // The scales of several chunks come first: their long latency would hold up each one.
-            // Q8_0 waits for memory instead, and does better reading it at an even pace.
-            constexpr int kAtOnce = Format::kChunkBytes > kChunk ? 1 : 8;
-            typename Dots::Joint joints[kAtOnce];
-            const auto process = [&](int64_t first, int length, int groups) INFINIOP_INLINE_LAMBDA {
-                const uint8_t *chunk = chunks + first * Format::kChunkBytes;
-                const std::byte *values = x + first * sizeof(RoundedChunk);
-#pragma GCC unroll 1
-                for (int i = 0; i < length; ++i)
-                    dots.join(joints[i], chunk + i * Format::kChunkBytes,
-                              values + i * sizeof(RoundedChunk), x_step, groups);
-                spill(joints);
-#pragma GCC unroll 1
-                for (int i = 0; i < length;
-                     ++i, chunk += Format::kChunkBytes, values += sizeof(RoundedChunk)) {
-                    INFINIOP_UNROLL
-                    for (int line = 0; line < Format::kChunkBytes; line += 64)
-                        prefetch_ahead(chunk + line,
-                                       kPrefetchBytes + kAtOnce * Format::kChunkBytes);
-                    dots.add(joints[i], chunk, values, x_step, groups);
-                }
-            };
-            const int64_t whole = w.depth / kChunk;
-            for (int64_t first = 0; first < whole; first += kAtOnce)
-                process(first, int(min<int64_t>(kAtOnce, whole - first)), kGroups);
-            if (w.depth % kChunk) process(whole, 1, int(w.depth % kChunk / kGroup));
-            INFINIOP_UNROLL
-            for (int i = 0; i < decltype(n)::value; ++i)
-                sums[i * sums_step + row] = dots.total(i);
-        }
-    });
 }
 
 } // namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE

@@ -6,7 +6,7 @@
 //   pack(panel, x, x_step, rows, length)
 //   tile<kRows, kPanels>(sums, strip, first_row, panels, length, upcoming)
 // and a Decoder reads one kind of weights into a Scheme's strip:
-//   bytes_before(w, column), decode(strip, row, data, column_step, length)
+//   bytes_before(w, column), decode(strip, w, first_row, offset, length)
 #pragma once
 
 #include "cpu/simd/matmul/codes.h"
@@ -62,6 +62,13 @@ struct Upcoming {
     int chunk_bytes;
 };
 
+template <class Format>
+struct ChunkOffsets {
+    static int64_t bytes_before(Weights, int64_t column) {
+        return column / kChunk * Format::kChunkBytes;
+    }
+};
+
 template <class Scheme, class Decoder>
 void multiply_strips(float *out, Weights w, const std::byte *packed, int panel_count) {
     using Panel = typename Scheme::Panel;
@@ -81,15 +88,12 @@ void multiply_strips(float *out, Weights w, const std::byte *packed, int panel_c
             StripSums *sums = all_sums + first / kStripRows * panel_count;
             for (int64_t column = start; column < end; column += kChunk) {
                 const int length = int(min<int64_t>(kChunk, end - column));
-                const auto data = [&](int64_t row, int64_t at) {
-                    return w.data + min(row, w.rows - 1) * w.row_step +
-                           Decoder::bytes_before(w, at);
-                };
-                for (int row = 0; row < kStripRows; ++row)
-                    Decoder::decode(strip, row, data(first + row, column), w.column_step, length);
-                const std::byte *next = column + kChunk < end ? data(first, column + kChunk)
-                                                              : data(first + kStripRows, start);
-                Upcoming upcoming = {uintptr_t(next), w.row_step, chunk_bytes};
+                Decoder::decode(strip, w, first, Decoder::bytes_before(w, column), length);
+                const std::byte *next =
+                    column + kChunk < end
+                        ? w.row(first) + Decoder::bytes_before(w, column + kChunk)
+                        : w.row(first + kStripRows) + Decoder::bytes_before(w, start);
+                Upcoming upcoming = {chunk_bytes ? uintptr_t(next) : 0, w.row_step, chunk_bytes};
 
                 const Panel *panels =
                     reinterpret_cast<const Panel *>(packed) + column / kChunk * panel_count;
@@ -109,16 +113,5 @@ void multiply_strips(float *out, Weights w, const std::byte *packed, int panel_c
 template <class Scheme, class Decoder>
 constexpr MatMulKernel kStripKernel = {kLanes<float>, sizeof(typename Scheme::Panel),
                                        pack_panel<Scheme>, multiply_strips<Scheme, Decoder>};
-
-// Calls body(row, panel) over a tile, unrolled so that its sums stay in registers.
-template <int kRows, int kPanels, class Body>
-INFINIOP_INLINE void over_tile(Body body) {
-    INFINIOP_UNROLL
-    for (int row = 0; row < kRows; ++row) {
-        INFINIOP_UNROLL
-        for (int panel = 0; panel < kPanels; ++panel)
-            body(row, panel);
-    }
-}
 
 } // namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE
