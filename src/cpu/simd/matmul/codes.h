@@ -83,14 +83,16 @@ INFINIOP_INLINE Words pair_products(Bytes w, Bytes x) {
 }
 #endif
 
-// Eight signed bytes.
-INFINIOP_INLINE void bytes_to_floats(float *out, uint64_t bytes, float scale) {
+// The two halves of some signed bytes, each times a factor.
+INFINIOP_INLINE void scale_bytes(float *low, float *high, Vec<uint8_t, 16> bytes, float low_factor,
+                                 float high_factor) {
 #ifdef __AVX2__
-    _mm256_storeu_ps(out,
-                     _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_cvtsi64_si128(bytes))) * scale);
+    const auto widened = [](__m128i v) { return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(v)); };
+    _mm256_storeu_ps(low, widened(__m128i(bytes)) * low_factor);
+    _mm256_storeu_ps(high, widened(_mm_srli_si128(__m128i(bytes), 8)) * high_factor);
 #else
     for (int i = 0; i < 8; ++i)
-        out[i] = int8_t(bytes >> 8 * i) * scale;
+        low[i] = int8_t(bytes[i]) * low_factor, high[i] = int8_t(bytes[8 + i]) * high_factor;
 #endif
 }
 

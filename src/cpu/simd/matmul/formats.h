@@ -55,16 +55,16 @@ struct KFormat {
 
     INFINIOP_INLINE static void scales(Scales &out, const uint8_t *chunk, int) {
         // The first four are the low bits of a word. The others are a nibble and those bytes' top
-        // bits.
-        const auto six_bits = [](uint32_t word, uint32_t low_nibbles) {
-            return (word & 0x3f3f3f3f) |
-                   uint64_t((low_nibbles & 0x0f0f0f0f) | (word >> 2 & 0x30303030)) << 32;
-        };
-        const auto last = load_as<uint32_t>(chunk + 12);
-        bytes_to_floats(out.scale, six_bits(load_as<uint32_t>(chunk + 4), last),
-                        widen(load_as<F16>(chunk)));
-        bytes_to_floats(out.second, six_bits(load_as<uint32_t>(chunk + 8), last >> 4),
-                        -widen(load_as<F16>(chunk + 2)));
+        // bits. The lanes are the scales' two words, and then the minima's.
+        using Four = Vec<uint32_t, 4>;
+        const auto header = load_as<Four>(chunk);
+        const Four low = shuffle_pieces<1, 3, 2, 3>(header, header) >> Four{0, 0, 0, 4},
+                   top = shuffle_pieces<1, 1, 2, 2>(header, header) >> 2;
+        const auto six_bits =
+            Vec<uint8_t, 16>((low & Four{0x3f3f3f3f, 0x0f0f0f0f, 0x3f3f3f3f, 0x0f0f0f0f}) |
+                             (top & Four{0, 0x30303030, 0, 0x30303030}));
+        scale_bytes(out.scale, out.second, six_bits, widen(load_as<F16>(chunk)),
+                    widen(F16{uint16_t(load_as<uint16_t>(chunk + 2) ^ 0x8000)}));
     }
 
     template <class Chunks>
@@ -81,13 +81,12 @@ struct Q6KFormat {
     static constexpr int kCodeBits = 6, kBias = 32, kBlockLength = kChunk, kChunkBytes = 210;
 
     INFINIOP_INLINE static void scales(Scales &out, const uint8_t *chunk, int) {
-        const auto pairs = load_as<Vec<uint16_t, 8>>(chunk + 192);
-        const auto low_bytes = [](Vec<uint16_t, 8> v) {
-            return bit_cast<uint64_t>(__builtin_convertvector(v, Vec<uint8_t, 8>));
-        };
+        const auto pairs = load_as<Vec<uint8_t, 16>>(chunk + 192);
         const float factor = widen(load_as<F16>(chunk + 208));
-        bytes_to_floats(out.scale, low_bytes(pairs), factor);
-        bytes_to_floats(out.second, low_bytes(pairs >> 8), factor);
+        scale_bytes(
+            out.scale, out.second,
+            shuffle_pieces<0, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7, 9, 11, 13, 15>(pairs, pairs),
+            factor, factor);
     }
 
     template <class Chunks>

@@ -29,11 +29,11 @@ INFINIOP_INLINE void for_count(int count, Body body) {
 }
 
 // kRows rows of weights, from `first`, share the loads of x. Each sum is a single chain, so it is
-// the same whichever rows it is computed beside. ahead(bytes) is where to prefetch, that far into a
-// row.
+// the same whichever rows it is computed beside. ahead(bytes), unless null, is where to prefetch,
+// that far into a row.
 template <int kRows, int kCount, class T, class Ahead>
 INFINIOP_INLINE void float_dots(float *sums, int64_t sums_step, Weights w, int64_t first,
-                                const std::byte *x, int64_t x_step, Ahead ahead) {
+                                const std::byte *x, int64_t x_step, [[maybe_unused]] Ahead ahead) {
     constexpr int kStep = kLanes<float>, kLine = 64 / sizeof(T);
     const T *rows[kRows];
     for (int r = 0; r < kRows; ++r)
@@ -52,9 +52,11 @@ INFINIOP_INLINE void float_dots(float *sums, int64_t sums_step, Weights w, int64
     };
     int64_t at = 0;
     for (; at + kLine <= w.depth; at += kLine) {
-        INFINIOP_UNROLL
-        for (int r = 0; r < kRows; ++r)
-            prefetch(rows[r], ahead(at * int64_t(sizeof(T))));
+        if constexpr (!std::is_null_pointer_v<Ahead>) {
+            INFINIOP_UNROLL
+            for (int r = 0; r < kRows; ++r)
+                prefetch(rows[r], ahead(at * int64_t(sizeof(T))));
+        }
         INFINIOP_UNROLL
         for (int i = 0; i < kLine; i += kStep)
             add(WholeSpan{at + i});
@@ -78,7 +80,14 @@ INFINIOP_INLINE void float_dots(float *sums, int64_t sums_step, Weights w, int64
 template <class T>
 void float_matvec(float *sums, int64_t sums_step, Weights w, const std::byte *x, int64_t x_step,
                   int count) {
+    // One row of x leaves F32 nothing to do but read. On long rows the hardware does that best
+    // alone.
     const int64_t row_bytes = w.depth * sizeof(T), lead = min<int64_t>(kPrefetchBytes, row_bytes);
+    if (sizeof(T) == 4 && count == 1 && row_bytes >= 8 * kPrefetchBytes) {
+        for (int64_t first = 0; first < w.rows; first += 4)
+            float_dots<4, 1, T>(sums, sums_step, w, first, x, x_step, nullptr);
+        return;
+    }
     if (count <= 4)
         return for_count(count, [&](auto n) {
             constexpr int kCount = decltype(n)::value, kRows = kCount < 4 ? 4 : 3;

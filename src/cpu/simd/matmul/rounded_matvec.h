@@ -81,93 +81,84 @@ class RoundedDots {
     static constexpr int kParts = Format::kSplit ? 2 : 1;
 
 public:
-    INFINIOP_INLINE void add_chunk(const Rows<kPieces> &rows, const std::byte *x, int64_t x_step,
-                                   int groups) {
+    INFINIOP_INLINE RoundedDots(Weights w, int64_t first) : rows_(Rows<kPieces>::of(w, first)) {}
+
+    // Groups from `groups` on are not read.
+    INFINIOP_INLINE void add_chunk(const std::byte *x, int64_t x_step, int groups, int64_t ahead) {
         Scales scales[kPieces];
         INFINIOP_UNROLL
-        for (int piece = 0; piece < kPieces; ++piece)
-            Format::scales(scales[piece], rows.at[piece], groups);
-        if constexpr (kPieces > 1) spill(scales);
-        INFINIOP_UNROLL
-        for (int first = 0; first < kGroups; first += 4) {
-            if (first >= groups) break;
-            const auto scale = load_pieces<Floats>([&](int i) { return scales[i].scale + first; });
-            Floats second{};
-            if constexpr (Format::kSplit || Format::kHasMinimum)
-                second = load_pieces<Floats>([&](int i) { return scales[i].second + first; });
+        for (int piece = 0; piece < kPieces; ++piece) {
             INFINIOP_UNROLL
-            for (int i = 0; i < kCount; ++i) {
-                const auto &chunk = *reinterpret_cast<const BiasedChunk *>(x + i * x_step);
-                INFINIOP_UNROLL
-                for (int part = 0; part < kParts; ++part) {
-                    Ints total = four_groups(rows, chunk, first, part, groups);
-                    if constexpr (Format::kBias != 0)
-                        total -= repeat_piece<Ints>(chunk.bias[part] + first);
-                    sums_[i] =
-                        mul_add(__builtin_convertvector(total, Floats),
-                                (part ? second : scale) * repeat_piece<Floats>(chunk.scale + first),
-                                sums_[i]);
-                }
-                if constexpr (Format::kHasMinimum)
-                    sums_[i] = mul_add(second, repeat_piece<Floats>(chunk.sum + first), sums_[i]);
-            }
+            for (int line = 0; line < Format::kChunkBytes; line += 64)
+                prefetch(rows_.at[piece], ahead + line);
+            Format::scales(scales[piece], rows_.at[piece], groups);
         }
+        if constexpr (kPieces > 1) spill(scales);
+        over_tile<kGroups / 4, kCount>([&](int four, int i) INFINIOP_INLINE_LAMBDA {
+            if (4 * four < groups)
+                add_four(sums_[i], scales, *reinterpret_cast<const BiasedChunk *>(x + i * x_step),
+                         4 * four, groups);
+        });
+        rows_.advance(Format::kChunkBytes);
     }
 
-    INFINIOP_INLINE float total(int i, int piece) const {
-        return reduce_sum(piece_of(sums_[i], piece));
+    INFINIOP_INLINE float total(int row, int i) const {
+        return reduce_sum(piece_of(sums_[i], row));
     }
 
 private:
-    // Groups from `groups` on are not read, and give 0.
-    INFINIOP_INLINE static Ints four_groups(const Rows<kPieces> &rows, const BiasedChunk &x,
-                                            int first, int part, int groups) {
+    INFINIOP_INLINE void add_four(Floats &sum, const Scales *scales, const BiasedChunk &x,
+                                  int first, int groups) const {
+        const auto scale = [&](bool second) {
+            return load_pieces<Floats>(
+                [&](int i) { return (second ? scales[i].second : scales[i].scale) + first; });
+        };
         const auto half = [&](int group, int which) INFINIOP_INLINE_LAMBDA {
             return code_products<Format::kCodeBits>(
-                Format::codes(rows, group, which),
+                Format::codes(rows_, group, which),
                 repeat_piece<Bytes>(x.codes + group * kGroup + which * kPieceBytes));
         };
-        const auto one = [&](int group) INFINIOP_INLINE_LAMBDA {
-            if constexpr (Format::kSplit)
-                return half(group, part);
-            else
-                return group < groups ? half(group, 0) + half(group, 1)
-                                      : decltype(half(0, 0) + half(0, 0)){};
-        };
-        const auto low = fold_pair(one(first), one(first + 1));
-        return widened(fold_pair(low, fold_pair(one(first + 2), one(first + 3))));
+        INFINIOP_UNROLL
+        for (int part = 0; part < kParts; ++part) {
+            const auto products = [&](int group) INFINIOP_INLINE_LAMBDA {
+                if constexpr (Format::kSplit)
+                    return half(group, part);
+                else
+                    return group < groups ? half(group, 0) + half(group, 1)
+                                          : decltype(half(0, 0) + half(0, 0)){};
+            };
+            const auto low = fold_pair(products(first), products(first + 1));
+            Ints total =
+                widened(fold_pair(low, fold_pair(products(first + 2), products(first + 3))));
+            if constexpr (Format::kBias != 0) total -= repeat_piece<Ints>(x.bias[part] + first);
+            sum = mul_add(__builtin_convertvector(total, Floats),
+                          scale(part) * repeat_piece<Floats>(x.scale + first), sum);
+        }
+        if constexpr (Format::kHasMinimum)
+            sum = mul_add(scale(true), repeat_piece<Floats>(x.sum + first), sum);
     }
 
+    Rows<kPieces> rows_;
     Floats sums_[kCount] = {};
 };
 
 template <class Format>
 void rounded_matvec(float *sums, int64_t sums_step, Weights w, const std::byte *x, int64_t x_step,
                     int count) {
-    const int64_t whole = w.depth / kChunk, ahead = rows_ahead<kPieces>(w);
     for_count(count, [&](auto n) {
+        constexpr int kCount = decltype(n)::value;
+        const int64_t whole = w.depth / kChunk, ahead = rows_ahead<kPieces>(w);
         for (int64_t first = 0; first < w.rows; first += kPieces) {
-            RoundedDots<Format, decltype(n)::value> dots;
-            auto rows = Rows<kPieces>::of(w, first);
-            const auto add = [&](int64_t chunk, int groups) INFINIOP_INLINE_LAMBDA {
-                INFINIOP_UNROLL
-                for (int line = 0; line < Format::kChunkBytes; line += 64)
-                    for (const uint8_t *row : rows.at)
-                        prefetch(row, ahead + line);
-                dots.add_chunk(rows, x + chunk * sizeof(BiasedChunk), x_step, groups);
-            };
+            RoundedDots<Format, kCount> dots(w, first);
 #pragma GCC unroll 1
-            for (int64_t chunk = 0; chunk < whole; ++chunk, rows.advance(Format::kChunkBytes))
-                add(chunk, kGroups);
-            if constexpr (Format::kBlockLength < kChunk)
-                if (w.depth % kChunk) add(whole, int(w.depth % kChunk / kGroup));
-            INFINIOP_UNROLL
-            for (int piece = 0; piece < kPieces; ++piece) {
-                INFINIOP_UNROLL
-                for (int i = 0; i < decltype(n)::value; ++i)
-                    if (first + piece < w.rows)
-                        sums[i * sums_step + first + piece] = dots.total(i, piece);
-            }
+            for (int64_t chunk = 0; chunk < whole; ++chunk)
+                dots.add_chunk(x + chunk * sizeof(BiasedChunk), x_step, kGroups, ahead);
+            if (Format::kBlockLength < kChunk && w.depth % kChunk)
+                dots.add_chunk(x + whole * sizeof(BiasedChunk), x_step,
+                               int(w.depth % kChunk / kGroup), ahead);
+            over_tile<kCount, kPieces>([&](int i, int row) INFINIOP_INLINE_LAMBDA {
+                sums[i * sums_step + first + row] = dots.total(row, i);
+            });
         }
     });
 }
