@@ -12,6 +12,9 @@
  * Threads. Any number of threads may run one descriptor at once, each with its own workspace.
  * Results depend neither on the thread count nor on the caller's floating-point mode.
  *
+ * Graphs. While a thread captures (see infinirt.h), its runs on the CPU are checked and recorded.
+ * The samplers refuse then, since each token needs new parameters.
+ *
  * Errors. A failure returns a status and leaves its reason in infiniLastError(). A call refused for
  * its arguments has written nothing.
  */
@@ -20,6 +23,7 @@
 
 #include "infiniop/handle.h"
 #include "infiniop/operator_descriptor.h"
+#include "infiniop/ops/attention.h"
 #include "infiniop/ops/binary.h"
 #include "infiniop/ops/copy.h"
 #include "infiniop/ops/indexing.h"
@@ -30,6 +34,7 @@
 #include "infiniop/ops/reduce.h"
 #include "infiniop/ops/sample.h"
 #include "infiniop/ops/sequence.h"
+#include "infiniop/ops/softmax.h"
 #include "infiniop/ops/unary.h"
 #include "infiniop/ops/upscale.h"
 #include "infiniop/ops/verify_draft.h"

@@ -80,8 +80,13 @@ infiniStatus_t infinirtMemcpyAsync(void *dst, const void *src, size_t size,
 infiniStatus_t infinirtMemset(void *ptr, int value, size_t size);
 infiniStatus_t infinirtMemsetAsync(void *ptr, int value, size_t size, infinirtStream_t stream);
 
-/* Graphs. No device captures them: as on InfiniCore's CPU, these calls exist so that clients link,
- * and answer INFINI_STATUS_DEVICE_TYPE_NOT_SUPPORTED. "Luanch" is InfiniCore's spelling. */
+/* Graphs, on the CPU only: a list of calls that is checked once and run often.
+ *
+ * From BeginCapture to EndCapture, the calling thread's operators, MemcpyAsync, MemsetAsync and
+ * GraphLuanch are recorded instead of run; calls that would wait for them refuse. A CPU stream is
+ * NULL, so a capture belongs to its thread, whatever the stream and the mode. A graph keeps what it
+ * needs of descriptors, but only the addresses of tensors and workspaces. A launch stops at the
+ * first call that refuses its data. "Luanch" is InfiniCore's spelling. */
 
 typedef enum {
     INFINIRT_STREAM_CAPTURE_MODE_GLOBAL = 0,
@@ -92,11 +97,19 @@ typedef enum {
 infiniStatus_t infinirtStreamBeginCapture(infinirtStream_t stream,
                                           infinirtStreamCaptureMode_t mode);
 infiniStatus_t infinirtStreamEndCapture(infinirtStream_t stream, infinirtGraph_t *graph);
+/* `node` and `log` may be NULL; they receive NULL and "". */
 infiniStatus_t infinirtGraphInstantiate(infinirtGraphExec_t *exec, infinirtGraph_t graph,
                                         infinirtGraphNode_t *node, char *log, size_t log_size);
 infiniStatus_t infinirtGraphLuanch(infinirtGraphExec_t exec, infinirtStream_t stream);
 infiniStatus_t infinirtGraphDestroy(infinirtGraph_t graph);
 infiniStatus_t infinirtGraphExecDestroy(infinirtGraphExec_t exec);
+
+/* For libraries that are layered on this one: whether this thread is capturing, and the way to add
+ * call(data) to its graph. release(data), unless NULL, follows when no graph holds the call any
+ * more, or at once if it cannot be added. */
+int infinirtIsCapturing(void);
+infiniStatus_t infinirtCaptureCall(infiniStatus_t (*call)(void *), void (*release)(void *),
+                                   void *data);
 
 INFINI_API_END
 

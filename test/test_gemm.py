@@ -169,19 +169,22 @@ def test_python():
     c, a, b = operands((2, 7, 5), (2, 7, 4), (4, 5))
     for weights, factors in (b, ()), (b, (0.5, 2)), (column_major(b), (np.float32(3), 1)):
         exact, bound = expected(c, a, weights, *(factors or (1, 0)))
-        assert infiniop.gemm(c, a, weights, *factors) is c
+        assert infiniop.gemm(a, weights, *factors, out=c) is c
         assert_within(c, exact, bound)
+    assert_within(infiniop.gemm(a, b, 2), *expected(c, a, b, 2, 0))
+    assert infiniop.gemm(a[0], np.stack([b, b, b])).shape == (3, 7, 5)
 
 
 def test_python_refusals():
     c, a, b = operands((32, 32), (32, 32), (32, 32))
     with raises(ValueError, "BAD_PARAM", "overlaps a"):
-        infiniop.gemm(a, a, b)
+        infiniop.gemm(a, b, out=a)
     with raises(ValueError, "BAD_PARAM", "alpha is inf"):
-        infiniop.gemm(c, a, b, 1e300)
+        infiniop.gemm(a, b, 1e300)
     with raises(TypeError, DTYPE, "b has dtype Q4_0"):
-        infiniop.gemm(c, a, infiniop.quantize(b, "q4_0"))
-    for arguments, words in [
+        infiniop.gemm(a, infiniop.quantize(b, "q4_0"))
+    for (out, *arguments), words in [
+        ((None, a, b, 1, 1), "since beta is not 0"),
         ((c, a, b, "1"), "alpha"),
         ((c, a, b, 1, None), "beta"),
         ((c.tolist(), a, b), "gemm: c"),
@@ -189,4 +192,4 @@ def test_python_refusals():
         ((c, None, b), "gemm: a"),
     ]:
         with pytest.raises(infiniop.Error, match=words):
-            infiniop.gemm(*arguments)
+            infiniop.gemm(*arguments, out=out)

@@ -14,6 +14,8 @@
 #define INFINIOP_MAX_RESIZED_LENGTH 16777216
 /* Packed weights have a multiple of this many rows. */
 #define INFINIOP_PACKED_ROWS 16
+/* The axis that TopK chooses along, whose indices InfiniCore gives as I32. */
+#define INFINIOP_MAX_TOPK_LENGTH 2147483647
 /* Threads that one call uses. */
 #define INFINIOP_MAX_THREADS 256
 

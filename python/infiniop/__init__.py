@@ -1,6 +1,7 @@
 """A small, fast operator runtime for LLM inference."""
 
-from ._copying import acc, concat, cpy, dup, get_rows, pad, repeat, upscale
+from ._attention import attention, causal_softmax, log_softmax, rope, softmax
+from ._copying import acc, concat, cpy, dup, embedding, get_rows, pad, rearrange, repeat, upscale
 from ._descriptors import TensorDescriptor
 from ._elementwise import (
     abs,
@@ -33,16 +34,18 @@ from ._elementwise import (
     sqrt,
     step,
     sub,
+    swiglu,
     tanh,
     trunc,
 )
 from ._errors import Error, Status
+from ._graph import Graph, capture
 from ._linspace import linspace, mindspore_plugin
 from ._matmul import dequantize, gemm, mul_mat, mul_mat_path, pack, quantize
 from ._native import root
-from ._norms import group_norm, l2_norm, norm, rms_norm, rms_norm_back
+from ._norms import add_rms_norm, group_norm, l2_norm, layer_norm, norm, rms_norm, rms_norm_back
 from ._quantized import QuantizedArray
-from ._reductions import argmax, count_equal, get_rows_back, repeat_back
+from ._reductions import argmax, count_equal, get_rows_back, repeat_back, topk
 from ._runtime import Device, Handle, available_isas, devices, version
 from ._sample import SampleResult, sample
 from ._sampler import Sampler
@@ -57,6 +60,7 @@ __all__ = [
     "Device",
     "DraftVerdict",
     "Error",
+    "Graph",
     "Handle",
     "QuantizedArray",
     "RandomSampleDescriptor",
@@ -67,9 +71,13 @@ __all__ = [
     "abs",
     "acc",
     "add",
+    "add_rms_norm",
     "arange",
     "argmax",
+    "attention",
     "available_isas",
+    "capture",
+    "causal_softmax",
     "ceil",
     "concat",
     "cos",
@@ -80,6 +88,7 @@ __all__ = [
     "div",
     "dup",
     "elu",
+    "embedding",
     "exp",
     "expm1",
     "floor",
@@ -94,9 +103,11 @@ __all__ = [
     "hardsigmoid",
     "hardswish",
     "l2_norm",
+    "layer_norm",
     "leaky_relu",
     "linspace",
     "log",
+    "log_softmax",
     "mindspore_plugin",
     "mul",
     "mul_mat",
@@ -107,12 +118,14 @@ __all__ = [
     "pad",
     "quantize",
     "random_sample",
+    "rearrange",
     "relu",
     "repeat",
     "repeat_back",
     "rms_norm",
     "rms_norm_back",
     "root",
+    "rope",
     "round",
     "sample",
     "sgn",
@@ -120,13 +133,16 @@ __all__ = [
     "silu",
     "silu_back",
     "sin",
+    "softmax",
     "softplus",
     "sqr",
     "sqrt",
     "step",
     "sub",
+    "swiglu",
     "tanh",
     "timestep_embedding",
+    "topk",
     "trunc",
     "upscale",
     "verify_draft",

@@ -62,13 +62,20 @@ def borrow_output(name: str, array: Any) -> Borrowed:
         raise wrong_type(name, array, "an array to write to")
     source = array if is_tensor(array) else _to_numpy(name, array)
     borrowed = borrow(name, source)
-    if borrowed[0] is not source:
-        problem = "is byte-swapped, misaligned or lazily negated"
-    elif source.requires_grad if is_tensor(source) else not source.flags.writeable:
+    refuse_copy(name, source, borrowed[0], "it cannot be written to")
+    if source.requires_grad if is_tensor(source) else not source.flags.writeable:
         problem = "requires a gradient" if is_tensor(source) else "is read-only"
-    else:
-        return borrowed
-    raise refusal(Status.BAD_PARAM, f"{name} {problem}, so it cannot be written to")
+        raise refusal(Status.BAD_PARAM, f"{name} {problem}, so it cannot be written to")
+    return borrowed
+
+
+def refuse_copy(name: str, array: Any, borrowed: Any, consequence: str) -> None:
+    """Refuses a NumPy array or a tensor that `borrow` had to copy."""
+    if borrowed is array:
+        return
+    if is_tensor(array) or (isinstance(array, _ndarray) and borrowed.base is None):
+        message = f"{name} is byte-swapped, misaligned or lazily negated, so {consequence}"
+        raise refusal(Status.BAD_PARAM, message)
 
 
 def describe(name: str, layout: Layout) -> tuple[tuple[int, ...], str, tuple[int, ...]]:
@@ -82,17 +89,17 @@ def describe(name: str, layout: Layout) -> tuple[tuple[int, ...], str, tuple[int
     return tuple(shape), spelling, strides
 
 
-def no_memory_for(shape: Any) -> Exception:
+def no_memory_for(name: str, shape: Any) -> Exception:
     return refusal(
-        Status.INTERNAL_ERROR, f"there is no memory for an output of shape {list(shape)}"
+        Status.INTERNAL_ERROR, f"{name} has shape {list(shape)}, but there is no memory for that"
     )
 
 
-def new_array(shape: tuple[int, ...], dtype: Any) -> Any:
+def new_array(name: str, shape: tuple[int, ...], dtype: Any) -> Any:
     try:
         return np.empty(shape, dtype)
     except (MemoryError, ValueError) as error:
-        raise no_memory_for(shape) from error
+        raise no_memory_for(name, shape) from error
 
 
 def dense_copy(array: Any) -> Any:

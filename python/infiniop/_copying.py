@@ -1,7 +1,6 @@
 """Operators that move elements."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,12 +9,10 @@ from ._descriptors import integers
 from ._dtypes import QUANTIZED
 from ._errors import Status, refusal, shown, wrong_type
 from ._native import ffi, lib
-from ._operator import Operator, Spec
+from ._operator import Operator, Planned, Spec
 from ._quantized import QuantizedArray
 from ._runtime import Handle
 from ._scalars import flag, integer, real, whole
-
-Planned = tuple[Spec, Sequence[Any]]
 
 _UPSCALE_MODES = {
     ("nearest", False): lib.INFINIOP_UPSCALE_NEAREST,
@@ -79,6 +76,15 @@ def _plan_get_rows(table: Spec, ids: Spec, _: Spec | None) -> Planned:
     return Spec(ids.shape + table.shape[-1:], dtype), ()
 
 
+def _plan_embedding(ids: Spec, weight: Spec, _: Spec | None) -> Planned:
+    dtype = "float32" if weight.dtype in QUANTIZED else weight.dtype
+    return Spec(ids.shape + weight.shape[-1:], dtype), ()
+
+
+_rearrange = Operator("rearrange", "Rearrange", "dst src", workspace=False).run
+_embedding = Operator(
+    "embedding", "Embedding", "out ids weight", _plan_embedding, workspace=False
+).run
 _dup = Operator("dup", "Dup", "y x").run
 _cpy = Operator("cpy", "Cpy", "dst src", lambda _, dst: (dst, ())).run
 _repeat = Operator(
@@ -96,9 +102,18 @@ _get_rows = Operator("get_rows", "GetRows", "y table ids", _plan_get_rows).run
 
 def dup(x: Any, *, out: Any = None, handle: Handle | None = None) -> Any:
     """A dense copy."""
+    return _dup(handle, _copy_target(x, out), (), x)
+
+
+def rearrange(x: Any, *, out: Any = None, handle: Handle | None = None) -> Any:
+    """`dup`, under InfiniCore's name."""
+    return _rearrange(handle, _copy_target(x, out), (), x)
+
+
+def _copy_target(x: Any, out: Any) -> Any:
     if out is None and isinstance(x, QuantizedArray):
-        out = QuantizedArray(np.empty(x.data.shape, np.uint8), x.dtype)
-    return _dup(handle, out, (), x)
+        return QuantizedArray(np.empty(x.data.shape, np.uint8), x.dtype)
+    return out
 
 
 def cpy(src: Any, dst: Any = None, *, out: Any = None, handle: Handle | None = None) -> Any:
@@ -175,3 +190,8 @@ def upscale(
 def get_rows(table: Any, ids: Any, *, out: Any = None, handle: Handle | None = None) -> Any:
     """The rows of table [..., V, D] that `ids` names. Narrow types give float32, as in ggml."""
     return _get_rows(handle, out, (), table, ids)
+
+
+def embedding(ids: Any, weight: Any, *, out: Any = None, handle: Handle | None = None) -> Any:
+    """The rows of weight [V, D] that `ids` names, in its dtype; float32 if it is quantised."""
+    return _embedding(handle, out, (), ids, weight)

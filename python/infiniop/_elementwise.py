@@ -74,6 +74,7 @@ gelu_quick = _unary("gelu_quick", "QuickGelu", "x * sigmoid(1.702 * x).")
 _leaky_relu = Operator("leaky_relu", "LeakyRelu", "y x", lambda x, _, slope, sign: (x, [slope])).run
 _softplus = Operator("softplus", "Softplus", "y x", lambda x, _, *numbers: (x, numbers)).run
 _silu_back = Operator("silu_back", "SiluBack", "dx dy x").run
+_swiglu = Operator("swiglu", "SwiGLU", "c a b").run
 
 
 def leaky_relu(
@@ -101,6 +102,11 @@ def softplus(
 def silu_back(dy: Any, x: Any, *, out: Any = None, handle: Handle | None = None) -> Any:
     """The gradient of silu at x, times dy."""
     return _silu_back(handle, out, (), dy, x)
+
+
+def swiglu(up: Any, gate: Any, *, out: Any = None, handle: Handle | None = None) -> Any:
+    """up * silu(gate)."""
+    return _swiglu(handle, out, (), up, gate)
 
 
 def _plan_binary(

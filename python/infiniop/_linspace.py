@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ._arrays import Layout, borrow_output
+from ._arrays import Layout, borrow_output, new_array
 from ._descriptors import OperatorDescriptor, TensorDescriptor, tensor_descriptor
 from ._dtypes import dtype_name, numpy_dtype
 from ._errors import Status, last_error, refusal, wrong_type
+from ._graph import captures, capturing
 from ._native import CData, ffi, lib, root
 from ._runtime import Handle, handle_for
 from ._scalars import integer, real, word
@@ -63,12 +64,10 @@ def linspace(
     except (KeyError, TypeError):
         descriptor, result_dtype = handle._remember(key, _prepare(handle, *key[1:]))
     if out is None:
-        try:
-            out = np.empty(steps, result_dtype)
-        except (MemoryError, ValueError) as error:
-            message = f"linspace: there is no memory for {steps} steps"
-            raise refusal(Status.INTERNAL_ERROR, message) from error
+        out = new_array("linspace: y", (steps,), result_dtype)
         pointer = _from_buffer(out)
+    if captures and (graph := capturing()):
+        graph._kept += out, pointer, first, last
     if status := _run(descriptor, _NULL, 0, pointer, first, last, _NULL):
         raise last_error(status)
     return out

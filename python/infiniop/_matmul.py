@@ -5,17 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from ._arrays import borrow, borrow_output, new_array
+from ._arrays import borrow, new_array
 from ._copying import cpy
 from ._descriptors import OperatorDescriptor, TensorDescriptor, tensor_descriptor
 from ._dtypes import PACKED, dtype_name, numpy_dtype
-from ._errors import Status, check, refusal, wrong_type
-from ._native import ffi, lib, text
-from ._operator import Operator, Spec
+from ._errors import Status, refusal, wrong_type
+from ._native import lib, text
+from ._operator import Operator, Planned, Spec
 from ._quantized import QuantizedArray, block_of
 from ._runtime import Handle, handle_for, query
 from ._scalars import real
-from ._workspace import workspace
 
 _ACTIVATIONS = {"q8": lib.INFINIOP_ACTIVATIONS_Q8, "float32": lib.INFINIOP_ACTIVATIONS_F32}
 
@@ -28,6 +27,12 @@ def _plan_mul_mat(w: Spec, x: Spec, _: Spec | None, activations: Any) -> tuple[S
     return Spec(x.shape[:-1] + w.shape[-2:-1], "float32"), [_ACTIVATIONS[activations]]
 
 
+def _plan_gemm(a: Spec, b: Spec, c: Spec | None) -> Planned:
+    batch = b.shape[:-2] if a.shape[:-2] in ((), (1,)) and len(b.shape) > 2 else a.shape[:-2]
+    return c or Spec(batch + a.shape[-2:-1] + b.shape[-1:], a.dtype), ()
+
+
+_gemm = Operator("gemm", "Gemm", "c a b", _plan_gemm).call
 _mul_mat = Operator("mul_mat", "MulMat", "y w x", _plan_mul_mat).run
 
 
@@ -60,26 +65,19 @@ def mul_mat_path(w: Any, x: Any, *, handle: Handle | None = None) -> str:
 
 
 def gemm(
-    c: Any, a: Any, b: Any, alpha: float = 1.0, beta: float = 0.0, *, handle: Handle | None = None
+    a: Any,
+    b: Any,
+    alpha: float = 1.0,
+    beta: float = 0.0,
+    *,
+    out: Any = None,
+    handle: Handle | None = None,
 ) -> Any:
-    """Sets c to alpha * a @ b + beta * c, and returns it."""
-    handle = handle_for("cpu", handle)
-    names = "gemm: c", "gemm: a", "gemm: b"
-    _owners, pointers, layouts = zip(
-        borrow_output(names[0], c), borrow(names[1], a), borrow(names[2], b), strict=True
-    )
-    descriptor = handle._cache.get((gemm, layouts)) or handle._remember(
-        (gemm, layouts),
-        OperatorDescriptor(
-            lib.infiniopCreateGemmDescriptor, handle, *map(tensor_descriptor, names, layouts)
-        ),
-    )
-    size = descriptor.workspace_size
+    """alpha * a @ b + beta * out."""
     factors = real("gemm: alpha", alpha), real("gemm: beta", beta)
-    check(
-        lib.infiniopGemm(descriptor._pointer, workspace(size), size, *pointers, *factors, ffi.NULL)
-    )
-    return c
+    if out is None and factors[1] != 0:
+        raise wrong_type("gemm: out", out, "an array, since beta is not 0")
+    return _gemm(handle, [out], (), (a, b), factors)[0]
 
 
 def quantize(x: Any, dtype: str, *, handle: Handle | None = None) -> QuantizedArray:
@@ -87,21 +85,23 @@ def quantize(x: Any, dtype: str, *, handle: Handle | None = None) -> QuantizedAr
     dtype, length, size = block_of("quantize: dtype", dtype)
     x, _, (_, shape, _) = borrow("quantize: x", x)
     TensorDescriptor(shape, dtype)  # C refuses rows that are not whole blocks
-    data = new_array((*shape[:-1], shape[-1] // length * size), numpy_dtype(dtype))
+    data = new_array(
+        "quantize: the result", (*shape[:-1], shape[-1] // length * size), numpy_dtype(dtype)
+    )
     blocks = QuantizedArray(data, dtype)
     cpy(x, blocks, handle=handle)
     return blocks
 
 
 def pack(q: QuantizedArray, *, handle: Handle | None = None) -> QuantizedArray:
-    """A copy of q4_0 or q8_0 weights, of a multiple of 16 rows, that only `mul_mat` reads, faster."""
+    """A copy of q4_0 or q8_0 weights that `mul_mat` reads faster. The rows come in sixteens."""
     if not isinstance(q, QuantizedArray):
         raise wrong_type("pack: q", q, "a QuantizedArray")
     if (dtype := f"{q.dtype}_packed") not in PACKED:
         raise refusal(
             Status.BAD_TENSOR_DTYPE, f"pack: q has dtype {q.dtype}, expected q4_0 or q8_0"
         )
-    packed = QuantizedArray(new_array(q.data.shape, np.uint8), dtype)
+    packed = QuantizedArray(new_array("pack: the result", q.data.shape, np.uint8), dtype)
     cpy(q, packed, handle=handle)
     return packed
 
@@ -111,4 +111,4 @@ def dequantize(q: QuantizedArray, dtype: Any = "float32", *, handle: Handle | No
     if not isinstance(q, QuantizedArray):
         raise wrong_type("dequantize: q", q, "a QuantizedArray")
     dtype = numpy_dtype(dtype_name("dequantize: the result", dtype))
-    return cpy(q, new_array(q.shape, dtype), handle=handle)
+    return cpy(q, new_array("dequantize: the result", q.shape, dtype), handle=handle)

@@ -87,7 +87,8 @@ class QuantizedArray:
 
     def __getitem__(self, index: Any) -> "QuantizedArray":
         if self._dtype in PACKED and (type(index) not in (int, slice) or self.ndim < 3):
-            message = f"QuantizedArray: index is {index!r}, expected one that leaves packed matrices whole"
+            rule = "expected one that leaves packed matrices whole"
+            message = f"QuantizedArray: index is {index!r}, {rule}"
             raise refusal(Status.BAD_PARAM, message)
         leading = index if isinstance(index, tuple) else (index,)
         if leading and isinstance(leading[-1], slice) and leading[-1] == slice(None):

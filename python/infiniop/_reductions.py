@@ -2,10 +2,12 @@
 
 from typing import Any
 
+from ._arrays import borrow
 from ._descriptors import integers
-from ._operator import Operator, Spec
+from ._errors import Status, refusal
+from ._operator import Operator, Planned, Spec, several
 from ._runtime import Handle
-from ._scalars import integer, whole
+from ._scalars import flag, integer, whole
 
 _argmax = Operator("argmax", "Argmax", "y x", lambda x, _: (Spec(x.shape[:-1], "int64"), ())).run
 _count_equal = Operator(
@@ -26,6 +28,41 @@ _get_rows_back = Operator(
         (),
     ),
 ).run
+
+
+def _plan_topk(x: Spec, _values: Any, _indices: Any, k: int, dim: int) -> Planned:
+    shape = tuple(min(k, length) if axis == dim else length for axis, length in enumerate(x.shape))
+    return [Spec(shape, x.dtype), Spec(shape, "int32")], [k, dim, True, True]
+
+
+_topk = Operator("topk", "TopK", "values indices x", _plan_topk, outputs=2).call
+
+
+def topk(
+    x: Any,
+    k: int,
+    axis: int = -1,
+    *,
+    largest: bool = True,
+    sorted: bool = True,
+    out: Any = None,
+    handle: Handle | None = None,
+) -> tuple[Any, Any]:
+    """The k largest or smallest along an axis, and their int32 indices. `out` is a pair."""
+    k, axis = integer("topk: k", k, 64), integer("topk: axis", axis)
+    # C takes both as unsigned.
+    if k < 0:
+        raise refusal(Status.BAD_PARAM, f"topk: k is {k}, expected 0 or more")
+    if axis < 0:
+        rank = len(borrow("topk: x", x)[2][1])
+        if axis < -rank:
+            raise refusal(
+                Status.BAD_PARAM, f"topk: axis is {axis}, expected one in [{-rank}, {rank})"
+            )
+        axis += rank
+    settings = k, axis, flag("topk: largest", largest), flag("topk: sorted", sorted)
+    values, indices = _topk(handle, several("topk", out, 2), (k, axis), (x,), settings)
+    return values, indices
 
 
 def argmax(x: Any, *, out: Any = None, handle: Handle | None = None) -> Any:

@@ -7,7 +7,11 @@ from ._native import CData, ffi
 # A larger workspace is freed after its call, so that one outsize tensor is not paid for for ever.
 KEEP_LIMIT = 256 << 20
 
-_allocate = ffi.new_allocator(should_clear_after_alloc=False)
+_allocator = ffi.new_allocator(should_clear_after_alloc=False)
+
+
+def allocate(size: int) -> CData:
+    return _allocator("char[]", size)
 
 
 class _Scratch(threading.local):
@@ -24,7 +28,7 @@ scratch = _Scratch()
 def workspace(size: int) -> CData:
     if size <= scratch.size:
         return scratch.memory
-    memory = _allocate("char[]", size)
+    memory = allocate(size)
     if size <= KEEP_LIMIT:
         scratch.memory = memory
         scratch.size = size

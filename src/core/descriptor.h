@@ -4,6 +4,7 @@
 #include "core/float_mode.h"
 #include "core/handle.h"
 #include "core/plan.h"
+#include "runtime/capture.h"
 
 #include <infiniop/operator_descriptor.h>
 
@@ -14,7 +15,7 @@ struct InfiniopDescriptor {
 
     const char *op; // the operator's name, which implies the plan's type
     size_t workspace_size;
-    std::unique_ptr<const infiniop::Plan> plan;
+    std::shared_ptr<const infiniop::Plan> plan; // captured graphs share it
 
     // Checks what every run call has in common.
     infiniop::CallMemory admit(const char *called, void *workspace, size_t size,
@@ -29,6 +30,10 @@ struct Prepared final : PlanType {
     explicit Prepared(const InfiniopHandle &handle, Parameters... parameters)
         : PlanType(parameters...), kernel(handle.backend()->prepare(*this)) {}
 
+    void operator()(const typename PlanType::Args &args, Launch launch) const {
+        if (!this->writes_nothing()) kernel.run(args, launch);
+    }
+
     Kernel<PlanType> kernel;
 };
 
@@ -39,7 +44,7 @@ infiniStatus_t create(const char *op, infiniopHandle_t handle, InfiniopDescripto
         const DefaultFloatMode mode;
         non_null(desc, "desc");
         auto plan =
-            std::make_unique<Prepared<PlanType>>(*non_null(handle, "handle"), parameters...);
+            std::make_shared<Prepared<PlanType>>(*non_null(handle, "handle"), parameters...);
         if (handle->checks == Checks::kGgmlCuda) check_ggml_cuda(op, *plan);
         const size_t bytes = plan->writes_nothing() ? 0 : plan->kernel.workspace_bytes;
         *desc =
@@ -66,10 +71,19 @@ infiniStatus_t run(const char *op, const InfiniopDescriptor *desc, void *workspa
         const auto &plan = static_cast<const Prepared<PlanType> &>(*desc->plan);
         const typename PlanType::Args args{values...};
         plan.check(args, memory);
-        if (plan.writes_nothing()) return;
         const size_t padding =
             desc->workspace_size ? -uintptr_t(workspace) % kWorkspaceAlignment : 0;
-        plan.kernel.run(args, {static_cast<std::byte *>(workspace) + padding, stream});
+        const Launch launch = {static_cast<std::byte *>(workspace) + padding, stream};
+        if (!infinirtIsCapturing() || desc->device != INFINI_DEVICE_CPU) return plan(args, launch);
+
+        if constexpr (PlanType::kCapturable)
+            capture(op, [owner = desc->plan, &plan, args, launch] {
+                const DefaultFloatMode mode_of_launch;
+                plan(args, launch);
+            });
+        else
+            fail(INFINI_STATUS_NOT_IMPLEMENTED,
+                 "this thread is capturing a graph, which cannot hold a sampler");
     });
 }
 

@@ -2,8 +2,9 @@
 // is valid; a backend may decline a plan, but never redefines that.
 //
 // A plan type derives from Plan, declares its tensors in the order of the run call, and adds:
-//   struct Args          the run call's arguments: data pointers first, in that order, then the
-//   rest check(args, memory)  optionally, the rules on run-time parameters
+//   struct Args          the run call's arguments: the data pointers in that order, then the rest
+//   check(args, memory)  optionally, the rules on run-time parameters
+//   kCapturable = false  if `check` reads memory, since a graph checks only once
 #pragma once
 
 #include "core/operand.h"
@@ -39,6 +40,8 @@ struct CallMemory {
 
 class Plan {
 public:
+    static constexpr bool kCapturable = true;
+
     virtual ~Plan() = default;
 
     template <class Args>

@@ -22,13 +22,10 @@ public:
 
     Isa isa() const { return isa_; }
 
-    // As many threads as pay for a job of at most `tasks` parts, which takes about as long as
-    // streaming `bytes` from cache.
+    // For a job of at most `tasks` parts, which takes about as long as streaming `bytes` from
+    // cache.
     Team team_for(int64_t tasks, double bytes) const {
-        // Some 2 us of work, against about 0.5 us for handing it to a spinning thread.
-        constexpr double kBytesPerThread = 128 << 10;
-        const double useful = std::min({double(threads_), double(tasks), bytes / kBytesPerThread});
-        return Team(std::max(int(useful), 1));
+        return Team(Team::useful(std::min<int64_t>(threads_, tasks), bytes));
     }
 
     Team team_for_sampling(int64_t rows, int64_t vocabulary) const {

@@ -1,7 +1,7 @@
 // Single elements of a tensor whose dtype is only known at run time.
 #pragma once
 
-#include "core/tensor.h"
+#include "ops/indexing.h"
 
 #include <cstring>
 
@@ -14,6 +14,12 @@ inline void *element_at(const Tensor &tensor, void *data, int64_t offset) {
     return static_cast<std::byte *>(data) + offset * tensor.element_bytes;
 }
 
+// NULL stays NULL.
+template <class Void>
+Void *row_at(const Tensor &tensor, Void *data, int64_t row) {
+    return data ? element_at(tensor, data, tensor.offset_of_row(row)) : nullptr;
+}
+
 // From any integer type. A U64 past INT64_MAX comes out negative.
 inline int64_t load_integer(const Tensor &tensor, const void *data, int64_t offset) {
     switch (tensor.dtype) {
@@ -24,6 +30,14 @@ inline int64_t load_integer(const Tensor &tensor, const void *data, int64_t offs
     case INFINI_DTYPE_I32: return static_cast<const int32_t *>(data)[offset];
     case INFINI_DTYPE_U32: return static_cast<const uint32_t *>(data)[offset];
     default: return static_cast<const int64_t *>(data)[offset];
+    }
+}
+
+inline void check_ids(const Operand &ids, const void *data, int64_t rows) {
+    const bool dense = ids.rank() < 2 ? ids.dense_rows() : ids.dense();
+    for (int64_t i = 0; i < ids.count; ++i) {
+        const int64_t id = load_integer(ids, data, dense ? i : ids.offset_of(i));
+        if (uint64_t(id) >= uint64_t(rows)) refuse_id(ids, i, id, rows);
     }
 }
 

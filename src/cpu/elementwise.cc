@@ -20,7 +20,8 @@ Kernel<BinaryPlan> CpuBackend::prepare(const BinaryPlan &plan) const {
         dtype = all.contains(INFINI_DTYPE_F64) ? INFINI_DTYPE_F64 : INFINI_DTYPE_F32;
     }
     const MapFn kernel = elementwise_kernels(isa_).binary(plan.function, dtype);
-    const Map map(*this, {kernel, dtype}, {plan.c, plan.a, plan.b});
+    const double cost = plan.function >= Binary::kSiluBack ? 2 : 1;
+    const Map map(*this, {kernel, dtype, {}, cost}, {plan.c, plan.a, plan.b});
     return {0, [=](const TwoInputs &args, Launch) { map(args.out, args.a, args.b); }};
 }
 

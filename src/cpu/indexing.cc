@@ -11,39 +11,46 @@ namespace {
 
 // `transfer` is a Transfer or a Dequantiser.
 template <class Mover>
-Kernel<GetRowsPlan> prepare_rows(const CpuBackend &backend, const GetRowsPlan &plan,
-                                 Mover transfer) {
-    const Tensor table = plan.table.storage();
-    WorkspaceLayout workspace;
-    const Staged ids(backend, workspace, plan.ids, Staged::kDense, INFINI_DTYPE_I64);
+auto look_up_with(Mover transfer, const CpuBackend &backend, const Tensor &y, const Tensor &table,
+                  const Operand &ids) {
     // Row 0 of the table that each id looks in.
     Dims strides;
-    for (int axis = 0; axis < plan.ids.rank(); ++axis)
+    for (int axis = 0; axis < ids.rank(); ++axis)
         strides.push_back(axis < table.rank() - 2 ? table.strides[axis] : 0);
-    const Tensor tables(plan.ids.shape, strides, table.dtype);
-    const int64_t width = plan.y.shape[-1];
-    const Traversal rows(
-        backend, Loop(plan.ids.shape, {plan.y.row_starts(), tables, ids.layout()}, Loop::kRowMajor),
-        double(width) * (plan.y.element_bytes + table.element_bytes));
-    const bool stream = outgrows_cache(plan.y);
+    const Tensor tables(ids.shape, strides, table.dtype);
+    const int64_t width = y.shape[-1];
+    const Traversal rows(backend, Loop(ids.shape, {y.row_starts(), tables, ids}, Loop::kRowMajor),
+                         double(width) * (y.element_bytes + table.element_bytes));
+    const bool stream = outgrows_cache(y);
 
-    return {workspace.size(), [=, &plan](const TwoInputs &args, Launch launch) {
-                const auto *all_ids = static_cast<const int64_t *>(ids.read(args.b, launch));
-                check_ids(plan.ids, all_ids, table.shape[-2]);
-                rows.for_each_item(pointers(args.out, args.a, all_ids), [&](const Pointers &at) {
-                    const int64_t id = *reinterpret_cast<const int64_t *>(at[2]);
-                    transfer({at[0], plan.y.step(-1)},
-                             {at[1] + id * table.step(-2), table.step(-1)}, width, stream);
-                });
-            }};
+    return [=](void *out, const void *table_data, const void *id_data) {
+        check_ids(ids, id_data, table.shape[-2]);
+        rows.for_each_item(pointers(out, table_data, id_data), [&](const Pointers &at) {
+            const int64_t id = load_integer(ids, at[2], 0);
+            transfer({at[0], y.step(-1)}, {at[1] + id * table.step(-2), table.step(-1)}, width,
+                     stream);
+        });
+    };
+}
+
+std::function<void(void *y, const void *table, const void *ids)>
+look_up(const CpuBackend &backend, const Tensor &y, const Tensor &table, const Operand &ids) {
+    if (table.quantised())
+        return look_up_with(Dequantiser(backend.isa(), y.dtype, table.dtype), backend, y,
+                            table.storage(), ids);
+    return look_up_with(Transfer(backend.isa(), y.dtype, table.dtype), backend, y, table, ids);
 }
 
 } // namespace
 
 Kernel<GetRowsPlan> CpuBackend::prepare(const GetRowsPlan &plan) const {
-    if (plan.table.quantised())
-        return prepare_rows(*this, plan, Dequantiser(isa_, plan.y.dtype, plan.table.dtype));
-    return prepare_rows(*this, plan, Transfer(isa_, plan.y.dtype, plan.table.dtype));
+    const auto rows = look_up(*this, plan.y, plan.table, plan.ids);
+    return {0, [=](const TwoInputs &args, Launch) { rows(args.out, args.a, args.b); }};
+}
+
+Kernel<EmbeddingPlan> CpuBackend::prepare(const EmbeddingPlan &plan) const {
+    const auto rows = look_up(*this, plan.out, plan.weight, plan.ids);
+    return {0, [=](const TwoInputs &args, Launch) { rows(args.out, args.b, args.a); }};
 }
 
 // Each row of dtable is written once, from a list of the rows of dy that name it.
@@ -61,8 +68,8 @@ Kernel<GetRowsBackPlan> CpuBackend::prepare(const GetRowsBackPlan &plan) const {
     const bool stream = outgrows_cache(dtable);
 
     const auto run = [=, &plan, &dtable](const TwoInputs &args, Launch launch) {
+        check_ids(plan.ids, args.b, rows);
         const auto *all_ids = static_cast<const int64_t *>(ids.read(args.b, launch));
-        check_ids(plan.ids, all_ids, rows);
         constexpr int64_t kEnd = -1;
         int64_t *first = reinterpret_cast<int64_t *>(launch.workspace + lists_at),
                 *next = first + rows;

@@ -197,11 +197,7 @@ public:
             for (int64_t i = 0;
                  i < std::min<int64_t>(band.panels * lanes, product_.n() - band.first_row); ++i) {
                 float row[kMaxBlockRows];
-                const float *lane = sums + i / lanes * kStripRows * lanes + i % lanes;
-                for (int64_t first = 0; first < weights.rows;
-                     first += kStripRows, lane += band.panels * kStripRows * lanes)
-                    for (int r = 0; r < kStripRows; ++r)
-                        row[first + r] = lane[r * lanes];
+                kernel_.read_sums(row, sums, band.panels, i, weights.rows);
                 finish(y, batch, band.first_row + i, block, row, scaling);
             }
         });

@@ -42,12 +42,23 @@ struct MatVecKernel {
 // For many: x is packed into panels, with a row in each lane. A strip of weights is decoded once,
 // and broadcast against every panel.
 struct MatMulKernel {
+    // One row of x's results from `multiply`, with `count` rounded up to whole strips.
+    [[gnu::always_inline]] void read_sums(float *out, const float *sums, int panels, int64_t row,
+                                          int64_t count) const {
+        const float *lane = sums + row / lanes * kStripRows * lanes + row % lanes;
+        for (int64_t first = 0; first < count;
+             first += kStripRows, lane += panels * kStripRows * lanes)
+            for (int r = 0; r < kStripRows; ++r)
+                out[first + r] = lane[r * lanes];
+    }
+
     int lanes;
     int64_t panel_bytes; // for one chunk
     // Up to `lanes` rows, `x_step` floats apart. A panel's chunks lie `chunk_step` bytes apart.
     void (*pack)(std::byte *out, int64_t chunk_step, const float *x, int64_t x_step, int rows,
                  int64_t depth);
-    // `packed` is [chunk][panel], and `sums` becomes [strip][panel][row of the strip][lane].
+    // `packed` is [chunk][panel], each [k][lane] if x is F32 and not rounded; `sums` becomes
+    // [strip][panel][row of the strip][lane].
     void (*multiply)(float *sums, Weights w, const std::byte *packed, int panels);
 };
 

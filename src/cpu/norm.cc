@@ -11,12 +11,15 @@ double row_bytes(const Tensor &x, int64_t width) {
     return 3.0 * width * x.element_bytes + kRowOverheadBytes;
 }
 
+// The type that a kernel takes the weight in.
+infiniDtype_t weight_type(const Operand &w, const Tensor &x) {
+    return !w ? INFINI_DTYPE_INVALID : w.dtype == x.dtype ? w.dtype : INFINI_DTYPE_F32;
+}
+
 } // namespace
 
 Kernel<NormPlan> CpuBackend::prepare(const NormPlan &plan) const {
-    const infiniDtype_t weight_dtype = !plan.w                        ? INFINI_DTYPE_INVALID
-                                       : plan.w.dtype == plan.x.dtype ? plan.w.dtype
-                                                                      : INFINI_DTYPE_F32;
+    const infiniDtype_t weight_dtype = weight_type(plan.w, plan.x);
     WorkspaceLayout workspace;
     const Staged y(*this, workspace, plan.y, Staged::kDenseRows),
         x(*this, workspace, plan.x, Staged::kDenseRows);
@@ -35,6 +38,78 @@ Kernel<NormPlan> CpuBackend::prepare(const NormPlan &plan) const {
                     normalise(at[0], at[1], weight, width, eps, large && at[0] != at[1]);
                 });
                 y.flush(args.out, launch);
+            }};
+}
+
+// A row is normalised while its sum is still in the cache.
+Kernel<AddRmsNormPlan> CpuBackend::prepare(const AddRmsNormPlan &plan) const {
+    WorkspaceLayout workspace;
+    const Staged y(*this, workspace, plan.y, Staged::kDenseRows),
+        residual(*this, workspace, plan.residual, Staged::kDenseRows),
+        a(*this, workspace, plan.a, Staged::kDenseRows),
+        b(*this, workspace, plan.b, Staged::kDenseRows),
+        w(*this, workspace, plan.w, Staged::kDense, weight_type(plan.w, plan.a));
+    const int64_t rows = plan.a.row_count(), width = plan.a.shape[-1];
+    const Team team = team_for(rows, 2.0 * rows * row_bytes(plan.a, width));
+    const MapFn add = elementwise_kernels(isa_).binary(Binary::kAdd, plan.a.dtype);
+    const NormFn normalise =
+        norm_kernels(isa_).forward(NormKind::kRms, plan.a.dtype, weight_type(plan.w, plan.a));
+    const bool large = outgrows_cache(plan.y);
+
+    return {workspace.size(), [=, eps = plan.eps](const AddRmsNormPlan::Args &args, Launch launch) {
+                void *out = y.target(args.y, launch),
+                     *sums = residual.target(args.residual, launch);
+                const void *first = a.read(args.a, launch), *second = b.read(args.b, launch),
+                           *weight = w.read(args.w, launch);
+                const bool stream = large && out != first && out != second;
+                team.for_ranges(rows, [&](int64_t begin, int64_t end, int) {
+                    for (int64_t row = begin; row < end; ++row) {
+                        void *sum = row_at(residual.layout(), sums, row);
+                        add(sum, row_at(a.layout(), first, row), row_at(b.layout(), second, row),
+                            width, {}, false);
+                        normalise(row_at(y.layout(), out, row), sum, weight, width, eps, stream);
+                    }
+                });
+                y.flush(args.y, launch);
+                residual.flush(args.residual, launch);
+            }};
+}
+
+Kernel<LayerNormPlan> CpuBackend::prepare(const LayerNormPlan &plan) const {
+    const infiniDtype_t real = computed_in(plan.x.dtype);
+    WorkspaceLayout workspace;
+    const Staged y(*this, workspace, plan.y, Staged::kDenseRows),
+        xhat(*this, workspace, plan.xhat, Staged::kDenseRows),
+        x(*this, workspace, plan.x, Staged::kDenseRows),
+        w(*this, workspace, plan.w, Staged::kDense, real),
+        bias(*this, workspace, plan.bias, Staged::kDense, real);
+    const int64_t rows = plan.x.row_count(), width = plan.x.shape[-1];
+    const Team team = team_for(rows, rows * row_bytes(plan.x, width));
+    const LayerNormFn normalise = norm_kernels(isa_).layer(plan.x.dtype);
+    const bool large = outgrows_cache(plan.y);
+
+    return {workspace.size(), [=, &plan](const LayerNormPlan::Args &args, Launch launch) {
+                // The pointer of an absent tensor may be anything.
+                const LayerNormRow base = {y.target(args.y, launch),
+                                           plan.xhat ? xhat.target(args.xhat, launch) : nullptr,
+                                           nullptr,
+                                           x.read(args.x, launch),
+                                           plan.w ? w.read(args.w, launch) : nullptr,
+                                           plan.bias ? bias.read(args.bias, launch) : nullptr};
+                team.for_ranges(rows, [&](int64_t begin, int64_t end, int) {
+                    for (int64_t row = begin; row < end; ++row) {
+                        void *deviation = plan.deviation
+                                              ? element_at(plan.deviation, args.deviation,
+                                                           plan.deviation.offset_of(row))
+                                              : nullptr;
+                        normalise({row_at(y.layout(), base.y, row),
+                                   row_at(xhat.layout(), base.xhat, row), deviation,
+                                   row_at(x.layout(), base.x, row), base.w, base.bias},
+                                  width, plan.eps, large && base.y != base.x);
+                    }
+                });
+                y.flush(args.y, launch);
+                xhat.flush(args.xhat, launch);
             }};
 }
 

@@ -48,9 +48,17 @@ INFINIOP_PER_ISA(ElementwiseKernels, elementwise_kernels)
 using NormFn = void (*)(void *out, const void *x, const void *other, int64_t count, float eps,
                         bool stream);
 
+// All but y and x may be NULL. w and bias have the type that the row is computed in.
+struct LayerNormRow {
+    void *y, *xhat, *deviation;
+    const void *x, *w, *bias;
+};
+using LayerNormFn = void (*)(const LayerNormRow &row, int64_t count, float eps, bool stream);
+
 struct NormKernels {
     // `weight` is INVALID for none, F32, or `dtype`.
     NormFn (*forward)(NormKind kind, infiniDtype_t dtype, infiniDtype_t weight);
+    LayerNormFn (*layer)(infiniDtype_t dtype);
     NormFn (*rms_back)(infiniDtype_t dtype);
 };
 INFINIOP_PER_ISA(NormKernels, norm_kernels)
@@ -69,6 +77,9 @@ struct ReduceKernels {
     CountEqualFn (*count_equal)(infiniDtype_t dtype);
     SumFn (*sum)(infiniDtype_t dtype);
     AddRowsFn (*add_rows)(infiniDtype_t dtype);
+    // Lists each i for which sign * x[i] <= bound is false, and returns how many there are. `found`
+    // has room for one more than `count`.
+    int (*exceeding)(int32_t *found, const float *x, int count, float sign, float bound);
 };
 INFINIOP_PER_ISA(ReduceKernels, reduce_kernels)
 

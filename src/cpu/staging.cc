@@ -26,6 +26,7 @@ Staged::Staged(const CpuBackend &backend, WorkspaceLayout &workspace, const Tens
                Need need, infiniDtype_t dtype)
     : layout_(tensor) {
     if (dtype == INFINI_DTYPE_INVALID) dtype = tensor.dtype;
+    if (tensor.empty()) return;
     if (dtype == tensor.dtype && (need == kDense ? tensor.dense() : tensor.dense_rows())) return;
     layout_ = Tensor(tensor.shape, dtype);
     offset_ = workspace.reserve(layout_.bytes.end);

@@ -28,7 +28,13 @@ private:
 class WorkspaceLayout {
 public:
     // Returns the offset.
-    size_t reserve(size_t bytes) { return std::exchange(size_, size_ + aligned(bytes)); }
+    size_t reserve(size_t bytes) { return reserve(1, bytes); }
+    // Refuses what no memory could hold, before the product wraps round.
+    size_t reserve(size_t count, size_t bytes_each) {
+        require(double(count) * bytes_each + size_ <= 4.0 * INFINIOP_MAX_EXTENT, kBadShape,
+                "these shapes need a workspace of more than 2^58 bytes");
+        return std::exchange(size_, size_ + aligned(count * bytes_each));
+    }
     size_t size() const { return size_; }
 
 private:

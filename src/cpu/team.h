@@ -1,6 +1,7 @@
 // The threads of one kernel, borrowed from the process's pool for the length of a call.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 namespace infiniop::cpu {
@@ -10,6 +11,19 @@ public:
     // Starts the pool's threads now, so that a run has nothing to allocate.
     explicit Team(int size);
     int size() const { return size_; }
+
+    // How many of `threads` pay for a job that takes about as long as streaming `bytes` from cache.
+    static int useful(double threads, double bytes) {
+        // Some 2 us of work, against about 0.5 us for handing it to a spinning thread.
+        constexpr double kBytesPerThread = 128 << 10;
+        return std::max(int(std::min(threads, bytes / kBytesPerThread)), 1);
+    }
+    // For a job whose size is only known at run time.
+    Team cut_to(double bytes) const {
+        Team fewer = *this;
+        fewer.size_ = useful(size_, bytes);
+        return fewer;
+    }
 
     // Calls body(task, member) for each task below `tasks`, in any order. No two calls at once
     // have the same member, which is below size(). `body` must not throw. If another call has the

@@ -34,10 +34,10 @@ Tensor window_of(const Operand &y, const Operand &b, const ptrdiff_t *strides) {
 
 } // namespace
 
-CopyPlan::CopyPlan(Desc dst_desc, Desc src_desc, bool is_dup)
-    : dst(output(is_dup ? "y" : "dst", dst_desc, kMayBePacked)),
-      src(input(is_dup ? "x" : "src", src_desc, kMayBeQuantised)) {
-    if (is_dup) dst.require_like(src);
+CopyPlan::CopyPlan(Desc dst_desc, Desc src_desc, Form form)
+    : dst(output(form == kDup ? "y" : "dst", dst_desc, kMayBePacked)),
+      src(input(form == kDup ? "x" : "src", src_desc, kMayBeQuantised)) {
+    if (form != kCpy) dst.require_like(src);
     if (dst.packed())
         src.require_dtype({unpacked(dst.dtype)}), dst.require_shape_of(src);
     else if (src.quantised())
@@ -123,9 +123,18 @@ AccPlan::AccPlan(Desc y_desc, Desc a_desc, Desc b_desc, const ptrdiff_t *strides
 
 using namespace infiniop;
 
-INFINIOP_OPERATOR_1(Dup, "dup", CopyPlan, true)
-INFINIOP_OPERATOR_1(Cpy, "cpy", CopyPlan, false)
+INFINIOP_OPERATOR_1(Dup, "dup", CopyPlan, CopyPlan::kDup)
+INFINIOP_OPERATOR_1(Cpy, "cpy", CopyPlan, CopyPlan::kCpy)
 INFINIOP_OPERATOR_1(Repeat, "repeat", RepeatPlan)
+
+infiniStatus_t infiniopCreateRearrangeDescriptor(infiniopHandle_t handle, InfiniopDescriptor **desc,
+                                                 Desc dst, Desc src) {
+    return create<CopyPlan>("rearrange", handle, desc, dst, src, CopyPlan::kRearrange);
+}
+infiniStatus_t infiniopRearrange(InfiniopDescriptor *desc, void *dst, const void *src,
+                                 void *stream) {
+    return run<CopyPlan>("rearrange", desc, nullptr, 0, stream, dst, src);
+}
 
 infiniStatus_t infiniopCreateConcatDescriptor(infiniopHandle_t handle, InfiniopDescriptor **desc,
                                               Desc y, Desc a, Desc b, int axis) {

@@ -4,10 +4,11 @@
 
 namespace infiniop {
 
-// Dup is the case of one shape and one dtype.
+// Dup and Rearrange are the case of one shape and one dtype, which needs no workspace.
 struct CopyPlan : Plan {
     using Args = OneInput;
-    CopyPlan(Desc dst, Desc src, bool is_dup);
+    enum Form { kCpy, kDup, kRearrange };
+    CopyPlan(Desc dst, Desc src, Form form);
 
     Operand dst, src;
 };

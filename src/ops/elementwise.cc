@@ -42,8 +42,9 @@ BinaryPlan::BinaryPlan(Desc c_desc, Desc a_desc, Desc b_desc, Binary which)
     : c(output(which == Binary::kSiluBack ? "dx" : "c", c_desc)),
       a(input(which == Binary::kSiluBack ? "dy" : "a", a_desc)),
       b(input(which == Binary::kSiluBack ? "x" : "b", b_desc)), function(which) {
-    a.require_dtype(function == Binary::kDiv || function == Binary::kSiluBack ? kFloats : kNumbers);
-    if (function == Binary::kSiluBack) {
+    const bool gated = function == Binary::kSiluBack || function == Binary::kSwiGlu;
+    a.require_dtype(gated || function == Binary::kDiv ? kFloats : kNumbers);
+    if (gated) {
         b.require_like(a);
         c.require_like(a);
     } else {
@@ -82,3 +83,4 @@ INFINIOP_OPERATOR_2(Sub, "sub", BinaryPlan, Binary::kSub)
 INFINIOP_OPERATOR_2(Mul, "mul", BinaryPlan, Binary::kMul)
 INFINIOP_OPERATOR_2(Div, "div", BinaryPlan, Binary::kDiv)
 INFINIOP_OPERATOR_2(SiluBack, "silu_back", BinaryPlan, Binary::kSiluBack)
+INFINIOP_OPERATOR_2(SwiGLU, "swiglu", BinaryPlan, Binary::kSwiGlu)

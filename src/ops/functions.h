@@ -1,4 +1,5 @@
-// The element-wise functions and the norms by name. Plain data: kernels include this.
+// The element-wise functions, the norms and the softmaxes by name. Plain data: kernels include
+// this.
 #pragma once
 
 namespace infiniop {
@@ -35,7 +36,7 @@ namespace infiniop {
 enum class Unary { INFINIOP_UNARY_FUNCTIONS(INFINIOP_ENUMERATOR) kLeakyRelu, kSoftplus };
 #undef INFINIOP_ENUMERATOR
 
-enum class Binary { kAdd, kSub, kMul, kDiv, kSiluBack };
+enum class Binary { kAdd, kSub, kMul, kDiv, kSiluBack, kSwiGlu };
 
 // LeakyRelu's slope, or Softplus's beta and threshold.
 struct Coefficients {
@@ -43,5 +44,7 @@ struct Coefficients {
 };
 
 enum class NormKind { kStandard, kRms, kL2 };
+
+enum class SoftmaxKind { kPlain, kLog, kCausal };
 
 } // namespace infiniop

@@ -4,23 +4,12 @@
 
 namespace infiniop {
 
-void check_ids(const Operand &operand, const int64_t *ids, int64_t rows) {
-    for (int64_t i = 0; i < operand.count; ++i) {
-        if (uint64_t(ids[i]) < uint64_t(rows)) continue;
-        Message id;
-        operand.dtype == INFINI_DTYPE_U64 ? print(id, uint64_t(ids[i])) : print(id, ids[i]);
-        fail(kBadParam, "{} holds {} at position {}, expected an id in [0, {})", operand.name, id,
-             i, rows);
-    }
-}
+namespace {
 
-GetRowsPlan::GetRowsPlan(Desc y_desc, Desc table_desc, Desc ids_desc)
-    : y(output("y", y_desc)), table(input("table", table_desc, kMayBeQuantised)),
-      ids(input("ids", ids_desc)) {
+void check_look_up(const Operand &y, const Operand &table, const Operand &ids) {
     ids.require_dtype(kIntegers);
     (kFloats | kQuantised).contains(table.dtype) ? y.require_dtype(kFloats)
                                                  : y.require_dtype_of(table);
-    table.require_rank(2, kMaxRank);
     const int batch_rank = table.rank() - 2;
     ids.require_rank(batch_rank, kMaxRank - 1);
     Dims shape = ids.shape;
@@ -28,6 +17,29 @@ GetRowsPlan::GetRowsPlan(Desc y_desc, Desc table_desc, Desc ids_desc)
         shape[axis] = table.shape[axis];
     ids.require_shape(shape, table);
     y.require_shape(shape.with(table.shape[-1]), ids);
+}
+
+} // namespace
+
+void refuse_id(const Operand &ids, int64_t position, int64_t id, int64_t rows) {
+    Message value;
+    ids.dtype == INFINI_DTYPE_U64 ? print(value, uint64_t(id)) : print(value, id);
+    fail(kBadParam, "{} holds {} at position {}, expected an id in [0, {})", ids.name, value,
+         position, rows);
+}
+
+GetRowsPlan::GetRowsPlan(Desc y_desc, Desc table_desc, Desc ids_desc)
+    : y(output("y", y_desc)), table(input("table", table_desc, kMayBeQuantised)),
+      ids(input("ids", ids_desc)) {
+    table.require_rank(2, kMaxRank);
+    check_look_up(y, table, ids);
+}
+
+EmbeddingPlan::EmbeddingPlan(Desc out_desc, Desc ids_desc, Desc weight_desc)
+    : out(output("out", out_desc)), ids(input("ids", ids_desc)),
+      weight(input("weight", weight_desc, kMayBeQuantised)) {
+    weight.require_rank(2);
+    check_look_up(out, weight, ids);
 }
 
 GetRowsBackPlan::GetRowsBackPlan(Desc dtable_desc, Desc dy_desc, Desc ids_desc)
@@ -49,3 +61,12 @@ using namespace infiniop;
 
 INFINIOP_OPERATOR_2(GetRows, "get_rows", GetRowsPlan)
 INFINIOP_OPERATOR_2(GetRowsBack, "get_rows_back", GetRowsBackPlan)
+
+infiniStatus_t infiniopCreateEmbeddingDescriptor(infiniopHandle_t handle, InfiniopDescriptor **desc,
+                                                 Desc out, Desc ids, Desc weight) {
+    return create<EmbeddingPlan>("embedding", handle, desc, out, ids, weight);
+}
+infiniStatus_t infiniopEmbedding(InfiniopDescriptor *desc, void *out, const void *ids,
+                                 const void *weight, void *stream) {
+    return run<EmbeddingPlan>("embedding", desc, nullptr, 0, stream, out, ids, weight);
+}

@@ -4,14 +4,21 @@
 
 namespace infiniop {
 
-// For a backend to call on the ids, before it writes anything. `ids` is `operand`, as dense I64.
-void check_ids(const Operand &operand, const int64_t *ids, int64_t rows);
+// For a backend that finds an id outside [0, rows), before it has written anything.
+[[noreturn]] void refuse_id(const Operand &ids, int64_t position, int64_t id, int64_t rows);
 
 struct GetRowsPlan : Plan {
     using Args = TwoInputs;
     GetRowsPlan(Desc y, Desc table, Desc ids);
 
     Operand y, table, ids;
+};
+
+struct EmbeddingPlan : Plan {
+    using Args = TwoInputs;
+    EmbeddingPlan(Desc out, Desc ids, Desc weight);
+
+    Operand out, ids, weight;
 };
 
 struct GetRowsBackPlan : Plan {

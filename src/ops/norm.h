@@ -15,6 +15,28 @@ struct NormPlan : Plan {
     NormKind kind;
 };
 
+struct AddRmsNormPlan : Plan {
+    struct Args {
+        void *y, *residual;
+        const void *a, *b, *w;
+    };
+    AddRmsNormPlan(Desc y, Desc residual, Desc a, Desc b, Desc w, float eps);
+
+    Operand y, residual, a, b, w;
+    float eps;
+};
+
+struct LayerNormPlan : Plan {
+    struct Args {
+        void *y, *xhat, *deviation;
+        const void *x, *w, *bias;
+    };
+    LayerNormPlan(Desc y, Desc xhat, Desc deviation, Desc x, Desc w, Desc bias, float eps);
+
+    Operand y, xhat, deviation, x, w, bias;
+    float eps;
+};
+
 struct GroupNormPlan : Plan {
     using Args = OneInput;
     GroupNormPlan(Desc y, Desc x, int groups, float eps);

@@ -1,6 +1,7 @@
 // The definitions of the types in plans.def.
 #pragma once
 
+#include "ops/attention.h"
 #include "ops/copy.h"
 #include "ops/elementwise.h"
 #include "ops/indexing.h"
@@ -11,5 +12,6 @@
 #include "ops/reduce.h"
 #include "ops/sample.h"
 #include "ops/sequence.h"
+#include "ops/softmax.h"
 #include "ops/upscale.h"
 #include "ops/verify_draft.h"

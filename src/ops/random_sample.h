@@ -7,6 +7,7 @@ namespace infiniop {
 
 // Both forms: a single row is a batch of one.
 struct RandomSamplePlan : Plan {
+    static constexpr bool kCapturable = false;
     struct Args {
         void *result;
         const void *logits;

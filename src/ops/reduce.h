@@ -25,4 +25,18 @@ struct RepeatBackPlan : Plan {
     Operand dx, dy;
 };
 
+struct TopKPlan : Plan {
+    struct Args {
+        void *values, *indices;
+        const void *x;
+        size_t k, dim;
+        bool largest, sorted;
+    };
+    TopKPlan(Desc values, Desc indices, Desc x, size_t k, size_t dim);
+    void check(const Args &args, const CallMemory &) const;
+
+    Operand values, indices, x;
+    size_t k, dim;
+};
+
 } // namespace infiniop

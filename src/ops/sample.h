@@ -9,6 +9,7 @@ namespace infiniop {
 using SampleParams = infiniopSampleParams_t;
 
 struct SamplePlan : Plan {
+    static constexpr bool kCapturable = false;
     struct Args {
         void *tokens, *logprobs, *top_tokens, *top_logprobs, *probs, *status;
         const void *logits;

@@ -9,6 +9,7 @@
 namespace infiniop {
 
 struct VerifyDraftPlan : Plan {
+    static constexpr bool kCapturable = false;
     using Params = infiniopVerifyDraftParams_t;
     struct Args {
         void *tokens, *accepted;

@@ -1,4 +1,5 @@
 // infinirt's entry points: the checks, and the choice of driver.
+#include "runtime/capture.h"
 #include "runtime/driver.h"
 
 #include <algorithm>
@@ -67,6 +68,21 @@ infiniStatus_t allocate(const char *call, void **ptr, size_t size,
     });
 }
 
+bool capturing() { return current.device == INFINI_DEVICE_CPU && infinirtIsCapturing(); }
+
+// For a call that waits for the stream's work, or marks a place in it.
+const Driver &running_driver() {
+    require(!capturing(), kBadParam, "this thread is capturing a graph, expected EndCapture first");
+    return driver();
+}
+
+// Runs work(driver) now, or adds it to the graph that is being captured.
+template <class Work>
+void submit(const char *call, Order order, Work work) {
+    if (order.blocking || !capturing()) return work(driver());
+    capture(call, [work] { work(cpu_driver()); });
+}
+
 infiniStatus_t copy(const char *call, void *dst, const void *src, size_t size,
                     infinirtMemcpyKind_t kind, Order order) {
     return guard(call, [&] {
@@ -79,19 +95,15 @@ infiniStatus_t copy(const char *call, void *dst, const void *src, size_t size,
         if (one_space && to == from) return;
         require(!one_space || std::max(to, from) - std::min(to, from) >= size, kBadParam,
                 "dst at {} overlaps src at {}, with size {}", dst, src, size);
-        driver().copy(dst, src, size, kind, order);
+        submit(call, order, [=](const Driver &on) { on.copy(dst, src, size, kind, order); });
     });
 }
 
 infiniStatus_t fill(const char *call, void *ptr, int value, size_t size, Order order) {
     return guard(call, [&] {
-        if (size) driver().fill(non_null(ptr, "ptr"), value, size, order);
-    });
-}
-
-infiniStatus_t no_graphs(const char *call) {
-    return guard(call, [] {
-        fail(INFINI_STATUS_DEVICE_TYPE_NOT_SUPPORTED, "{} does not capture graphs", current.device);
+        if (size == 0) return;
+        non_null(ptr, "ptr");
+        submit(call, order, [=](const Driver &on) { on.fill(ptr, value, size, order); });
     });
 }
 
@@ -144,7 +156,7 @@ infiniStatus_t infinirtGetDevice(infiniDevice_t *device, int *device_id) {
 }
 
 infiniStatus_t infinirtDeviceSynchronize(void) {
-    return guard(__func__, [] { driver().synchronize(); });
+    return guard(__func__, [] { running_driver().synchronize(); });
 }
 
 infiniStatus_t infinirtStreamCreate(infinirtStream_t *stream) {
@@ -161,7 +173,7 @@ infiniStatus_t infinirtStreamDestroy(infinirtStream_t stream) {
 }
 
 infiniStatus_t infinirtStreamSynchronize(infinirtStream_t stream) {
-    return guard(__func__, [&] { driver().synchronize_stream(stream); });
+    return guard(__func__, [&] { running_driver().synchronize_stream(stream); });
 }
 
 infiniStatus_t infinirtStreamWaitEvent(infinirtStream_t stream, infinirtEvent_t event) {
@@ -186,7 +198,7 @@ infiniStatus_t infinirtEventCreateWithFlags(infinirtEvent_t *event, uint32_t fla
 
 infiniStatus_t infinirtEventRecord(infinirtEvent_t event, infinirtStream_t stream) {
     return guard(__func__, [&] {
-        driver().record_event(local_event(event).native, stream);
+        running_driver().record_event(local_event(event).native, stream);
         as_event(event).recorded = true;
     });
 }
@@ -255,7 +267,7 @@ infiniStatus_t infinirtFreeHost(void *ptr) {
 infiniStatus_t infinirtFreeAsync(void *ptr, infinirtStream_t stream) {
     return guard(__func__, [&] {
         if (!ptr) return;
-        driver().synchronize_stream(stream);
+        running_driver().synchronize_stream(stream);
         driver().free(ptr);
     });
 }
@@ -276,24 +288,3 @@ infiniStatus_t infinirtMemset(void *ptr, int value, size_t size) {
 infiniStatus_t infinirtMemsetAsync(void *ptr, int value, size_t size, infinirtStream_t stream) {
     return fill(__func__, ptr, value, size, {false, stream});
 }
-
-infiniStatus_t infinirtStreamBeginCapture(infinirtStream_t, infinirtStreamCaptureMode_t) {
-    return no_graphs(__func__);
-}
-
-infiniStatus_t infinirtStreamEndCapture(infinirtStream_t, infinirtGraph_t *) {
-    return no_graphs(__func__);
-}
-
-infiniStatus_t infinirtGraphInstantiate(infinirtGraphExec_t *, infinirtGraph_t,
-                                        infinirtGraphNode_t *, char *, size_t) {
-    return no_graphs(__func__);
-}
-
-infiniStatus_t infinirtGraphLuanch(infinirtGraphExec_t, infinirtStream_t) {
-    return no_graphs(__func__);
-}
-
-infiniStatus_t infinirtGraphDestroy(infinirtGraph_t) { return no_graphs(__func__); }
-
-infiniStatus_t infinirtGraphExecDestroy(infinirtGraphExec_t) { return no_graphs(__func__); }

@@ -61,6 +61,19 @@ infiniStatus_t infiniopSiluBack(infiniopOperatorDescriptor_t desc, void *workspa
                                 size_t workspace_size, void *dx, const void *dy, const void *x,
                                 void *stream);
 
+/* a * b * sigmoid(b): a is "up" and b is the gate. One shape and one float type. */
+typedef struct InfiniopDescriptor *infiniopSwiGLUDescriptor_t;
+infiniStatus_t infiniopCreateSwiGLUDescriptor(infiniopHandle_t handle,
+                                              infiniopSwiGLUDescriptor_t *desc,
+                                              infiniopTensorDescriptor_t c,
+                                              infiniopTensorDescriptor_t a,
+                                              infiniopTensorDescriptor_t b);
+infiniStatus_t infiniopSwiGLU(infiniopSwiGLUDescriptor_t desc, void *workspace,
+                              size_t workspace_size, void *c, const void *a, const void *b,
+                              void *stream);
+infiniStatus_t infiniopGetSwiGLUWorkspaceSize(infiniopSwiGLUDescriptor_t desc, size_t *size);
+infiniStatus_t infiniopDestroySwiGLUDescriptor(infiniopSwiGLUDescriptor_t desc);
+
 INFINI_API_END
 
 #endif

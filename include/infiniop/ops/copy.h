@@ -75,6 +75,16 @@ infiniStatus_t infiniopAcc(infiniopOperatorDescriptor_t desc, void *workspace,
                            size_t workspace_size, void *y, const void *a, const void *b,
                            void *stream);
 
+/* Dup under InfiniCore's name, which takes no workspace. */
+typedef struct InfiniopDescriptor *infiniopRearrangeDescriptor_t;
+infiniStatus_t infiniopCreateRearrangeDescriptor(infiniopHandle_t handle,
+                                                 infiniopRearrangeDescriptor_t *desc,
+                                                 infiniopTensorDescriptor_t dst,
+                                                 infiniopTensorDescriptor_t src);
+infiniStatus_t infiniopRearrange(infiniopRearrangeDescriptor_t desc, void *dst, const void *src,
+                                 void *stream);
+infiniStatus_t infiniopDestroyRearrangeDescriptor(infiniopRearrangeDescriptor_t desc);
+
 INFINI_API_END
 
 #endif

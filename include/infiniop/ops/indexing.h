@@ -30,6 +30,17 @@ infiniStatus_t infiniopGetRowsBack(infiniopOperatorDescriptor_t desc, void *work
                                    size_t workspace_size, void *dtable, const void *dy,
                                    const void *ids, void *stream);
 
+/* GetRows for one table, weight [V, D], as InfiniCore has it: without a workspace. */
+typedef struct InfiniopDescriptor *infiniopEmbeddingDescriptor_t;
+infiniStatus_t infiniopCreateEmbeddingDescriptor(infiniopHandle_t handle,
+                                                 infiniopEmbeddingDescriptor_t *desc,
+                                                 infiniopTensorDescriptor_t out,
+                                                 infiniopTensorDescriptor_t ids,
+                                                 infiniopTensorDescriptor_t weight);
+infiniStatus_t infiniopEmbedding(infiniopEmbeddingDescriptor_t desc, void *out, const void *ids,
+                                 const void *weight, void *stream);
+infiniStatus_t infiniopDestroyEmbeddingDescriptor(infiniopEmbeddingDescriptor_t desc);
+
 INFINI_API_END
 
 #endif

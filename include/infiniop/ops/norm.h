@@ -58,6 +58,34 @@ infiniStatus_t infiniopRMSNormBack(infiniopOperatorDescriptor_t desc, void *work
                                    size_t workspace_size, void *dx, const void *dy, const void *x,
                                    void *stream);
 
+/* residual_out = a + b, and y is RMSNorm of residual_out as it is stored. Either output may be
+ * either input. */
+typedef struct InfiniopDescriptor *infiniopAddRMSNormDescriptor_t;
+infiniStatus_t infiniopCreateAddRMSNormDescriptor(
+    infiniopHandle_t handle, infiniopAddRMSNormDescriptor_t *desc, infiniopTensorDescriptor_t y,
+    infiniopTensorDescriptor_t residual_out, infiniopTensorDescriptor_t a,
+    infiniopTensorDescriptor_t b, infiniopTensorDescriptor_t w, float eps);
+infiniStatus_t infiniopAddRMSNorm(infiniopAddRMSNormDescriptor_t desc, void *workspace,
+                                  size_t workspace_size, void *y, void *residual_out, const void *a,
+                                  const void *b, const void *w, void *stream);
+infiniStatus_t infiniopGetAddRMSNormWorkspaceSize(infiniopAddRMSNormDescriptor_t desc,
+                                                  size_t *size);
+infiniStatus_t infiniopDestroyAddRMSNormDescriptor(infiniopAddRMSNormDescriptor_t desc);
+
+/* Along the last axis, std = sqrt(variance + eps), xhat = (x - mean) / std and y = xhat * w + bias.
+ * std has x's type and lacks its last axis, which is not empty. w and bias are as RMSNorm's w. All
+ * but y and x may be NULL. */
+typedef struct InfiniopDescriptor *infiniopLayerNormDescriptor_t;
+infiniStatus_t infiniopCreateLayerNormDescriptor(
+    infiniopHandle_t handle, infiniopLayerNormDescriptor_t *desc, infiniopTensorDescriptor_t y,
+    infiniopTensorDescriptor_t xhat, infiniopTensorDescriptor_t std, infiniopTensorDescriptor_t x,
+    infiniopTensorDescriptor_t w, infiniopTensorDescriptor_t bias, float eps);
+infiniStatus_t infiniopLayerNorm(infiniopLayerNormDescriptor_t desc, void *workspace,
+                                 size_t workspace_size, void *y, void *xhat, void *std,
+                                 const void *x, const void *w, const void *bias, void *stream);
+infiniStatus_t infiniopGetLayerNormWorkspaceSize(infiniopLayerNormDescriptor_t desc, size_t *size);
+infiniStatus_t infiniopDestroyLayerNormDescriptor(infiniopLayerNormDescriptor_t desc);
+
 INFINI_API_END
 
 #endif

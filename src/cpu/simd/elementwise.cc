@@ -66,6 +66,7 @@ INFINIOP_INLINE V apply(V a, V b) {
     if constexpr (kFunction == Binary::kSub) return a - b;
     if constexpr (kFunction == Binary::kMul) return a * b;
     if constexpr (kFunction == Binary::kDiv) return a / b;
+    if constexpr (kFunction == Binary::kSwiGlu) return a * gated(b, b);
     if constexpr (kFunction == Binary::kSiluBack) {
         // The smaller of s and 1 - s comes straight from the exponential, so neither cancels.
         const V one = constant<V>(1), small = one / one_plus_exp(abs(b)), large = one - small;
@@ -111,6 +112,7 @@ MapFn binary(Binary function, infiniDtype_t dtype) {
         using T = TypeOf<Wrapping<TypeOf<decltype(tag)>>>;
         if constexpr (!std::is_integral_v<T>) {
             if (function == Binary::kDiv) return map_binary<Binary::kDiv, T>;
+            if (function == Binary::kSwiGlu) return map_binary<Binary::kSwiGlu, T>;
             if (function == Binary::kSiluBack) return map_binary<Binary::kSiluBack, T>;
         }
         if (function == Binary::kAdd) return map_binary<Binary::kAdd, T>;

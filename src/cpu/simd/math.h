@@ -108,6 +108,12 @@ INFINIOP_INLINE Floats exp(Floats x) {
     return reduced.exp_r() * Floats((half + 127) << 23) * Floats((n - half + 127) << 23);
 }
 
+// e^x for x <= 0. It is 0 from x = -87.7 down, where it would be subnormal.
+INFINIOP_INLINE Floats decay(Floats x) {
+    const ExpReduction reduced(max(splat(-88.0f), x));
+    return reduced.exp_r() * power_of_two(reduced.shifted);
+}
+
 // 1 + e^x. It is infinite from x = 88.4 up, where its inverse is subnormal anyway.
 INFINIOP_INLINE Floats one_plus_exp(Floats x) {
     const ExpReduction reduced(clamp(x, -80, 89));
@@ -206,6 +212,7 @@ INFINIOP_INLINE Floats cos(Floats x) { return wave<true>(to_double(x)); }
         return each_lane(lanes, [](double x) { return expression; });                              \
     }
 INFINIOP_FROM_LIBM(exp, __builtin_exp(x))
+INFINIOP_FROM_LIBM(decay, __builtin_exp(x))
 INFINIOP_FROM_LIBM(one_plus_exp, 1 + __builtin_exp(x))
 INFINIOP_FROM_LIBM(expm1, __builtin_expm1(x))
 INFINIOP_FROM_LIBM(tanh, __builtin_tanh(x))

@@ -50,11 +50,21 @@ Moments moments(const T *x, int64_t count, RealOf<T> prescale, RealOf<T> shift, 
     return {mean, max(0.0, sums.values[0] / count - mean * mean) + scaled_eps * prescale};
 }
 
-template <NormKind kKind, class T, class Weight>
-void normalise(void *out, const void *in, const void *weights, int64_t count, float eps,
-               bool stream) {
+// What takes a row to its norm.
+template <NormKind kKind, class Real>
+struct Normaliser {
+    INFINIOP_INLINE Vec<Real> operator()(Vec<Real> x) const {
+        auto v = x * prescale;
+        if constexpr (kKind == NormKind::kStandard) v = (v - shift) - mean;
+        return v * scale;
+    }
+
+    Real prescale, shift, mean, scale, divisor;
+};
+
+template <NormKind kKind, class T>
+INFINIOP_INLINE Normaliser<kKind, RealOf<T>> measure(const T *x, int64_t count, float eps) {
     using Real = RealOf<T>;
-    const T *x = static_cast<const T *>(in);
     Real prescale = 1, shift = 0;
     Moments found = moments<kKind>(x, count, prescale, shift, eps);
     // A mean beyond the spread cancels in the variance, so measure again from the mean. Twice is
@@ -72,18 +82,42 @@ void normalise(void *out, const void *in, const void *weights, int64_t count, fl
     }
 
     // A prescale can take eps out of range; only a divisor that is truly 0 may give inf or NaN.
-    const double inverse = 1 / __builtin_sqrt(found.square);
+    const double divisor = __builtin_sqrt(found.square), inverse = 1 / divisor;
     const bool too_large = inverse > kLargest<Real> && (found.square > 0 || eps > 0);
-    const Real scale = too_large ? kLargest<Real> : Real(inverse), mean = Real(found.mean);
+    return {prescale, shift, Real(found.mean), too_large ? kLargest<Real> : Real(inverse),
+            Real(divisor / prescale)};
+}
+
+template <NormKind kKind, class T, class Weight>
+void normalise(void *out, const void *in, const void *weights, int64_t count, float eps,
+               bool stream) {
+    const T *x = static_cast<const T *>(in);
+    const auto norm = measure<kKind>(x, count, eps);
     const int64_t ahead = next_row<T>(count);
     generate(static_cast<T *>(out), count, stream, [=](auto span) INFINIOP_INLINE_LAMBDA {
         prefetch(x + span.at, ahead);
-        auto v = span.of(x) * prescale;
-        if constexpr (kKind == NormKind::kStandard) v = (v - shift) - mean;
         if constexpr (std::is_void_v<Weight>)
-            return v * scale;
+            return norm(span.of(x));
         else
-            return v * scale * span.of(static_cast<const Weight *>(weights));
+            return norm(span.of(x)) * span.of(static_cast<const Weight *>(weights));
+    });
+}
+
+template <class T>
+void layer_norm(const LayerNormRow &row, int64_t count, float eps, bool stream) {
+    const T *x = static_cast<const T *>(row.x);
+    T *xhat = static_cast<T *>(row.xhat);
+    const auto *w = static_cast<const RealOf<T> *>(row.w),
+               *bias = static_cast<const RealOf<T> *>(row.bias);
+    const auto norm = measure<NormKind::kStandard>(x, count, eps);
+    if (row.deviation) ShortSpan{0, 1}.put(static_cast<T *>(row.deviation), splat(norm.divisor));
+    const int64_t ahead = next_row<T>(count);
+    generate(static_cast<T *>(row.y), count, stream, [=](auto span) INFINIOP_INLINE_LAMBDA {
+        prefetch(x + span.at, ahead);
+        auto v = norm(span.of(x));
+        if (xhat) span.put(xhat, v);
+        if (w) v *= span.of(w);
+        return bias ? v + span.of(bias) : v;
     });
 }
 
@@ -125,12 +159,17 @@ NormFn forward(NormKind kind, infiniDtype_t dtype, infiniDtype_t weight) {
     });
 }
 
+LayerNormFn layer(infiniDtype_t dtype) {
+    return for_float(dtype,
+                     [](auto tag) -> LayerNormFn { return layer_norm<TypeOf<decltype(tag)>>; });
+}
+
 NormFn rms_back(infiniDtype_t dtype) {
     return for_float(dtype, [](auto tag) -> NormFn { return rms_gradient<TypeOf<decltype(tag)>>; });
 }
 
 } // namespace
 
-const NormKernels norm_kernels = {forward, rms_back};
+const NormKernels norm_kernels = {forward, layer, rms_back};
 
 } // namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE

@@ -110,6 +110,25 @@ void add_rows(double *sums, const void *const *rows, int row_count, int64_t coun
     if (at < count) add(ShortSpan{at, count - at}, row_count);
 }
 
+int exceeding(int32_t *found, const float *x, int count, float sign, float bound) {
+    constexpr int kStep = kLanes<float>;
+    int length = 0, at = 0;
+    const auto list = [&](int first, int end) {
+        for (int i = first; i < end; ++i)
+            found[length] = i, length += !(sign * x[i] <= bound);
+    };
+    const auto within = [=](int first) { return sign * load(x + first) <= bound; };
+    for (; at + 4 * kStep <= count; at += 4 * kStep) {
+        if (!any(~(within(at) & within(at + kStep) & within(at + 2 * kStep) &
+                   within(at + 3 * kStep))))
+            continue;
+        for (int first = at; first < at + 4 * kStep; first += kStep)
+            if (any(~within(first))) list(first, first + kStep);
+    }
+    list(at, count);
+    return length;
+}
+
 } // namespace
 
 const ReduceKernels reduce_kernels = {
@@ -129,6 +148,7 @@ const ReduceKernels reduce_kernels = {
         return for_float(dtype,
                          [](auto tag) -> AddRowsFn { return add_rows<TypeOf<decltype(tag)>>; });
     },
+    exceeding,
 };
 
 } // namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE

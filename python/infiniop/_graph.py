@@ -1,0 +1,65 @@
+"""Calls that are checked once and run often, without passing through Python again."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import get_ident
+from typing import Any
+
+from ._errors import Status, check, refusal
+from ._native import CData, ffi, lib
+from ._runtime import Resource
+from ._workspace import allocate
+
+
+class Graph(Resource):
+    """What `capture` recorded. It keeps the calls' arrays alive, and has a workspace of its own."""
+
+    def __init__(self) -> None:
+        self._kept: list[Any] = []
+        self._scratch: CData = allocate(0)
+
+    def run(self) -> None:
+        """Makes the calls, on what their arrays hold now. It stops at one that refuses its data."""
+        if not (pointer := self._pointer):
+            raise refusal(Status.BAD_PARAM, "graph: it is closed, or its capture did not finish")
+        if outer := capturing():
+            outer._kept.append(pointer)
+        check(lib.infinirtGraphLuanch(pointer, ffi.NULL))
+
+    def _workspace(self, size: int) -> CData:
+        if size > len(self._scratch):
+            self._scratch = allocate(size)
+            self._kept.append(self._scratch)
+        return self._scratch
+
+
+# By thread. It is usually empty, which is the quickest thing for a call to find out.
+captures: dict[int, Graph] = {}
+
+
+def capturing() -> Graph | None:
+    return captures.get(get_ident())
+
+
+@contextmanager
+def capture() -> Iterator[Graph]:
+    """Records this thread's operators instead of running them. The samplers refuse meanwhile.
+
+    Their results exist, but hold nothing until `Graph.run`. Python numbers and lists are fixed now,
+    so pass an array for whatever is to change between runs.
+    """
+    graph, made = Graph(), ffi.new("void **")
+    check(lib.infinirtStreamBeginCapture(ffi.NULL, lib.INFINIRT_STREAM_CAPTURE_MODE_THREAD_LOCAL))
+    captures[get_ident()] = graph
+    try:
+        yield graph
+    finally:
+        del captures[get_ident()]
+        status = lib.infinirtStreamEndCapture(ffi.NULL, made)
+        recorded = ffi.gc(made[0], lib.infinirtGraphDestroy)
+    check(status)
+    check(lib.infinirtGraphInstantiate(made, recorded, ffi.NULL, ffi.NULL, 0))
+    # The pointer holds the arrays, so that they outlive a run that another thread's close overtakes.
+    kept, graph._kept = graph._kept, []
+    graph._pointer = ffi.gc(made[0], lambda exec, _=kept: lib.infinirtGraphExecDestroy(exec))
+    graph._scratch = ffi.NULL
