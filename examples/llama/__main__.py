@@ -1,0 +1,82 @@
+"""Answers a prompt, and says how fast."""
+
+import argparse
+import sys
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import infiniop
+
+from .checkpoint import load
+from .model import Llama
+from .text import Refusal
+from .weights import TYPES
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        "scripts/chat",
+        description=__doc__,
+        allow_abbrev=False,
+        formatter_class=argparse.ArgumentDefaultsHelpFormatter,
+    )
+    add = parser.add_argument
+    add("prompt", nargs="?", default="Why is the sky blue?", help="a user's message")
+    add(
+        "--model",
+        default="HuggingFaceTB/SmolLM2-135M-Instruct",
+        help="a name, a folder or a GGUF file",
+    )
+    add("--type", type=str.lower, choices=TYPES, help="convert the matrices on loading")
+    add("--raw", action="store_true", help="continue the prompt, without the chat template")
+    add("--tokens", type=int, default=256, help="the most to generate")
+    add("--threads", type=int, help="by default, one for each core")
+    add("--temperature", type=float, default=0.6, help="0 is greedy")
+    add("--top-k", type=int, default=50, help="0 keeps all")
+    add("--top-p", type=float, default=0.9, help="1 keeps all")
+    add("--seed", type=int, help="for a repeatable answer")
+    options = parser.parse_args()
+    if options.tokens < 1:
+        parser.error(f"--tokens is {options.tokens}, expected 1 or more")
+    return options
+
+
+def answer(options: argparse.Namespace) -> None:
+    checkpoint = load(options.model)
+    prompt = checkpoint.text.encode(options.prompt, chat=not options.raw)
+    if not 0 < len(prompt) <= checkpoint.context:
+        raise Refusal(
+            f"the prompt has {len(prompt)} tokens, but the model takes 1 to {checkpoint.context}"
+        )
+    context = min(len(prompt) + options.tokens - 1, checkpoint.context)
+    model = Llama(checkpoint, context, options.type, options.threads)
+    sampler = infiniop.Sampler(
+        temperature=options.temperature, top_k=options.top_k, top_p=options.top_p, seed=options.seed
+    )
+
+    def generate(logits: Any) -> Iterator[int]:
+        while (token := int(sampler.sample(logits).tokens)) not in checkpoint.text.stops:
+            yield token
+            if model.position == context:
+                return
+            logits = model.feed([token])
+
+    start = time.perf_counter()
+    logits = model.feed(prompt)
+    prefilled = time.perf_counter()
+    for piece in checkpoint.text.stream(generate(logits)):
+        print(piece, end="", flush=True)
+    seconds = prefilled - start, time.perf_counter() - prefilled
+    print()
+    for name, count, spent in zip(
+        ("prefill", "decode"), (len(prompt), model.position - len(prompt)), seconds, strict=True
+    ):
+        print(f"{name}: {count} tokens, {count / spent:.1f} tokens/s", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    try:
+        answer(parse_options())
+    except (Refusal, infiniop.Error) as error:
+        sys.exit(f"error: {error}")
