@@ -1,0 +1,60 @@
+"""Our runner and transformers, in the form in which they are timed."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from llama.checkpoint import Checkpoint
+from llama.model import Llama
+
+from . import inputs
+
+Logits = NDArray[np.float32]
+
+# runner(begin, end, step) forgets the positions from `begin` on, feeds tokens[begin:end] in parts
+# of `step`, and returns the last logits. The text gives the tokens, so that nobody samples.
+Runner = Callable[[int, int, int], Logits]
+
+
+def ours(checkpoint: Checkpoint, tokens: list[int], threads: int) -> Runner:
+    model = Llama(checkpoint, len(tokens), threads=threads)
+
+    def run(begin: int, end: int, step: int) -> Logits:
+        model.position = begin
+        for first in range(begin, end, step):
+            logits = model.feed(tokens[first : first + step])
+        return np.array(logits)
+
+    return run
+
+
+@functools.cache
+def transformers_model() -> Any:
+    import torch
+    import transformers
+
+    transformers.logging.disable_progress_bar()
+    model = transformers.AutoModelForCausalLM.from_pretrained(inputs.folder(), dtype=torch.float32)
+    return model.requires_grad_(False)
+
+
+def with_transformers(tokens: list[int], threads: int) -> Runner:
+    """It can only start again or continue."""
+    import torch
+
+    torch.set_num_threads(threads)
+    model, ids, cache = transformers_model(), torch.tensor([tokens]), None
+
+    def run(begin: int, end: int, step: int) -> Logits:
+        nonlocal cache
+        cache = cache if begin else None
+        with torch.inference_mode():
+            for part in ids[:, begin:end].split(step, dim=1):
+                result = model(part, past_key_values=cache, use_cache=True, logits_to_keep=1)
+                cache = result.past_key_values
+        return np.asarray(result.logits[0, -1])
+
+    return run
