@@ -2,6 +2,7 @@
 
 #include "core/error.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 
@@ -10,9 +11,7 @@ namespace {
 
 constexpr const char *kNames[] = {"portable", "avx2", "avx512"};
 
-} // namespace
-
-Isa widest_isa() {
+Isa widest_of_processor() {
 #ifdef __x86_64__
     // Feature by feature, since only GCC 12 and later know the levels by name. These also ask
     // whether the system saves the registers. F16C, LZCNT and MOVBE come with every AVX2 processor.
@@ -30,6 +29,10 @@ Isa widest_isa() {
 #endif
 }
 
+} // namespace
+
+Isa widest_isa() { return std::min(widest_of_processor(), kWidestBuilt); }
+
 Isa default_isa() {
     const char *name = std::getenv("INFINIOP_ISA");
     return name && *name ? parse_isa("INFINIOP_ISA", name) : widest_isa();
@@ -41,7 +44,8 @@ Isa parse_isa(const char *source, const char *name) {
     for (Isa isa : {Isa::kPortable, Isa::kAvx2, Isa::kAvx512}) {
         if (strcasecmp(name, isa_name(isa)) != 0) continue;
         require(isa <= widest_isa(), INFINI_STATUS_DEVICE_ARCHITECTURE_NOT_SUPPORTED,
-                "{} is \"{}\", but this processor runs nothing wider than {}", source, name,
+                "{} is \"{}\", but this {} nothing wider than {}", source, name,
+                isa <= widest_of_processor() ? "build has" : "processor runs",
                 isa_name(widest_isa()));
         return isa;
     }

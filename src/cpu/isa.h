@@ -6,6 +6,16 @@ namespace infiniop::cpu {
 // A processor that runs one runs those before it.
 enum class Isa { kPortable, kAvx2, kAvx512 };
 
+// The build names a narrower one under `xmake config --isa`.
+#if defined(INFINIOP_WIDEST_BUILT)
+constexpr Isa kWidestBuilt = Isa(INFINIOP_WIDEST_BUILT);
+#elif defined(__x86_64__)
+constexpr Isa kWidestBuilt = Isa::kAvx512;
+#else
+constexpr Isa kWidestBuilt = Isa::kPortable;
+#endif
+
+// The widest that is built and that this processor runs.
 Isa widest_isa();
 // INFINIOP_ISA if it is set, or else the widest.
 Isa default_isa();
@@ -17,7 +27,6 @@ Isa parse_isa(const char *source, const char *name);
 
 // Declares a constant `name`, which a source in src/cpu/simd defines once for each instruction set,
 // and the function `name(Isa)`, which chooses among them.
-#ifdef __x86_64__
 #define INFINIOP_PER_ISA(Type, name)                                                               \
     namespace portable {                                                                           \
     extern const Type name;                                                                        \
@@ -28,15 +37,10 @@ Isa parse_isa(const char *source, const char *name);
     namespace avx512 {                                                                             \
     extern const Type name;                                                                        \
     }                                                                                              \
-    inline const Type &name(Isa isa) {                                                             \
-        return isa == Isa::kAvx512 ? avx512::name                                                  \
-               : isa == Isa::kAvx2 ? avx2::name                                                    \
-                                   : portable::name;                                               \
+    inline const Type &name([[maybe_unused]] Isa isa) {                                            \
+        if constexpr (kWidestBuilt >= Isa::kAvx512)                                                \
+            if (isa == Isa::kAvx512) return avx512::name;                                          \
+        if constexpr (kWidestBuilt >= Isa::kAvx2)                                                  \
+            if (isa == Isa::kAvx2) return avx2::name;                                              \
+        return portable::name;                                                                     \
     }
-#else
-#define INFINIOP_PER_ISA(Type, name)                                                               \
-    namespace portable {                                                                           \
-    extern const Type name;                                                                        \
-    }                                                                                              \
-    inline const Type &name(Isa) { return portable::name; }
-#endif
