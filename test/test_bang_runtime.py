@@ -5,7 +5,7 @@ import pytest
 
 from harness import SIMULATED, check, refused, tensor
 from harness.capi import Operator
-from infiniop import Handle, random_sample
+from infiniop import Handle, capture, random_sample
 from infiniop._native import ffi, lib
 from infiniop._runtime import current_device, query
 from reference.sampling import Draw
@@ -100,6 +100,16 @@ def test_the_sampler_follows_the_work_in_its_stream(make):
     arguments = workspace, size, token, logits, *Draw(0.8), stream
     check(lib.infiniopRandomSample(operator.pointer, *arguments))
     assert read(token, 1) == b"\2"
+
+
+def test_it_captures_no_graph(make):
+    with refused("DEVICE_TYPE_NOT_SUPPORTED", "only the CPU captures graphs"):
+        call("StreamBeginCapture", NULL, lib.INFINIRT_STREAM_CAPTURE_MODE_GLOBAL)
+
+
+def test_its_work_is_no_part_of_a_graph_of_the_cpu():
+    with capture(), current_device("bang", 0):
+        assert random_sample(np.float32([0, 2, 1]), 0.8, device="bang") == 2
 
 
 def test_a_device_or_a_size_that_there_is_not(make):

@@ -157,18 +157,6 @@ void streams_and_events() {
     OK(infinirtStreamDestroy(stream));
 }
 
-void graphs() {
-    void *out;
-    for (infiniStatus_t status :
-         {infinirtStreamBeginCapture(nullptr, INFINIRT_STREAM_CAPTURE_MODE_GLOBAL),
-          infinirtStreamEndCapture(nullptr, &out),
-          infinirtGraphInstantiate(&out, nullptr, nullptr, nullptr, 0),
-          infinirtGraphLuanch(nullptr, nullptr), infinirtGraphDestroy(nullptr)})
-        CHECK(status == INFINI_STATUS_DEVICE_TYPE_NOT_SUPPORTED);
-    REFUSED(infinirtGraphExecDestroy(nullptr), DEVICE_TYPE_NOT_SUPPORTED,
-            "does not capture graphs");
-}
-
 } // namespace
 
 int main() {
@@ -177,5 +165,4 @@ int main() {
     allocation();
     copies();
     streams_and_events();
-    graphs();
 }
