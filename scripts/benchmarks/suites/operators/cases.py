@@ -36,6 +36,7 @@ class Case:
     torch: Call | None
     numpy: Call | None
     memory_bound: bool = True
+    one_node: bool = True  # whether ggml has it as a single operator
 
     def __str__(self) -> str:
         return self.name
@@ -65,24 +66,24 @@ class Memory:
         return self.target.reshape(-1).view(dtype)[: math.prod(shape)].reshape(shape)
 
 
-class _Absent:
+class Absent:
     """Stands in for torch in a run without peers."""
 
-    def __getattr__(self, name: str) -> "_Absent":
+    def __getattr__(self, name: str) -> "Absent":
         return self
 
 
 def cases(memory: Memory, peers: bool) -> list[Case]:
-    torch: Any = importlib.import_module("torch") if peers else _Absent()
+    torch: Any = importlib.import_module("torch") if peers else Absent()
     families = _unary, _binary, _norms, _copies, _reductions, _sequences, _halves
     return [case for family in families for case in family(memory, torch)]
 
 
-def _node(name: str, *parameters: object) -> Call:
+def as_node(name: str, *parameters: object) -> Call:
     return lambda graph, *tensors: graph.call(name, *tensors, *parameters)
 
 
-def _with(function: Call, *parameters: object) -> Call:
+def bound(function: Call, *parameters: object) -> Call:
     return lambda *arrays, **options: function(*arrays, *parameters, **options)
 
 
@@ -129,26 +130,26 @@ def _unary(memory: Memory, torch: Any) -> Iterator[Case]:
         "gelu_quick": (lambda x, out: torch.mul(x, 1.702, out=out).sigmoid_().mul_(x), None),
     }
     nodes = {
-        "gelu": _node("gelu_erf"),
-        "gelu_tanh": _node("gelu"),
-        "leaky_relu": _node("leaky_relu", 0.01, False),
+        "gelu": as_node("gelu_erf"),
+        "gelu_tanh": as_node("gelu"),
+        "leaky_relu": as_node("leaky_relu", 0.01, False),
     }
     positive = native.aligned(np.abs(memory.source[0]) + np.float32(0.01))
     for name, peers in (simple | costly).items():
         x = positive if name in ("sqrt", "log") else memory.source[0]
-        node = nodes.get(name, _node(name))
+        node = nodes.get(name, as_node(name))
         yield Case(name, memory.out(), (x,), getattr(op, name), node, *peers, name in simple)
 
 
 def _binary(memory: Memory, torch: Any) -> Iterator[Case]:
     (a, b), out = memory.source, memory.out()
-    yield Case("add", out, (a, b), op.add, _node("add"), torch.add, np.add)
-    yield Case("sub", out, (a, b), op.sub, _node("sub"), torch.sub, np.subtract)
-    yield Case("mul", out, (a, b), op.mul, _node("mul"), torch.mul, np.multiply)
-    yield Case("div", out, (a, b), op.div, _node("div"), torch.div, np.divide)
-    yield Case("mul, by a row", out, (a, b[0]), op.mul, _node("mul"), torch.mul, np.multiply)
+    yield Case("add", out, (a, b), op.add, as_node("add"), torch.add, np.add)
+    yield Case("sub", out, (a, b), op.sub, as_node("sub"), torch.sub, np.subtract)
+    yield Case("mul", out, (a, b), op.mul, as_node("mul"), torch.mul, np.multiply)
+    yield Case("div", out, (a, b), op.div, as_node("div"), torch.div, np.divide)
+    yield Case("mul, by a row", out, (a, b[0]), op.mul, as_node("mul"), torch.mul, np.multiply)
     yield Case(
-        "silu_back", out, (a, b), op.silu_back, _node("silu_back"),
+        "silu_back", out, (a, b), op.silu_back, as_node("silu_back"),
         lambda dy, x, out: torch.ops.aten.silu_backward.grad_input(dy, x, grad_input=out),
         None, memory_bound=False,
     )  # fmt: skip
@@ -161,26 +162,26 @@ def _numpy_rms_norm(x: Array, out: Array) -> Any:
 def _norms(memory: Memory, torch: Any) -> Iterator[Case]:
     (x, dy), out = memory.source, memory.out()
     yield Case(
-        "norm", out, (x,), _with(op.norm, EPS), _node("norm", EPS),
+        "norm", out, (x,), bound(op.norm, EPS), as_node("norm", EPS),
         lambda x, out: torch.layer_norm(x, (WIDTH,), eps=EPS),
         lambda x, out: _numpy_rms_norm(np.subtract(x, x.mean(-1, keepdims=True), out=out), out),
     )  # fmt: skip
     yield Case(
-        "rms_norm", out, (x, None), _with(op.rms_norm, EPS), _node("rms_norm", EPS),
+        "rms_norm", out, (x, None), bound(op.rms_norm, EPS), as_node("rms_norm", EPS),
         lambda x, out: torch.rms_norm(x, (WIDTH,), eps=EPS), _numpy_rms_norm,
     )  # fmt: skip
     yield Case(
-        "l2_norm", out, (x,), _with(op.l2_norm, EPS), _node("l2_norm", EPS),
+        "l2_norm", out, (x,), bound(op.l2_norm, EPS), as_node("l2_norm", EPS),
         lambda x, out: torch.nn.functional.normalize(x, eps=EPS, out=out),
         lambda x, out: np.divide(x, np.sqrt(np.vecdot(x, x)[:, None]).clip(EPS), out=out),
     )  # fmt: skip
     images = x.reshape(-1, 64, 8, 8) if len(x) == 1 else x.reshape(-1, 512, 64, 64)
     yield Case(
-        "group_norm", memory.out(*images.shape), (images,), _with(op.group_norm, 32, EPS),
-        _node("group_norm", 32, EPS), lambda x, out: torch.group_norm(x, 32, eps=EPS), None,
+        "group_norm", memory.out(*images.shape), (images,), bound(op.group_norm, 32, EPS),
+        as_node("group_norm", 32, EPS), lambda x, out: torch.group_norm(x, 32, eps=EPS), None,
     )  # fmt: skip
     yield Case(
-        "rms_norm_back", out, (dy, x), _with(op.rms_norm_back, EPS), _node("rms_norm_back", EPS),
+        "rms_norm_back", out, (dy, x), bound(op.rms_norm_back, EPS), as_node("rms_norm_back", EPS),
         None, None,
     )  # fmt: skip
 
@@ -197,10 +198,10 @@ def _ids(rows: int, repeated: bool) -> Array:
 def _copies(memory: Memory, torch: Any) -> Iterator[Case]:
     (x, y), out, (rows, _) = memory.source, memory.out(), memory.shape
     copies = lambda x, out: out.copy_(x), _assign
-    yield Case("dup", out, (x,), op.dup, _node("dup"), *copies)
+    yield Case("dup", out, (x,), op.dup, as_node("dup"), *copies)
     columns = x.reshape(64, 64).T if rows == 1 else x.T
     yield Case(
-        "dup, transposed", memory.out(*columns.shape), (columns,), op.dup, _node("cont"), *copies
+        "dup, transposed", memory.out(*columns.shape), (columns,), op.dup, as_node("cont"), *copies
     )
     for name, dtype in HALVES.items():
         yield Case(
@@ -209,13 +210,13 @@ def _copies(memory: Memory, torch: Any) -> Iterator[Case]:
             *copies,
         )  # fmt: skip
     yield Case(
-        "repeat", out, (x[:1],), _with(op.repeat, out.shape), _node("repeat_4d", WIDTH, rows, 1, 1),
-        *copies,
+        "repeat", out, (x[:1],), bound(op.repeat, out.shape),
+        as_node("repeat_4d", WIDTH, rows, 1, 1), *copies,
     )  # fmt: skip
 
     a, b = x.reshape(2, rows, -1)
     yield Case(
-        "concat", out, (a, b), _with(op.concat, 1), _node("concat", 0),
+        "concat", out, (a, b), bound(op.concat, 1), as_node("concat", 0),
         lambda a, b, out: torch.cat((a, b), 1, out=out),
         lambda a, b, out: np.concatenate((a, b), 1, out=out),
     )  # fmt: skip
@@ -225,7 +226,7 @@ def _copies(memory: Memory, torch: Any) -> Iterator[Case]:
         return out
 
     padded = memory.out(rows, WIDTH + 64)
-    yield Case("pad", padded, (x,), _with(op.pad, (64,)), _node("pad", 64, 0, 0, 0), pad, pad)
+    yield Case("pad", padded, (x,), bound(op.pad, (64,)), as_node("pad", 64, 0, 0, 0), pad, pad)
 
     def acc(add: Call, a: Any, b: Any, out: Any) -> Any:
         add(a[:, : WIDTH // 2], b, out=out[:, : WIDTH // 2])
@@ -234,7 +235,7 @@ def _copies(memory: Memory, torch: Any) -> Iterator[Case]:
 
     yield Case(
         "acc", out, (x, y.reshape(2, rows, -1)[0]), op.acc,
-        _node("acc", x.strides[0], x.nbytes, x.nbytes, 0),
+        as_node("acc", x.strides[0], x.nbytes, x.nbytes, 0),
         partial(acc, torch.add), partial(acc, np.add),
     )  # fmt: skip
 
@@ -244,11 +245,11 @@ def _copies(memory: Memory, torch: Any) -> Iterator[Case]:
         options = (False,) * code  # align_corners
         yield Case(
             f"upscale, {mode}", memory.out(1, rows, 64, 64), (small,),
-            _with(op.upscale, (64, 64), mode), _node("interpolate", 64, 64, rows, 1, code),
-            _with(kernel, (64, 64), *options), None, memory_bound=mode == "nearest",
+            bound(op.upscale, (64, 64), mode), as_node("interpolate", 64, 64, rows, 1, code),
+            bound(kernel, (64, 64), *options), None, memory_bound=mode == "nearest",
         )  # fmt: skip
     yield Case(
-        "get_rows", out, (x, _ids(rows, repeated=False)), op.get_rows, _node("get_rows"),
+        "get_rows", out, (x, _ids(rows, repeated=False)), op.get_rows, as_node("get_rows"),
         lambda table, ids, out: torch.index_select(table, 0, ids, out=out),
         lambda table, ids, out: table.take(ids, 0, out, "clip"),  # "raise" would buffer out
     )  # fmt: skip
@@ -258,25 +259,26 @@ def _reductions(memory: Memory, torch: Any) -> Iterator[Case]:
     x, (rows, _) = memory.source[0], memory.shape
     yield Case(
         "get_rows_back", memory.out(), (x, _ids(rows, repeated=True)),
-        _with(op.get_rows_back, rows),
+        bound(op.get_rows_back, rows),
         lambda graph, dy, ids: graph.call("get_rows_back", dy, ids, dy),
         lambda dy, ids, out: out.zero_().index_add_(0, ids, dy), None,
     )  # fmt: skip
     tiles = x.reshape(8, -1) if rows == 1 else x
     row = memory.out(1, tiles.shape[1])
     yield Case(
-        "repeat_back", row, (tiles,), _with(op.repeat_back, row.shape),
+        "repeat_back", row, (tiles,), bound(op.repeat_back, row.shape),
         lambda graph, dy: graph.call("repeat_back", dy, graph.tensor(row)),
         lambda dy, out: torch.sum(dy, 0, True, out=out),
         lambda dy, out: np.add.reduce(dy, 0, out=out, keepdims=True),
     )  # fmt: skip
     yield Case(
-        "argmax", memory.out(rows, dtype=np.int32), (x,), op.argmax, _node("argmax"),
+        "argmax", memory.out(rows, dtype=np.int32), (x,), op.argmax, as_node("argmax"),
         lambda x, out: x.argmax(-1), lambda x, out: x.argmax(-1),
     )  # fmt: skip
     yield Case(
         "count_equal", memory.out(1, dtype=np.int64),
-        tuple(native.aligned(memory.source.astype(np.int32))), op.count_equal, _node("count_equal"),
+        tuple(native.aligned(memory.source.astype(np.int32))), op.count_equal,
+        as_node("count_equal"),
         lambda a, b, out: torch.count_nonzero(a == b), lambda a, b, out: np.count_nonzero(a == b),
     )  # fmt: skip
 
@@ -284,8 +286,8 @@ def _reductions(memory: Memory, torch: Any) -> Iterator[Case]:
 def _sequences(memory: Memory, torch: Any) -> Iterator[Case]:
     rows, count, half = memory.shape[0], math.prod(memory.shape), WIDTH // 2
     yield Case(
-        "arange", memory.out(count), (), _with(op.arange, 0, count), _node("arange", 0, count, 1),
-        _with(lambda stop, out: torch.arange(stop, out=out), count),
+        "arange", memory.out(count), (), bound(op.arange, 0, count), as_node("arange", 0, count, 1),
+        bound(lambda stop, out: torch.arange(stop, out=out), count),
         lambda out: np.arange(count, dtype=np.float32),
     )  # fmt: skip
 
@@ -298,7 +300,7 @@ def _sequences(memory: Memory, torch: Any) -> Iterator[Case]:
     rates = (10000 ** (-np.arange(half) / half)).astype(np.float32)
     yield Case(
         "timestep_embedding", memory.out(), (np.linspace(999, 0, rows, dtype=np.float32),),
-        _with(op.timestep_embedding, WIDTH), _node("timestep_embedding", WIDTH, 10000),
+        bound(op.timestep_embedding, WIDTH), as_node("timestep_embedding", WIDTH, 10000),
         lambda t, out: embed(torch, torch.from_numpy(rates), t, out), partial(embed, np, rates),
         memory_bound=False,
     )  # fmt: skip
@@ -308,10 +310,10 @@ def _halves(memory: Memory, torch: Any) -> Iterator[Case]:
     """NumPy converts halves one at a time, so it is no contender."""
     for name, dtype in HALVES.items():
         (a, b), out = native.aligned(memory.source.astype(dtype)), memory.out(dtype=dtype)
-        yield Case(f"add, {name}", out, (a, b), op.add, _node("add"), torch.add, None)
-        node = _node("silu") if name == "F16" else None
+        yield Case(f"add, {name}", out, (a, b), op.add, as_node("add"), torch.add, None)
+        node = as_node("silu") if name == "F16" else None
         yield Case(f"silu, {name}", out, (a,), op.silu, node, torch._C._nn.silu, None, False)
         yield Case(
-            f"rms_norm, {name}", out, (a, None), _with(op.rms_norm, EPS), None,
+            f"rms_norm, {name}", out, (a, None), bound(op.rms_norm, EPS), None,
             lambda x, out: torch.rms_norm(x, (WIDTH,), eps=EPS), None,
         )  # fmt: skip

@@ -9,6 +9,7 @@ import numpy as np
 
 import infiniop
 from infiniop._errors import check
+from infiniop._native import lib
 
 from ... import ggml, native
 from ...timing import Job, python_job
@@ -52,12 +53,30 @@ def ours(case: Case, threads: int) -> Contender:
     return _into_out(case, Job(lambda passes: check(loop(len(data), passes))))
 
 
+def ours_captured(case: Case, threads: int) -> Contender:
+    """For an operator with any C signature: a graph of that one call, launched from C."""
+    with infiniop.capture() as graph:
+        case.ours(*case.given, out=case.out, handle=infiniop.Handle(threads=threads))
+    launch = int(native.ffi.cast("uintptr_t", lib.infinirtGraphLuanch))
+    loop = functools.partial(loops().run_graph, launch, graph._pointer)
+    return _into_out(case, Job(lambda passes: check(loop(passes))))
+
+
+def placed(tensor: ggml.Tensor, memory: Array) -> ggml.Tensor:
+    """Gives an intermediate result of ggml's its memory, which the caller keeps alive."""
+    nodes = native.load(Path(__file__).with_name("nodes.cc"), *native.with_llama_cpp())
+    nodes.place(tensor, native.pointer(memory))
+    return tensor
+
+
 def with_ggml(case: Case, threads: int) -> Contender | None:
     if not case.ggml:
         return None
     graph = ggml.Graph()
     node = case.ggml(graph, *map(graph.tensor, case.given))
-    return _into_out(case, graph.job(node, case.out, threads, 32 if case.traffic < 1 << 20 else 1))
+    # Only the last node would be repeated.
+    repeats = 32 if case.traffic < 1 << 20 and case.one_node else 1
+    return _into_out(case, graph.job(node, case.out, threads, repeats))
 
 
 def with_torch(case: Case, threads: int) -> Contender | None:
@@ -90,9 +109,9 @@ def with_numpy(case: Case, threads: int) -> Contender | None:
 PEERS = {"ggml": with_ggml, "torch": with_torch, "NumPy": with_numpy}
 
 
-def check_agreement(case: Case) -> None:
+def check_agreement(case: Case, own: Contender) -> None:
     """Loosely, since ggml reads gelu from a table of F16 and a half rounds at 2^-9."""
-    expected = np.array(ours(case, 1).result(), np.float32).ravel()
+    expected = np.array(own.result(), np.float32).ravel()
     for name, make in PEERS.items():
         if peer := make(case, 1):
             found = np.asarray(peer.result(), np.float32).ravel()

@@ -28,6 +28,14 @@ extern "C" int run_operator(uintptr_t function, void *descriptor, void *workspac
     return repeat(function, descriptor, workspace, size, passes, data[0], data[1], data[2]);
 }
 
+// `launch` is infinirtGraphLuanch.
+extern "C" int run_graph(uintptr_t launch, void *graph, size_t passes) {
+    for (size_t pass = 0; pass < passes; ++pass)
+        if (int status = reinterpret_cast<int (*)(void *, void *)>(launch)(graph, nullptr))
+            return status;
+    return 0;
+}
+
 // Each thread copies its own part. As with an operator, a pass ends before the next begins.
 extern "C" void copy(void *to, const void *from, size_t bytes, int threads, size_t passes) {
     const size_t part = bytes / threads;

@@ -15,6 +15,7 @@ from ...timing import Job, elapsed, measure, python_job
 from . import contenders
 from .cases import EPS, Case, Memory, cases
 from .contenders import PEERS
+from .decoder import cases as decoder_cases
 
 LEAST_LEAD, MEAN_LEAD, MOST_COPIES, PYTHON_CALL = 0.95, 1.5, 1.25, 4
 
@@ -43,10 +44,13 @@ def _jobs(case: Case, memory: Memory, peers: bool) -> dict[tuple[str, int], Job]
     for threads in 2, 1:
         jobs["ours", threads] = contenders.ours(case, threads).job
         jobs["copy", threads] = contenders.copy(case, memory, threads)
-        for name, make in PEERS.items():
-            if peers and (peer := make(case, threads)):
-                jobs[name, threads] = peer.job
+        jobs |= _peer_jobs(case, threads) if peers else {}
     return jobs
+
+
+def _peer_jobs(case: Case, threads: int) -> dict[tuple[str, int], Job]:
+    made = {name: make(case, threads) for name, make in PEERS.items()}
+    return {(name, threads): peer.job for name, peer in made.items() if peer}
 
 
 def _time(jobs: dict[tuple[str, int], Job], size: Size, quick: bool) -> Times:
@@ -91,7 +95,7 @@ def _table(bench: Bench, size: Size, check: bool = False) -> Iterator[Row]:
     memory = Memory(size.rows)
     for case in bench.each(cases(memory, bench.peers)):
         if check and bench.peers:
-            contenders.check_agreement(case)
+            contenders.check_agreement(case, contenders.ours(case, 1))
         yield _row(case, size, _time(_jobs(case, memory, bench.peers), size, bench.quick))
 
 
@@ -108,6 +112,27 @@ def prefill(bench: Bench) -> Iterator[Row]:
 def large(bench: Bench) -> Iterator[Row]:
     """Microseconds at [5120, 4096]."""
     return _table(bench, Size(5120, rounds=4, turn=0.0005))
+
+
+def decoder(bench: Bench) -> Iterator[Row]:
+    """Microseconds for one token and for a prompt of 256."""
+    contenders.loops().keep_freed_memory()
+    for case in bench.each(decoder_cases(bench.peers)):
+        if bench.peers:
+            contenders.check_agreement(case, contenders.ours_captured(case, 1))
+        jobs = {}
+        for threads in 2, 1:
+            jobs["ours", threads] = contenders.ours_captured(case, threads).job
+            jobs |= _peer_jobs(case, threads) if bench.peers else {}
+        times = _time(jobs, Size(0, rounds=7, turn=0.001), bench.quick)
+        row: dict[str, Cell] = {"operator": case.name}
+        for threads, mark in (1, ""), (2, " (2)"):
+            ours = row[f"infiniop{mark}"] = times["ours", threads]
+            theirs = {name: _best(times, name, threads) for name in PEERS if (name, 1) in times}
+            if theirs:
+                row |= {name + mark: theirs.get(name, "") for name in ("ggml", "torch")}
+                row[f"lead{mark}"] = min(theirs.values()) / ours
+        yield row
 
 
 def summary(bench: Bench) -> Iterator[Row]:
@@ -155,4 +180,4 @@ def python_call(bench: Bench) -> Iterator[Row]:
         }
 
 
-TABLES = decode, prefill, large, summary, python_call
+TABLES = decode, prefill, large, decoder, summary, python_call
