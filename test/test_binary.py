@@ -17,7 +17,7 @@ CXX17 = ["g++", "-xc++", "-std=c++17"]
 
 def declared(header):
     """The functions that a C client gets from a header."""
-    return set(re.findall(r"\b(infini\w+)\s*\(", run(*C99, "-E", "-P", INCLUDE / header)))
+    return set(re.findall(r"\b(infini\w+)\s*\((?!\*)", run(*C99, "-E", "-P", INCLUDE / header)))
 
 
 def symbols(path, *options):

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 import infiniop
-from cases import CASES, norm_call, rms_norm_back_call, silu_back_call, unary_call
+from cases import CASES
+from cases.general import norm_call, rms_norm_back_call, silu_back_call, unary_call
 from harness import CPUS, FLOATS, INTEGERS, refused
 from harness.calls import BF16, F16, F32, F64, NUMBERS, Call, Source, assert_same, edge_values
 from reference.functions import FUNCTIONS

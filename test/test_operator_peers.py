@@ -6,7 +6,7 @@ import pytest
 import infiniop
 from cases import CASES
 from harness import FLOATS
-from harness.calls import BF16, F32, F64, Source, assert_same, edge_values
+from harness.calls import BF16, F32, F64, Source, assert_same, edge_values, unpacked
 from reference.functions import FUNCTIONS
 
 pytestmark = pytest.mark.peers
@@ -102,10 +102,13 @@ def test_tensors_give_a_tensor_with_what_arrays_give(torch, name):
 
     for seed, dtype in enumerate(FLOATS):
         call = CASES[name].draw(Source.seeded(seed, (2, 6), dtype))
-        expected = call.through(getattr(infiniop, name))
+        function = getattr(infiniop, CASES[name].function)
+        arrays = unpacked(call.through(function))
         call.inputs = list(map(to_tensor, call.inputs))
-        found = call.through(getattr(infiniop, name))
-        assert type(found) is torch.Tensor and found.dtype == to_tensor(expected).dtype
-        raw = found.reshape(-1).view(torch.uint8).numpy()
-        assert_same(raw.view(expected.dtype).reshape(found.shape), expected)
-        assert call.through(getattr(infiniop, name), out=found) is found
+        returned = call.through(function)
+        for found, expected in zip(unpacked(returned), arrays, strict=True):
+            assert type(found) is torch.Tensor and found.dtype == to_tensor(expected).dtype
+            raw = found.reshape(-1).view(torch.uint8).numpy()
+            assert_same(raw.view(expected.dtype).reshape(found.shape), expected)
+        again = call.through(function, out=returned)
+        assert list(map(id, unpacked(again))) == list(map(id, unpacked(returned)))

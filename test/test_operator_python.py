@@ -6,7 +6,7 @@ import pytest
 import infiniop
 from cases import CASES
 from harness import FLOATS, INTEGERS, raises
-from harness.calls import F32, Source, assert_same
+from harness.calls import F32, Source, assert_same, packed, unpacked
 
 X = np.arange(1, 13, dtype=F32).reshape(2, 6)
 
@@ -17,13 +17,14 @@ def arguments_of(name):
     inputs, keywords = list(call.inputs), dict(call.keywords)
     for argument in reversed(call.named):
         keywords[argument] = inputs.pop()
-    return inputs, keywords | {"out": source.output(call)}
+    return inputs, keywords | {"out": packed(source.outputs(call))}
 
 
 def outcome(name, inputs, keywords):
     """Any exception but ours fails the test."""
     try:
-        return np.asarray(getattr(infiniop, name)(*inputs, **keywords)).tobytes()
+        returned = getattr(infiniop, CASES[name].function)(*inputs, **keywords)
+        return b"".join(np.asarray(array).tobytes() for array in unpacked(returned))
     except infiniop.Error as error:
         return error.status
 
@@ -168,6 +169,10 @@ def test_short_forms_of_parameters():
             "BAD_TENSOR_DTYPE",
             "arange: y has dtype float32, expected int64",
         ),
+        (lambda: infiniop.topk(X, -1), ValueError, "BAD_PARAM", "topk: k is -1"),
+        (lambda: infiniop.topk(X, 1, -3), ValueError, "BAD_PARAM", "topk: axis is -3"),
+        (lambda: infiniop.topk(X, 1, out=X), TypeError, "BAD_PARAM", "a tuple of 2 arrays"),
+        (lambda: infiniop.rope(X, [0], X, X, "neox"), ValueError, "BAD_PARAM", "layout is 'neox'"),
         (lambda: infiniop.arange(0, 2**53), infiniop.Error, "INTERNAL_ERROR", "no memory"),
     ],
 )

@@ -20,11 +20,17 @@ UNARY = [*FUNCTIONS, "leaky_relu"]
 BINARY = ["add", "sub", "mul", "div"]
 ROW_NORMS = ["norm", "rms_norm", "l2_norm"]
 NORMS = [*ROW_NORMS, "group_norm", "rms_norm_back"]
+SOFTMAXES = ["softmax", "log_softmax", "causal_softmax"]
+ATTENTIONS = ["attention", "attention_at"]
 INF, NAN = math.inf, math.nan
 
 # A valid call of each operator, in C's order. A tensor is "DTYPE [shape] [strides]"; a change to it
 # gives any of those parts, with "/" before strides. "y x" changes two arguments alike.
 M = "F32 [4,6]"
+ATTENTION = {"out": "F32 [3,4,6]", "q": "F32 [4,3,6]"}
+ATTENTION |= {"k": "F32 [2,3,6]", "v": "F32 [2,3,6]"}
+ATTENTION |= {"k_cache": "F32 [2,9,6]", "v_cache": "F32 [2,9,6]"}
+TABLES = {"sin": "F32 [9,3]", "cos": "F32 [9,3]"}
 VALID = {
     **{name: {"y": M, "x": M} for name in [*UNARY, "dup"]},
     **{name: {"c": M, "a": M, "b": M} for name in BINARY},
@@ -49,6 +55,19 @@ VALID = {
     "mul_mat": {"y": M, "w": "F32 [6,8]", "x": "F32 [4,8]", "activations": 0},
     "arange": {"y": "F32 [4]", "start": 0, "stop": 4, "step": 1},
     "timestep_embedding": {"y": M, "t": "F32 [4]", "max_period": 10000},
+    "rearrange": {"dst": M, "src": M},
+    "embedding": {"out": M, "ids": "I32 [4]", "weight": "F32 [9,6]"},
+    "add_rms_norm": {"y": M, "residual_out": M, "a": M, "b": M, "w": None, "eps": 1e-5},
+    "layer_norm": {"y": M, "xhat": None, "std": None, "x": M, "w": None, "bias": None, "eps": 1e-5},
+    "softmax": {"y": M, "x": M, "axis": -1},
+    "log_softmax": {"y": M, "x": M, "dim": -1},
+    "causal_softmax": {"y": M, "x": M},
+    "rope": {"y": "F32 [4,2,6]", "x": "F32 [4,2,6]", "pos": "I32 [4]", **TABLES, "algo": 0},
+    "swiglu": {"c": M, "a": M, "b": M},
+    "attention": {**ATTENTION, "pos": 0},
+    "attention_at": {**ATTENTION, "pos": "I32 []"},
+    "topk": {"values": "F32 [4,2]", "indices": "I32 [4,2]", "x": M, "k": 2, "dim": 1}
+    | {"largest": True, "sorted": True},
 }
 ALL = "*"  # every tensor of the call
 
@@ -115,6 +134,7 @@ OWN = [
     ("upscale", "mode", 0, 1, SHAPE, "only the last two axes", {"y": "[2,4,6]", "x": "[1,4,6]"}),
     ("upscale", "y", "[2**24,6]", "[2**24+1,6]", SHAPE, "expected at most 16777216 on an axis that changes"),
     ("upscale", "x", "[2,2**24]", "[2,2**24+1]", SHAPE, "expected at most 16777216"),
+    ("upscale", ALL, "F16 [2,2**50]", "F16 [2,2**54]", SHAPE, "these shapes need a workspace of more than", {"mode": 1}),
     (["get_rows", "get_rows_back"], "ids", "U8", "F32", DTYPE, "ids has dtype F32, expected"),
     ("get_rows", "y", "F64", "I32", DTYPE, "y has dtype I32, expected"),
     ("get_rows", "y", "I32", "F32", DTYPE, "y has dtype F32, expected I32 as for table", {"table": "I32"}),
@@ -166,6 +186,97 @@ OWN = [
     ("timestep_embedding", "y", "[4,2**24]", "[4,2**24+1]", SHAPE, "expected a dim of 1 to 16777216"),
     ("timestep_embedding", "max_period", 1, 0.99, PARAM, "max_period is 0.99, expected a finite value of 1 or more"),
     ("timestep_embedding", "max_period", 1e308, INF, PARAM, "max_period is inf"),
+]
+
+DECODER = [
+    ([*SOFTMAXES, "swiglu", "add_rms_norm", "layer_norm"], ALL, "F64", "I32", DTYPE, "has dtype I32, expected"),
+    (["softmax", "causal_softmax", "rope", "add_rms_norm", "layer_norm"], "y", "F32", "F16", DTYPE, "y has dtype F16, expected F32 as for"),
+    ([*SOFTMAXES, "add_rms_norm", "layer_norm"], "y", "[4,6]", "[6,4]", SHAPE, "y has shape [6, 4], expected [4, 6] since"),
+    (["softmax", "log_softmax", "add_rms_norm", "layer_norm"], ALL, "[1]", "[]", SHAPE, "has shape [], expected rank 1 to 8"),
+    ("rearrange", "dst", "F32", "F16", DTYPE, "dst has dtype F16, expected F32 as for src"),
+    ("rearrange", "dst", "[4,6]", "[24]", SHAPE, "dst has shape [24], expected [4, 6]"),
+    ("rearrange", "src dst", ("/[0,1]", "/[6,1]"), "/[0,1]", STRIDES, "an output must not overlap itself"),
+    ("embedding", "ids", "U8", "F32", DTYPE, "ids has dtype F32, expected"),
+    ("embedding", "out", "F16", "I32", DTYPE, "out has dtype I32, expected"),
+    ("embedding", "out", "I32", "F32", DTYPE, "out has dtype F32, expected I32 as for weight", {"weight": "I32"}),
+    ("embedding", "weight", "[1,6]", "[4,9,6]", SHAPE, "weight has shape [4, 9, 6], expected rank 2"),
+    ("embedding", "ids", "[4]", "[5]", SHAPE, "out has shape [4, 6], expected [5, 6]"),
+    ("embedding", "ids", "[1]*7", "[1]*8", SHAPE, "expected rank 0 to 7", {"out": "[1]*7+[6]"}),
+    (["add_rms_norm", "layer_norm"], "eps", 0, -1e-45, PARAM, "expected a finite value of 0 or more"),
+    (["add_rms_norm", "layer_norm"], "eps", 3e38, NAN, PARAM, "eps is nan"),
+    (["add_rms_norm", "layer_norm"], "w", "BF16 [6]", "F64 [6]", DTYPE, "w has dtype F64, expected"),
+    (["add_rms_norm", "layer_norm"], "w", "F64 [6]", "F32 [6]", DTYPE, "w has dtype F32, expected F64", {ALL: "F64"}),
+    (["add_rms_norm", "layer_norm"], "w", "F32 [6]", "F32 [3]", SHAPE, "w has shape [3], expected [6]"),
+    (["add_rms_norm", "swiglu"], "b", "F32", "F16", DTYPE, "b has dtype F16, expected F32 as for a"),
+    (["add_rms_norm", "swiglu"], "b", "[4,6]", "[6]", SHAPE, "b has shape [6], expected [4, 6]"),
+    ("add_rms_norm", "residual_out", "F32", "F16", DTYPE, "residual_out has dtype F16, expected F32"),
+    ("add_rms_norm", "residual_out", "[4,6]", "[6]", SHAPE, "residual_out has shape [6], expected [4, 6]"),
+    ("layer_norm", ALL, "[0,1]", "[4,0]", SHAPE, "x has shape [4, 0], expected a last axis that is not empty"),
+    ("layer_norm", "xhat", M, "F16 [4,6]", DTYPE, "xhat has dtype F16, expected F32"),
+    ("layer_norm", "xhat", M, "F32 [6]", SHAPE, "xhat has shape [6], expected [4, 6]"),
+    ("layer_norm", "std", "F32 [4]", "F16 [4]", DTYPE, "std has dtype F16, expected F32"),
+    ("layer_norm", "std", "F32 [4]", "F32 [4,1]", SHAPE, "std has shape [4, 1], expected [4]"),
+    ("layer_norm", "std", "F32 [4] /[2]", "F32 [4] /[0]", STRIDES, "an output must not overlap itself"),
+    ("layer_norm", "bias", "F16 [6]", "F64 [6]", DTYPE, "bias has dtype F64, expected"),
+    ("layer_norm", "bias", "F32 [6]", "F32 [1]", SHAPE, "bias has shape [1], expected [6]"),
+    ("softmax", "axis", 1, 2, PARAM, "axis is 2, expected one in [-2, 2)"),
+    ("softmax", "axis", -2, -3, PARAM, "axis is -3, expected one in [-2, 2)"),
+    ("log_softmax", "dim", 1, 2, PARAM, "dim is 2, expected one in [-2, 2)"),
+    ("log_softmax", "y", "BF16", "F64", DTYPE, "y has dtype F64, expected"),
+    ("log_softmax", "y", "F64", "F32", DTYPE, "y has dtype F32, expected F64 as for x", {"x": "F64"}),
+    ("causal_softmax", ALL, "[1,1]", "[1]", SHAPE, "x has shape [1], expected rank 2 to 8"),
+    ("causal_softmax", ALL, "[6,6]", "[7,6]", SHAPE, "x has shape [7, 6], expected at least as many columns as rows"),
+    ("swiglu", "c", "F32", "F16", DTYPE, "c has dtype F16, expected F32 as for a"),
+    ("swiglu", "c", "[4,6]", "[1,4,6]", SHAPE, "c has shape [1, 4, 6], expected [4, 6]"),
+    ("rope", "algo", 1, 2, PARAM, "algo is 2, expected GPT_J or GPT_NEOX"),
+    ("rope", "y x sin cos", "F64", "I32", DTYPE, "x has dtype I32, expected"),
+    ("rope", "y x", "[4,1,6]", "[4,6]", SHAPE, "x has shape [4, 6], expected rank 3 to 4"),
+    ("rope", "y x", "[5,4,2,6]", "[1,5,4,2,6]", SHAPE, "expected rank 3 to 4"),
+    ("rope", "y x", "[4,2,6]", "[4,2,7]", SHAPE, "x has shape [4, 2, 7], expected an even last length"),
+    ("rope", "y", "[4,2,6]", "[2,4,6]", SHAPE, "y has shape [2, 4, 6], expected [4, 2, 6]"),
+    ("rope", "pos", "U8", "F32", DTYPE, "pos has dtype F32, expected"),
+    ("rope", "pos", "[4]", "[3]", SHAPE, "pos has shape [3], expected [4]"),
+    ("rope", "pos", "[5,4]", "[1,4]", SHAPE, "pos has shape [1, 4], expected [5, 4]", {"y x": "[5,4,2,6]"}),
+    ("rope", "sin cos", "F32", "F16", DTYPE, "sin has dtype F16, expected F32 as for x"),
+    ("rope", "sin cos", "[1,3]", "[3]", SHAPE, "sin has shape [3], expected rank 2"),
+    ("rope", "sin cos", "[9,3]", "[9,6]", SHAPE, "sin has shape [9, 6], expected [9, 3]"),
+    ("rope", "cos", "F32", "F16", DTYPE, "cos has dtype F16, expected F32 as for sin"),
+    ("rope", "cos", "[9,3]", "[8,3]", SHAPE, "cos has shape [8, 3], expected [9, 3]"),
+    *[("rope", name, "/[6,1]", "/[6,2]", STRIDES, f"{name} has strides [6, 2], expected a last stride of 1") for name in TABLES],
+    (ATTENTIONS, "out q k v", "BF16", "F64", DTYPE, "q has dtype F64, expected"),
+    *[(ATTENTIONS, name, "F32", "F16", DTYPE, f"{name} has dtype F16, expected F32 as for") for name in ("out", "k", "v", "v_cache")],
+    (ATTENTIONS, "k_cache v_cache", "F16", "F64", DTYPE, "k_cache has dtype F64, expected"),
+    *[(ATTENTIONS, name, "", "[3,6]", SHAPE, f"{name} has shape [3, 6], expected rank 3") for name in ("q", "k", "k_cache", "v_cache")],
+    (ATTENTIONS, "k v", "[2,3,6]", "[3,3,6]", SHAPE, "k has shape [3, 3, 6], expected a number of heads that divides the 4 of q"),
+    (ATTENTIONS, "k v", "[2,3,6]", "[0,3,6]", SHAPE, "k has shape [0, 3, 6], expected a number of heads that divides"),
+    (ATTENTIONS, "k v", "[2,3,6]", "[2,4,6]", SHAPE, "k has shape [2, 4, 6], expected [2, 3, 6]"),
+    (ATTENTIONS, "v", "[2,3,6]", "[2,3,8]", SHAPE, "v has shape [2, 3, 8], expected [2, 3, 6]"),
+    (ATTENTIONS, "out", "[3,4,6]", "[4,3,6]", SHAPE, "out has shape [4, 3, 6], expected [3, 4, 6]"),
+    *[
+        (ATTENTIONS, name, *rule)
+        for name in ("k_cache", "v_cache")
+        for rule in [
+            ("[2,3,6]", "[2,2,6]", SHAPE, f"{name} has shape [2, 2, 6], expected [2, 3, 6]"),
+            ("[2,9,6]", "[4,9,6]", SHAPE, f"{name} has shape [4, 9, 6], expected [2, 9, 6]"),
+            ("[2,9,6]", "[2,9,8]", SHAPE, f"{name} has shape [2, 9, 8], expected [2, 9, 6]"),
+            ("/[6,12,1]", "/[54,1,9]", STRIDES, f"{name} has strides [54, 1, 9], expected a last stride of 1"),
+            ("/[54,6,1]", "/[0,6,1]", STRIDES, "an output must not overlap itself"),
+        ]
+    ],
+    ("attention", "pos", 6, 7, PARAM, "pos is 7, expected 0 to 6 since the caches have 9 rows"),
+    ("attention", "pos", 2, 3, PARAM, "pos is 3, expected 0 to 2 since the caches have 5 rows", {"v_cache": "[2,5,6]"}),
+    ("attention", "pos", 0, 2**64 - 1, PARAM, "pos is 18446744073709551615, expected 0 to 6"),
+    ("attention_at", "pos", "U8", "F32", DTYPE, "pos has dtype F32, expected"),
+    ("attention_at", "pos", "[1,1]", "[2]", SHAPE, "pos has shape [2], expected one element"),
+    ("topk", "values x", "BF16", "F64", DTYPE, "x has dtype F64, expected"),
+    ("topk", "values", "F32", "F16", DTYPE, "values has dtype F16, expected F32 as for x"),
+    ("topk", "indices", "U8", "F32", DTYPE, "indices has dtype F32, expected"),
+    ("topk", "x", "[4,128]", "[4,129]", DTYPE, "indices has dtype I8, expected one that holds indices up to 128", {"indices": "I8"}),
+    ("topk", "x", "[4,2**31-1]", "[4,2**31]", SHAPE, "expected at most 2147483647 along axis 1"),
+    ("topk", "dim", 1, 2, PARAM, "dim is 2, expected one in [0, 2)"),
+    ("topk", "k", 2, 3, SHAPE, "values has shape [4, 2], expected [4, 3]"),
+    ("topk", "values indices", "[4,6]", "[4,7]", SHAPE, "values has shape [4, 7], expected [4, 6]", {"k": 2**64 - 1}),
+    ("topk", "indices", "[4,2]", "[4,3]", SHAPE, "indices has shape [4, 3], expected [4, 2]"),
 ]
 
 GAPPED, SPACED, DENSE = "/[8,1]", "/[12,2]", "/[6,1]"
@@ -248,7 +359,7 @@ def rules(table, checks):
 
 @pytest.mark.parametrize(
     ("op", "checks", "inside", "outside", "status", "words"),
-    [*rules(OWN, "default"), *rules(GGML_CUDA, "ggml-cuda")],
+    [*rules(OWN + DECODER, "default"), *rules(GGML_CUDA, "ggml-cuda")],
 )
 def test_a_rule(op, checks, inside, outside, status, words):
     create(op, *inside, checks=checks)
@@ -269,8 +380,9 @@ def test_every_tensor_is_required(op):
 @pytest.mark.parametrize("op", [op for op in CASES if op != "count_equal"])
 def test_an_output_may_not_overlap_itself(op):
     name, text = next(iter(VALID[op].items()))
-    *rows, width = parse(text)["shape"]
-    touching, overlapping = ([width, 1], [width - 1, 1]) if rows else ([1], [0])
+    shape = parse(text)["shape"]
+    touching = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    overlapping = [touching[0] - 1, *touching[1:]]
     create(op, {name: f"/{touching}"})
     with refused(STRIDES, f"strides {overlapping}, but an output must not overlap itself"):
         create(op, {name: f"/{overlapping}"})
@@ -284,24 +396,35 @@ def test_checks_are_named():
 def create_huge():
     """Returns the sizes of the workspaces."""
     alike = [*BINARY, *NORMS, "exp", "silu_back", "dup", "cpy", "pad", "acc", "upscale"]
-    layouts = ["[2**54]", "[2**27,2**27]/[1,2**27]", "[2**54,1]", "[0,2**54]", "[2**54,0]"]
+    alike += ["rearrange", "swiglu", "add_rms_norm", "softmax", "log_softmax"]
+    layouts = ["[2**50]", "[2**25,2**25]/[1,2**25]", "[2**50,1]", "[0,2**50]", "[2**50,0]"]
     calls = [
         (op, {ALL: layout}) for op in alike for layout in layouts[: 3 if op == "upscale" else 5]
     ]
     calls += [
-        ("upscale", {ALL: "F16 [2,2**54]", "mode": 1}),
+        ("upscale", {ALL: "F16 [2,2**50]", "mode": 1}),
         ("upscale", {"y": "[2**24,2**24]", "mode": 1}),
-        ("repeat", {"y": "[2**27,2**27]", "x": "[2,2]"}),
-        ("repeat_back", {"dx": "[2,2]", "dy": "F32 [2**27,2**27]/[0,0]"}),
-        ("concat", {"y": "[2**54]", "a b": "[2**53]"}),
+        ("repeat", {"y": "[2**25,2**25]", "x": "[2,2]"}),
+        ("repeat_back", {"dx": "[2,2]", "dy": "F32 [2**25,2**25]/[0,0]"}),
+        ("concat", {"y": "[2**50]", "a b": "[2**49]"}),
         ("pad", {"y": "[4,2**32+4]", "pad": [2**31 - 1] * 2, "mode": b"replicate"}),
-        ("acc", {"y a": "[2**54]", "b": "[2**54]", "strides": [0]}),
-        ("get_rows", {"y": "[2**53,1]", "table": "[2**54,1]", "ids": "I8 [2**53]"}),
-        ("get_rows_back", {"dtable": "[2**54,1]", "dy": "[2**53,1]", "ids": "I8 [2**53]"}),
-        ("argmax", {"y": "I64 []", "x": "[2**54]/[-1]"}),
-        ("count_equal", {"a b": "[2**28,2**28]/[0,1]"}),
-        ("arange", {"y": "[2**54]", "stop": 2**54}),
-        ("timestep_embedding", {"y": "[2**53,2]", "t": "I8 [2**53]"}),
+        ("acc", {"y a": "[2**50]", "b": "[2**50]", "strides": [0]}),
+        ("get_rows", {"y": "[2**49,1]", "table": "[2**50,1]", "ids": "I8 [2**49]"}),
+        ("get_rows_back", {"dtable": "[2**50,1]", "dy": "[2**49,1]", "ids": "I8 [2**49]"}),
+        ("argmax", {"y": "I64 []", "x": "[2**50]/[-1]"}),
+        ("count_equal", {"a b": "[2**26,2**26]/[0,1]"}),
+        ("arange", {"y": "[2**50]", "stop": 2**50}),
+        ("timestep_embedding", {"y": "[2**49,2]", "t": "I8 [2**49]"}),
+        ("embedding", {"out": "[2**49,1]", "ids": "I8 [2**49]", "weight": "[2**50,1]"}),
+        ("layer_norm", {ALL: "[2**25,2**25]/[1,2**25]"}),
+        ("causal_softmax", {ALL: "[2**25,2**25]/[1,2**25]"}),
+        ("rope", {"y x": "[2**46,2,6]", "pos": "I8 [2**46]"}),
+        ("attention_at", {"k_cache v_cache": "[2,2**46,6]"}),
+        (
+            "attention",
+            {"out": "[2**44,4,6]", "q": "[4,2**44,6]", "k v k_cache v_cache": "[2,2**44,6]"},
+        ),
+        ("topk", {"values indices x": "[2**19,2**31-1]", "k": 2**40}),
     ]
     return [create(*call).workspace_size for call in calls]
 
@@ -313,6 +436,6 @@ sys.path.insert(0, {str(ROOT / "test")!r})
 from test_operator_rules import create_huge
 resource.setrlimit(resource.RLIMIT_DATA, (2**31, 2**31))
 sizes = create_huge()
-print(2**56 <= max(sizes) < 2**60)
+print(2**52 <= max(sizes) < 2**56)
 """
     assert run_python(program) == "True"

@@ -1,5 +1,6 @@
-"""Every case of cases.py, in every way that an operator can be run."""
+"""Every case in `cases`, in every way that an operator can be run."""
 
+import itertools
 import mmap
 import re
 
@@ -11,9 +12,9 @@ from hypothesis import strategies as st
 import infiniop
 from cases import CASES
 from harness import BANG, CPUS, FLOATS, LAYOUTS, ROOT, Operator, refused
-from harness.calls import F16, F32, Source, assert_same
+from harness.calls import F16, F32, Source, assert_same, packed, unpacked
 from harness.capi import describe
-from infiniop._native import ffi, lib
+from infiniop._native import lib
 from reference.functions import FUNCTIONS
 
 # The functions of one element share all but their formula, so a few can stand for the rest.
@@ -22,24 +23,17 @@ every_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 every_family = pytest.mark.parametrize("case", [CASES[name] for name in FAMILIES], ids=FAMILIES)
 
 
-def run(target, case, call, out, inputs=None, **options):
-    inputs = call.inputs if inputs is None else inputs
-    target.run(case.c_name, [out], inputs, parameters=call.parameters, **options)
-    return out
-
-
 def create(handle, case, call, arrays):
     return Operator(case.c_name, handle, *map(describe, arrays), *call.parameters)
 
 
-def address(array):
-    return ffi.NULL if array is None else ffi.cast("char *", array.ctypes.data)
-
-
 def run_unguarded(case, call, arrays):
-    operator = create(CPUS[-1].handle(), case, call, arrays)
-    workspace = np.empty(operator.workspace_size, np.uint8)
-    operator(address(workspace), workspace.size, *map(address, arrays))
+    create(CPUS[-1].handle(), case, call, arrays).on(arrays, *call.settings)
+
+
+def check_unguarded(case, call, arrays):
+    run_unguarded(case, call, arrays)
+    call.check_all(arrays[: len(call.results)], arrays[len(call.results) :])
 
 
 @every_case
@@ -50,16 +44,19 @@ def test_any_call_gives_the_reference(case):
     def test(data):
         source = Source(lambda least, most: data.draw(st.integers(least, most)))
         call, layout = case.draw(source), source.choice(LAYOUTS)
-        out = source.output(call)
+        outs = source.outputs(call)
         for target in CPUS:
-            call.check(run(target, case, call, out, layout=layout))
-            out[...] = np.ones((), out.dtype)
+            call.check_all(call.run(target, case.c_name, outs, layout=layout))
+            for out in unpacked(packed(outs)):
+                out[...] = np.ones((), out.dtype)
 
-        for place in call.in_place:
-            inputs = list(call.inputs)
-            if (inputs[place].shape, inputs[place].dtype) == (out.shape, out.dtype):
-                out[...], inputs[place] = inputs[place], out
-                call.check(run(source.choice(CPUS), case, call, out, inputs, layout=layout))
+        for result, out in zip(call.results, outs, strict=True):
+            for place in result.in_place if result else ():
+                inputs = list(call.inputs)
+                if (inputs[place].shape, inputs[place].dtype) == (out.shape, out.dtype):
+                    out[...], inputs[place] = inputs[place], out
+                    call.run(source.choice(CPUS), case.c_name, outs, inputs, layout=layout)
+                    call.check_all(outs)
 
     test()
 
@@ -70,7 +67,8 @@ def test_every_length_up_to_70(case):
         source = Source.seeded(length, (2, length), FLOATS[length % 3])
         call = case.draw(source)
         for target in CPUS:
-            call.check(run(target, case, call, source.output(call), layout=LAYOUTS[length % 2]))
+            outs = source.outputs(call)
+            call.check_all(call.run(target, case.c_name, outs, layout=LAYOUTS[length % 2]))
 
 
 @pytest.mark.parametrize("name", [*FUNCTIONS, "leaky_relu"])
@@ -89,10 +87,12 @@ def test_threads_change_no_bit(case):
     for seed, shape in enumerate([(3, 67, 1031), (1, 200_003), (5, 9001, 3)]):
         source = Source.seeded(seed, shape)
         call = case.draw(source)
-        outputs = [source.output(call) for _ in range(3)]
-        for threads, out in zip((1, 2, 5), outputs, strict=True):
-            assert_same(run(CPUS[-1], case, call, out, threads=threads), outputs[0])
-        call.check(outputs[0])
+        first = call.run(CPUS[-1], case.c_name, source.outputs(call))
+        call.check_all(first)
+        for threads in (2, 5):
+            outs = call.run(CPUS[-1], case.c_name, source.outputs(call), threads=threads)
+            for pair in zip(unpacked(packed(outs)), unpacked(packed(first)), strict=True):
+                assert_same(*pair)
 
 
 def far_apart(array):
@@ -112,24 +112,27 @@ def test_offsets_past_2_to_the_31(case):
     for seed in range(3):
         source = Source.seeded(seed, (3, 2, 19))
         call = case.draw(source)
-        arrays = [far_apart(array) for array in (source.output(call), *call.inputs)]
-        run_unguarded(case, call, arrays)
-        call.check(arrays[0])
+        arrays = [far_apart(array) for array in (*source.outputs(call), *call.inputs)]
+        check_unguarded(case, call, arrays)
 
 
 @every_family
-def test_an_output_may_not_overlap_an_input(case):
+def test_an_output_may_not_overlap_another_tensor(case):
     source = Source.seeded(0, (4, 6), F32)
     call = case.draw(source)
-    out = source.output(call)
-    for place, array in enumerate(call.inputs, 1):
-        if array is None or not array.size:
+    tensors = [*source.outputs(call), *call.inputs]
+    count = len(call.results)
+    written = [*range(count), *(count + place for place in call.updated)]
+    for first, second in itertools.product(written, range(len(tensors))):
+        out, array = tensors[first], tensors[second]
+        if first == second or any(tensor is None or not tensor.size for tensor in (out, array)):
             continue
-        # The output starts at byte 2040, and the input's last element holds byte 2044.
-        store = np.zeros(4096, np.uint8)
-        arrays = [np.ndarray(out.shape, out.dtype, store, 2040), *call.inputs]
-        start = (2044 // array.itemsize + 1 - array.size) * array.itemsize
-        arrays[place] = np.ndarray(array.shape, array.dtype, store, start)
+        # The output starts at byte 2040, and the other's last element holds byte 2040 or 2044.
+        store, arrays = np.zeros(4096, np.uint8), list(tensors)
+        arrays[first] = np.ndarray(out.shape, out.dtype, store, 2040)
+        shared = 2044 if out.nbytes > 4 else 2040
+        start = (shared // array.itemsize + 1 - array.size) * array.itemsize
+        arrays[second] = np.ndarray(array.shape, array.dtype, store, start)
         with refused("BAD_PARAM", "which would corrupt the result"):
             run_unguarded(case, call, arrays)
         assert not store.any()
@@ -139,16 +142,14 @@ def test_an_output_may_not_overlap_an_input(case):
 def test_views_may_interleave(case):
     source = Source.seeded(0, (4, 6), F32)
     call = case.draw(source)
-    store, arrays = np.zeros((1000, 3, 8), np.uint8), []
-    for lane, array in enumerate([source.output(call), *call.inputs]):
-        if array is not None:
-            view = (
-                store[: array.size, lane, : array.itemsize].view(array.dtype).reshape(array.shape)
-            )
-            view[...], array = array, view
-        arrays.append(array)
-    run_unguarded(case, call, arrays)
-    call.check(arrays[0])
+    arrays = [*source.outputs(call), *call.inputs]
+    store = np.zeros((1000, max(len(arrays), 3), 8), np.uint8)
+    for lane, array in enumerate(arrays):
+        if array is not None and lane - len(call.results) not in call.dense_rows:
+            view = store[: array.size, lane, : array.itemsize].view(array.dtype)
+            arrays[lane] = view.reshape(array.shape)
+            arrays[lane][...] = array
+    check_unguarded(case, call, arrays)
 
 
 @every_case
@@ -156,26 +157,30 @@ def test_bang_declines(case):
     source = Source.seeded(0, (2, 3), F16)
     call = case.draw(source)
     with refused("NOT_IMPLEMENTED", f"{case.name}: "):
-        create(BANG.handle(), case, call, [source.output(call), *call.inputs])
+        create(BANG.handle(), case, call, [*source.outputs(call), *call.inputs])
 
 
 @every_case
 def test_python_gives_the_reference_on_the_first_call_and_from_its_cache(case):
-    function, handle = getattr(infiniop, case.name), infiniop.Handle()
+    function, handle = getattr(infiniop, case.function), infiniop.Handle()
     for seed in range(10):
         source = Source.seeded(seed, (2, 6) if seed % 2 else None)
         call = case.draw(source)
         for _ in range(2):
-            out = source.output(call)
-            assert call.through(function, out=out, handle=handle) is out
-            call.check(out)
+            outs = source.outputs(call)
+            given = unpacked(packed(outs))
+            returned = unpacked(call.through(function, out=packed(outs), handle=handle))
+            assert list(map(id, returned)) == list(map(id, given))
+            call.check_all(outs)
         if case.name != "cpy":
-            first, again = (call.through(function, handle=handle) for _ in range(2))
-            assert type(first) is np.ndarray and first.shape == out.shape
-            assert first is not again
-            assert_same(again, first)
-            if first.dtype == call.dtype:
-                call.check(first)
+            made = (unpacked(call.through(function, handle=handle)) for _ in range(2))
+            results = filter(None, call.results)
+            for result, out, first, again in zip(results, given, *made, strict=True):
+                assert type(first) is np.ndarray and first.shape == out.shape
+                assert first is not again
+                assert_same(again, first)
+                if first.dtype == result.dtype:
+                    result.check(first)
 
 
 def test_headers_exports_python_cases_and_docs_name_the_same_operators():
@@ -185,11 +190,13 @@ def test_headers_exports_python_cases_and_docs_name_the_same_operators():
     declared = set(re.findall(r"infiniopCreate(\w+)Descriptor\(", headers)) - apart
     assert declared == {case.c_name for case in CASES.values()}
     assert all(callable(getattr(lib, name)) for name in re.findall(r"(infiniop\w+)\(", headers))
-    assert set(CASES) <= set(infiniop.__all__)
+    assert {case.function for case in CASES.values()} <= set(infiniop.__all__)
 
     page = (ROOT / "docs/operators.md").read_text()
-    documented = re.findall(r"^\| `(\w+)\(.*?\)` \| (\w+) \|", page, re.MULTILINE)
-    assert sorted(documented) == sorted((case.name, case.c_name) for case in CASES.values())
+    pages = page + (ROOT / "docs/decoder.md").read_text()
+    rows = re.findall(r"^\| `(\w+)\(.*?\)` \| ([\w, ]+) \|", pages, re.MULTILINE)
+    documented = [(name, c_name) for name, c_names in rows for c_name in c_names.split(", ")]
+    assert sorted(documented) == sorted((case.function, case.c_name) for case in CASES.values())
     bounds = re.findall(r"^\| `(\w+)` \| ([\d.]+) \| ([\de.-]+) \|", page, re.MULTILINE)
     stated = {name: (float(ulps), float(absolute)) for name, ulps, absolute in bounds}
     assert stated == {name: f[2:] for name, f in FUNCTIONS.items() if f.ulps}

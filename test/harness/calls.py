@@ -1,4 +1,4 @@
-"""What a case of `cases.py` is made of: a source of arguments, and a call with its right answer."""
+"""What a case in `cases` is made of: a source of arguments, and a call with its right answer."""
 
 import math
 import random
@@ -41,6 +41,8 @@ def assert_same(found, expected):
 
 @dataclass
 class Call:
+    """Arguments, and what the first output must then hold."""
+
     inputs: list
     expected: np.ndarray  # float64, or of `dtype` if there is no tolerance
     dtype: np.dtype
@@ -52,6 +54,31 @@ class Call:
     absolute: float | np.ndarray = 0
     in_place: tuple = ()  # the inputs that the output may be
     named: tuple = ()  # the names of the last inputs, if Python takes them after its parameters
+    others: tuple = ()  # the further outputs: a Call without inputs for each, or None to omit it
+    settings: tuple = ()  # for C, at the end of the run call
+    updated: dict = field(default_factory=dict)  # (before, after) by the place of a written input
+    dense_rows: tuple = ()  # the inputs that need a last stride of 1
+
+    @property
+    def results(self):
+        return [self, *self.others]
+
+    def run(self, target, c_name, outputs, inputs=None, **options):
+        """Makes the call through the C API, in guarded memory. Returns the outputs."""
+        inputs = self.inputs if inputs is None else inputs
+        options |= {"parameters": self.parameters, "updated": self.updated}
+        target.run(c_name, outputs, inputs, *self.settings, **options)
+        return outputs
+
+    def check_all(self, outputs, inputs=None):
+        """Checks all that a call wrote, and restores the written inputs for the next."""
+        for result, found in zip(self.results, outputs, strict=True):
+            if result:
+                result.check(found)
+        for place, (before, after) in self.updated.items():
+            array = (self.inputs if inputs is None else inputs)[place]
+            assert_same(array, after)
+            array[...] = before
 
     def through(self, function, **options):
         """Makes the call from Python."""
@@ -78,6 +105,16 @@ class Call:
         reachable = (rounded(expected - slack) <= found) & (found <= rounded(expected + slack))
         right |= reachable & (np.isinf(wide) | (self.dtype != real))
         assert right.all(), f"{wide[~right]} for {expected[~right]} at {np.argwhere(~right)[:4]}"
+
+
+def packed(outputs):
+    """The outputs as Python takes and returns them: one array, or a tuple of several."""
+    present = tuple(out for out in outputs if out is not None)
+    return present if len(present) > 1 else present[0]
+
+
+def unpacked(returned):
+    return returned if isinstance(returned, tuple) else (returned,)
 
 
 class Source:
@@ -134,7 +171,7 @@ class Source:
     def array(self, shape, dtype, edges=True):
         return self.strided(self.values(shape, dtype, edges))
 
-    def strided(self, values, repeats=True):
+    def strided(self, values, repeats=True, dense_rows=False):
         """These values with any strides. If `repeats`, an axis may get a stride of 0."""
         if self._shape or not values.ndim or not self.integer(0, 2):
             return values
@@ -142,14 +179,19 @@ class Source:
         steps = [1] * values.ndim
         for _ in range(2):
             steps[self.integer(0, values.ndim - 1)] = self.choice([1, -1, 2, -3])
+        if dense_rows:
+            order, steps[-1] = sorted(order, key=lambda axis: axis == values.ndim - 1), 1
         store = np.zeros([values.shape[axis] * abs(steps[axis]) for axis in order], values.dtype)
         view = store.transpose(np.argsort(order))[tuple(slice(None, None, s) for s in steps)]
         view[...] = values
         if repeats and self.integer(0, 3) == 3:
-            first = (slice(None),) * self.integer(0, values.ndim - 1) + (slice(1),)
+            first = (slice(None),) * self.integer(0, values.ndim - 1 - dense_rows) + (slice(1),)
             return np.broadcast_to(view[first], values.shape)
         return view
 
     def output(self, call):
         """An array for the result, full of other values."""
         return self.strided(self.values(np.shape(call.expected), call.dtype), repeats=False)
+
+    def outputs(self, call):
+        return [result and self.output(result) for result in call.results]

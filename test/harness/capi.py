@@ -7,6 +7,7 @@ from infiniop._native import ffi, lib
 
 FLOATS = tuple(map(np.dtype, (np.float16, ml_dtypes.bfloat16, np.float32, np.float64)))
 INTEGERS = tuple(np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8))
+WITHOUT_WORKSPACE = ("Rearrange", "Embedding")
 
 
 class CallError(Exception):
@@ -58,11 +59,15 @@ def describe(array):
     return tensor(array.shape, array.dtype, [step // array.itemsize for step in array.strides])
 
 
+def address(array):
+    return ffi.NULL if array is None else ffi.cast("char *", array.ctypes.data)
+
+
 class Operator:
     """A descriptor of the operator that the headers spell `name`, such as "RandomSample"."""
 
     def __init__(self, name, handle, *arguments):
-        self._run = getattr(lib, f"infiniop{name}")
+        self._name, self._run = name, getattr(lib, f"infiniop{name}")
         self.pointer = create(
             "infiniopOperatorDescriptor_t",
             lambda out: getattr(lib, f"infiniopCreate{name}Descriptor")(handle, out, *arguments),
@@ -73,5 +78,13 @@ class Operator:
         self.workspace_size = size[0]
 
     def __call__(self, *arguments):
-        """Runs it on the default stream."""
+        """Runs it on the default stream. The arguments start with a workspace and its size."""
+        if self._name in WITHOUT_WORKSPACE:
+            assert self.workspace_size == 0
+            arguments = arguments[2:]
         check(self._run(self.pointer, *arguments, ffi.NULL))
+
+    def on(self, arrays, *settings):
+        """Runs it on the arrays' own memory, unguarded. A workspace of no bytes is NULL."""
+        workspace = np.empty(self.workspace_size, np.uint8) if self.workspace_size else None
+        self(address(workspace), self.workspace_size, *map(address, arrays), *settings)

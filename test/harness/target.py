@@ -37,14 +37,24 @@ class Target:
         return handle
 
     def run(
-        self, name, outputs, inputs, *run_arguments, parameters=(), threads=1, layout=LAYOUTS[0]
+        self,
+        name,
+        outputs,
+        inputs,
+        *run_arguments,
+        parameters=(),
+        updated=(),
+        threads=1,
+        layout=LAYOUTS[0],
     ):
         """Runs an operator on guarded copies of the arrays, with a dirty workspace.
 
-        `parameters` follow the tensors when the descriptor is created. An input may be None, or
-        one of the outputs to run in place. The outputs are copied back even if the call fails.
+        `parameters` follow the tensors when the descriptor is created. Any array may be None. An
+        input may be one of the outputs, to run in place; `updated` lists the places of inputs that
+        the operator also writes. What is written is copied back even if the call fails.
         """
         arrays = [*outputs, *inputs]
+        outputs = [array for array in outputs if array is not None] + [inputs[i] for i in updated]
         operator = Operator(name, self.handle(threads), *map(describe, arrays), *parameters)
         dirt = np.full(operator.workspace_size, layout.dirt, np.uint8)
         workspace = self.block(dirt, layout, writable=True)

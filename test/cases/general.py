@@ -1,45 +1,15 @@
-"""A case for each operator: it draws arguments from a Source, and works out the answer in NumPy.
-
-test_operators.py runs every case in every way, so this file is all that a new operator needs.
-"""
+"""The operators that ggml has."""
 
 import math
-from collections.abc import Callable
-from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
+from cases.registry import EPSILON, case, wide
 from harness import FLOATS, INTEGERS
 from harness.calls import ANY_DTYPE, F64, NUMBERS, Call, computed_in
 from infiniop._native import ffi
 from reference import operators as reference
 from reference.functions import FUNCTIONS, silu_slope, softplus
-
-EPSILON = 2.0**-23
-
-
-class Case(NamedTuple):
-    name: str
-    c_name: str
-    draw: Callable
-    examples: int
-
-
-CASES = {}
-
-
-def case(name, c_name, examples=60, **settings):
-    def add(draw):
-        quiet = np.errstate(all="ignore")(partial(draw, **settings))
-        CASES[name] = Case(name, c_name, quiet, examples)
-        return draw
-
-    return add
-
-
-def wide(array):
-    return array.astype(F64)
 
 
 def unary_call(name, x):
@@ -241,6 +211,13 @@ def draw_eps(source):
     return source.choice([2.0**-17, 0.0, 4.0])
 
 
+def draw_weight(source, x):
+    if not source.integer(0, 1):
+        return None
+    dtype = F64 if x.dtype == F64 else source.choice(FLOATS[:3])
+    return source.array(x.shape[-1:], dtype, edges=False)
+
+
 def norm_call(name, x, eps, weight=None):
     expected = getattr(reference, name)(x.astype(np.longdouble), eps)
     if weight is not None:
@@ -254,10 +231,8 @@ def norm_call(name, x, eps, weight=None):
 @case("rms_norm", "RMSNorm", kind="rms_norm")
 @case("l2_norm", "L2Norm", kind="l2_norm")
 def norm(source, kind):
-    x, weight = source.array(source.shape(1), source.dtype(), edges=False), None
-    if kind == "rms_norm" and source.integer(0, 1):
-        dtype = F64 if x.dtype == F64 else source.choice(FLOATS[:3])
-        weight = source.array(x.shape[-1:], dtype, edges=False)
+    x = source.array(source.shape(1), source.dtype(), edges=False)
+    weight = draw_weight(source, x) if kind == "rms_norm" else None
     return norm_call(kind, x, draw_eps(source), weight)
 
 
