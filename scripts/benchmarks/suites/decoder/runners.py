@@ -44,17 +44,18 @@ def transformers_model() -> Any:
 def with_transformers(tokens: list[int], threads: int) -> Runner:
     """It can only start again or continue."""
     import torch
+    from transformers import DynamicCache
 
     torch.set_num_threads(threads)
     model, ids, cache = transformers_model(), torch.tensor([tokens]), None
 
     def run(begin: int, end: int, step: int) -> Logits:
         nonlocal cache
-        cache = cache if begin else None
+        cache = cache if begin else DynamicCache()
         with torch.inference_mode():
             for part in ids[:, begin:end].split(step, dim=1):
-                result = model(part, past_key_values=cache, use_cache=True, logits_to_keep=1)
-                cache = result.past_key_values
+                # The cache's keyword differs between releases.
+                result = model(part, None, None, cache, use_cache=True, logits_to_keep=1)
         return np.asarray(result.logits[0, -1])
 
     return run
