@@ -151,7 +151,7 @@ INFINIOP_INLINE Floats log(Floats x) {
                                      -0.165705082, 0.149179737, -0.143075217, 0.0873484277);
     const Floats result = mul_add(n, splat(0.693147181f), mul_add(f * f, higher, f));
     const Floats special = x == 0 ? splat(-kInfinity<float>) : x < 0 ? splat(kNan<float>) : x;
-    return (x > 0) & (x < kInfinity<float>) ? result : special;
+    return ((x > 0) & (x < kInfinity<float>)) ? result : special;
 }
 
 // log(1 + x) = 2 atanh(x / (2 + x)), for x in [0, 1].
