@@ -12,19 +12,22 @@
 #define __export __attribute__((visibility("default")))
 #ifdef __cplusplus
 #define __INFINI_C extern "C"
+/* As in C, an enum holds any int, so that a value which names nothing can be refused. */
+#define INFINI_ANY_INT : int
 #define INFINI_API_BEGIN _Pragma("GCC visibility push(default)") extern "C" {
 #define INFINI_API_END                                                                             \
     }                                                                                              \
     _Pragma("GCC visibility pop")
 #else
 #define __INFINI_C
+#define INFINI_ANY_INT
 #define INFINI_API_BEGIN _Pragma("GCC visibility push(default)")
 #define INFINI_API_END _Pragma("GCC visibility pop")
 #endif
 
 INFINI_API_BEGIN
 
-typedef enum {
+typedef enum INFINI_ANY_INT {
     INFINI_STATUS_SUCCESS = 0,
     INFINI_STATUS_INTERNAL_ERROR = 1,
     INFINI_STATUS_NOT_IMPLEMENTED = 2,
@@ -40,7 +43,7 @@ typedef enum {
     INFINI_STATUS_INSUFFICIENT_WORKSPACE = 13
 } infiniStatus_t;
 
-typedef enum {
+typedef enum INFINI_ANY_INT {
     INFINI_DEVICE_CPU = 0,
     INFINI_DEVICE_NVIDIA = 1,
     INFINI_DEVICE_CAMBRICON = 2,
@@ -57,7 +60,7 @@ typedef enum {
 } infiniDevice_t;
 
 /* The digits give an element's total bits. BYTE and BOOL take one byte. */
-typedef enum {
+typedef enum INFINI_ANY_INT {
     INFINI_DTYPE_INVALID = 0,
     INFINI_DTYPE_BYTE = 1,
     INFINI_DTYPE_BOOL = 2,

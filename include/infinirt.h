@@ -40,9 +40,12 @@ infiniStatus_t infinirtStreamWaitEvent(infinirtStream_t stream, infinirtEvent_t 
 
 /* Events. */
 
-typedef enum { INFINIRT_EVENT_COMPLETE = 0, INFINIRT_EVENT_NOT_READY = 1 } infinirtEventStatus_t;
+typedef enum INFINI_ANY_INT {
+    INFINIRT_EVENT_COMPLETE = 0,
+    INFINIRT_EVENT_NOT_READY = 1
+} infinirtEventStatus_t;
 
-typedef enum {
+typedef enum INFINI_ANY_INT {
     INFINIRT_EVENT_DEFAULT = 0,
     INFINIRT_EVENT_DISABLE_TIMING = 1,
     INFINIRT_EVENT_BLOCKING_SYNC = 2
@@ -61,7 +64,7 @@ infiniStatus_t infinirtEventElapsedTime(float *milliseconds, infinirtEvent_t sta
 /* Memory. Blocks are aligned to 64 bytes. A size of 0 gives NULL, and freeing NULL does nothing.
  * The two ranges of a copy must not overlap. */
 
-typedef enum {
+typedef enum INFINI_ANY_INT {
     INFINIRT_MEMCPY_H2H = 0,
     INFINIRT_MEMCPY_H2D = 1,
     INFINIRT_MEMCPY_D2H = 2,
@@ -88,7 +91,7 @@ infiniStatus_t infinirtMemsetAsync(void *ptr, int value, size_t size, infinirtSt
  * needs of descriptors, but only the addresses of tensors and workspaces. A launch stops at the
  * first call that refuses its data. "Luanch" is InfiniCore's spelling. */
 
-typedef enum {
+typedef enum INFINI_ANY_INT {
     INFINIRT_STREAM_CAPTURE_MODE_GLOBAL = 0,
     INFINIRT_STREAM_CAPTURE_MODE_THREAD_LOCAL = 1,
     INFINIRT_STREAM_CAPTURE_MODE_RELAXED = 2

@@ -49,6 +49,7 @@ def declarations() -> str:
         seen.add(header)
         text = header.read_text().replace("\\\n", "")
         text = re.sub(r"^#ifdef __cplusplus$.*?^#endif$", "", text, flags=re.M | re.S)
+        text = text.replace("enum INFINI_ANY_INT", "enum")
         includes = re.findall(r'^#include "(.+)"$', text, flags=re.M)
         text = re.sub(r"^(#(?!define \w+ \d+$).*|INFINI_API_(BEGIN|END))$", "", text, flags=re.M)
         return "".join(expand((header.parent / name).resolve()) for name in includes) + text

@@ -123,6 +123,7 @@ def run(options: argparse.Namespace) -> None:
         "order": settings["order"],
         "seed": settings.get("seed"),
         "device": handle.device,
+        "simulated": _is_simulated(handle),
         "isa": handle.isa if on_cpu else None,
         "max_threads": min(handle.threads, count) if on_cpu else None,
         "microseconds_per_token": None if seconds is None else round(seconds / count * 1e6, 2),
@@ -258,6 +259,11 @@ def _describe(report: dict[str, Any]) -> str:
         if threads := report["max_threads"]:
             where += f" ({report['isa']}, {'up to ' * (threads > 1)}{_count(threads, 'thread')})"
         lines += ["", f"{microseconds:,.1f} microseconds a token on {where}"]
+    if report["simulated"]:
+        lines += [
+            "",
+            f"This ran on a simulator of {report['device']}, so there is no time to report.",
+        ]
     return "\n".join(lines)
 
 

@@ -30,6 +30,8 @@ class Error(Exception):
     After a sampler has met a row without a token, `tokens` holds its result, with -1 for that row.
     """
 
+    status: Status
+    message: str
     tokens: Any = None
 
     def __init__(self, status: Status, message: str) -> None:

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from threading import get_ident
 from typing import Any
 
+from ._arrays import is_tensor
 from ._errors import Status, check, refusal
 from ._native import CData, ffi, lib
 from ._runtime import Resource
@@ -25,6 +26,10 @@ class Graph(Resource):
         if outer := capturing():
             outer._kept.append(pointer)
         check(lib.infinirtGraphLuanch(pointer, ffi.NULL))
+
+    def _keep(self, *arrays: Any) -> None:
+        # A tensor can be given other memory, as Module.to does, so its storage is held instead.
+        self._kept += [array.untyped_storage() if is_tensor(array) else array for array in arrays]
 
     def _workspace(self, size: int) -> CData:
         if size > len(self._scratch):

@@ -1,6 +1,5 @@
 """Matrix products, and the way into and out of the quantised formats."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ from ._arrays import borrow, new_array
 from ._copying import cpy
 from ._descriptors import OperatorDescriptor, TensorDescriptor, tensor_descriptor
 from ._dtypes import PACKED, dtype_name, numpy_dtype
-from ._errors import Status, refusal, wrong_type
+from ._errors import Status, refusal, shown, wrong_type
 from ._native import lib, text
 from ._operator import Operator, Planned, Spec
 from ._quantized import QuantizedArray, block_of
@@ -19,11 +18,10 @@ from ._scalars import real
 _ACTIVATIONS = {"q8": lib.INFINIOP_ACTIVATIONS_Q8, "float32": lib.INFINIOP_ACTIVATIONS_F32}
 
 
-def _plan_mul_mat(w: Spec, x: Spec, _: Spec | None, activations: Any) -> tuple[Spec, Sequence[Any]]:
+def _plan_mul_mat(w: Spec, x: Spec, _: Spec | None, activations: Any) -> Planned:
     if not isinstance(activations, str) or activations not in _ACTIVATIONS:
-        raise refusal(
-            Status.BAD_PARAM, f'mul_mat: activations is {activations!r}, expected "q8" or "float32"'
-        )
+        message = f'mul_mat: activations is {shown(activations)}, expected "q8" or "float32"'
+        raise refusal(Status.BAD_PARAM, message)
     return Spec(x.shape[:-1] + w.shape[-2:-1], "float32"), [_ACTIVATIONS[activations]]
 
 
@@ -83,7 +81,7 @@ def gemm(
 def quantize(x: Any, dtype: str, *, handle: Handle | None = None) -> QuantizedArray:
     """x in the format "q4_0", "q4_1", "q5_0", "q5_1" or "q8_0", in blocks along its last axis."""
     dtype, length, size = block_of("quantize: dtype", dtype)
-    x, _, (_, shape, _) = borrow("quantize: x", x)
+    _, _, (_, shape, _) = borrow("quantize: x", x)
     TensorDescriptor(shape, dtype)  # C refuses rows that are not whole blocks
     data = new_array(
         "quantize: the result", (*shape[:-1], shape[-1] // length * size), numpy_dtype(dtype)

@@ -161,7 +161,7 @@ class Operator:
         if graph := capturing():
             for name, array, held in zip(self._inputs, arrays, inputs, strict=True):
                 refuse_copy(name, array, held[0], "a graph cannot follow it")
-            graph._kept += inputs, targets
+            graph._keep(*[array for array, _, _ in inputs + targets])
         scratch = graph._workspace(size) if graph else workspace(size)
         pointers = [pointer for _, pointer, _ in targets + inputs]
         check(run(descriptor, scratch, size, *pointers, *settings, _NULL))

@@ -65,9 +65,9 @@ Kernel<RandomSamplePlan> BangBackend::prepare(const RandomSamplePlan &plan) cons
     SampleBatch layout{};
     layout.logit_type = logit_type(plan.logits);
     layout.vocabulary = int(plan.vocabulary);
-    layout.row_step = plan.row_stride * plan.logits.element_bytes;
+    layout.row_step = plan.row_stride(plan.logits) * plan.logits.element_bytes;
     layout.result_bytes = plan.result.element_bytes;
-    layout.result_step = plan.result_stride * plan.result.element_bytes;
+    layout.result_step = plan.row_stride(plan.result) * plan.result.element_bytes;
 
     const int cores = attribute(cnrtAttrMcorePerCluster, device_id_);
     require(cores == kTasksPerRow, INFINI_STATUS_DEVICE_ARCHITECTURE_NOT_SUPPORTED,

@@ -25,6 +25,7 @@ public:
         for (infiniDtype_t dtype : dtypes)
             bits_ |= uint64_t(1) << bit_of(dtype);
     }
+    // `dtype` names a type.
     constexpr bool contains(infiniDtype_t dtype) const { return bits_ >> bit_of(dtype) & 1; }
     constexpr DtypeSet operator|(DtypeSet other) const {
         other.bits_ |= bits_;

@@ -76,7 +76,7 @@ protected:
     float scale_;
     const SoftmaxKernels &softmax_;
     WorkspaceLayout workspace_;
-    Staged queries_;
+    StagedInput queries_;
 
 private:
     // q as [Hkv, S, group, D]. Rows that lie together then see nearly the same keys.
@@ -188,11 +188,11 @@ public:
         if (plan.out.empty()) return;
         constexpr size_t kLineBytes = kQueryBand * sizeof(float);
         WorkspaceLayout own;
-        packed_at_ = own.reserve(divide_up(width_, kChunk) * kChunk * kLineBytes);
-        scores_at_ = own.reserve(kKeyBlock * kLineBytes);
-        weights_at_ = own.reserve(kChunk * kLineBytes);
-        block_at_ = own.reserve(strips_ * kStripRows * kLineBytes);
-        totals_at_ = own.reserve(strips_ * kStripRows * kLineBytes);
+        packed_at_ = own.reserve(divide_up(width_, kChunk) * kChunk, kLineBytes);
+        scores_at_ = own.reserve(kKeyBlock, kLineBytes);
+        weights_at_ = own.reserve(kChunk, kLineBytes);
+        block_at_ = own.reserve(strips_ * kStripRows, kLineBytes);
+        totals_at_ = own.reserve(strips_ * kStripRows, kLineBytes);
         own_bytes_ = own.size();
         own_at_ = workspace_.reserve(team_.size(), own_bytes_);
     }

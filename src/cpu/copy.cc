@@ -14,7 +14,7 @@ Kernel<CopyPlan> CpuBackend::prepare(const CopyPlan &plan) const {
     // Two shapes may have no loop in common, but a dense tensor has one with any.
     const Tensor to = plan.dst.storage(), from = plan.src.storage();
     WorkspaceLayout workspace;
-    std::optional<Staged> src;
+    std::optional<StagedInput> src;
     if (!Loop::reshaping(to, from)) src.emplace(*this, workspace, from, Staged::kDense);
     const Copy copy(*this, to, from, *Loop::reshaping(to, src ? src->layout() : from));
     return {workspace.size(), [=](const OneInput &args, Launch launch) {
@@ -39,7 +39,7 @@ Kernel<ConcatPlan> CpuBackend::prepare(const ConcatPlan &plan) const {
 
 Kernel<AccPlan> CpuBackend::prepare(const AccPlan &plan) const {
     WorkspaceLayout workspace;
-    const Staged y(*this, workspace, plan.y, Staged::kDense);
+    const StagedOutput y(*this, workspace, plan.y, Staged::kDense);
     const Copy copy(*this, y.layout(), plan.a);
 
     // A window that overlaps itself gets its sums from a copy, one after another.

@@ -58,9 +58,9 @@ Kernel<GetRowsBackPlan> CpuBackend::prepare(const GetRowsBackPlan &plan) const {
     const Tensor &dtable = plan.dtable;
     const int64_t rows = dtable.shape[0], width = dtable.shape[1];
     WorkspaceLayout workspace;
-    const Staged dy(*this, workspace, plan.dy, Staged::kDense);
-    const Staged ids(*this, workspace, plan.ids, Staged::kDense, INFINI_DTYPE_I64);
-    const size_t lists_at = workspace.reserve((rows + plan.ids.count) * sizeof(int64_t));
+    const StagedInput dy(*this, workspace, plan.dy, Staged::kDense);
+    const StagedInput ids(*this, workspace, plan.ids, Staged::kDense, INFINI_DTYPE_I64);
+    const size_t lists_at = workspace.reserve(rows + plan.ids.count, sizeof(int64_t));
     const Team team = team_for(rows, double(dtable.count + plan.dy.count) * dtable.element_bytes);
     const Transfer copy(isa_, dtable.dtype, dtable.dtype),
         narrow(isa_, dtable.dtype, INFINI_DTYPE_F64);

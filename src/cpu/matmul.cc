@@ -75,18 +75,10 @@ protected:
 
     int64_t chunks() const { return divide_up(product_.k(), kChunk); }
 
-    // Refuses what no memory could hold, before the product of the three wraps round.
-    size_t reserve(int64_t count, int64_t items, int64_t bytes) {
-        require(double(count) * items * bytes <= double(INFINIOP_MAX_EXTENT), kBadShape,
-                "x has shape {}, which needs a workspace of more than 2^56 bytes",
-                product_.x.shape);
-        return workspace_.reserve(count * items * bytes);
-    }
-
     const Product &product_;
     Tensor w_;
     WorkspaceLayout workspace_;
-    Staged x_;
+    StagedInput x_;
     Team team_;
     int64_t block_rows_, blocks_;
 
@@ -117,7 +109,8 @@ public:
     MatVec(const CpuBackend &backend, const Product &product)
         : Multiplication(backend, product),
           kernel_(matmul_kernels(backend.isa()).matvec(factors())),
-          rounded_at_(reserve(product.batches() * product.n(), chunks(), kernel_.chunk_bytes)),
+          rounded_at_(
+              workspace_.reserve(product.batches() * product.n() * chunks(), kernel_.chunk_bytes)),
           rounders_(backend.team_for(product.batches() * product.n(), 16.0 * product.x.count)) {}
     size_t workspace_bytes() const { return workspace_.size(); }
 
@@ -169,9 +162,10 @@ public:
         bands_ = std::max<int64_t>(divide_up(panels_ * kernel_.lanes, kBandRows), 1);
         band_panels_ = std::max<int64_t>(divide_up(divide_up(panels_, bands_), 2) * 2, 2);
         bands_ = divide_up(panels_, band_panels_);
-        packed_at_ = reserve(product.batches() * panels_, chunks(), kernel_.panel_bytes);
+        packed_at_ =
+            workspace_.reserve(product.batches() * panels_ * chunks(), kernel_.panel_bytes);
         sums_bytes_ = aligned(block_rows_ * band_panels_ * kernel_.lanes * sizeof(float));
-        sums_at_ = workspace_.reserve(team_.size() * sums_bytes_);
+        sums_at_ = workspace_.reserve(team_.size(), sums_bytes_);
     }
     size_t workspace_bytes() const { return workspace_.size(); }
 

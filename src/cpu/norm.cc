@@ -21,9 +21,9 @@ infiniDtype_t weight_type(const Operand &w, const Tensor &x) {
 Kernel<NormPlan> CpuBackend::prepare(const NormPlan &plan) const {
     const infiniDtype_t weight_dtype = weight_type(plan.w, plan.x);
     WorkspaceLayout workspace;
-    const Staged y(*this, workspace, plan.y, Staged::kDenseRows),
-        x(*this, workspace, plan.x, Staged::kDenseRows);
-    const Staged w(*this, workspace, plan.w, Staged::kDense, weight_dtype);
+    const StagedOutput y(*this, workspace, plan.y, Staged::kDenseRows);
+    const StagedInput x(*this, workspace, plan.x, Staged::kDenseRows);
+    const StagedInput w(*this, workspace, plan.w, Staged::kDense, weight_dtype);
     const int64_t width = plan.x.shape[-1];
     const Loop loop(plan.x.shape.without_last(), {y.layout().row_starts(), x.layout().row_starts()},
                     Loop::kRowMajor);
@@ -44,11 +44,11 @@ Kernel<NormPlan> CpuBackend::prepare(const NormPlan &plan) const {
 // A row is normalised while its sum is still in the cache.
 Kernel<AddRmsNormPlan> CpuBackend::prepare(const AddRmsNormPlan &plan) const {
     WorkspaceLayout workspace;
-    const Staged y(*this, workspace, plan.y, Staged::kDenseRows),
-        residual(*this, workspace, plan.residual, Staged::kDenseRows),
-        a(*this, workspace, plan.a, Staged::kDenseRows),
-        b(*this, workspace, plan.b, Staged::kDenseRows),
-        w(*this, workspace, plan.w, Staged::kDense, weight_type(plan.w, plan.a));
+    const StagedOutput y(*this, workspace, plan.y, Staged::kDenseRows);
+    const StagedOutput residual(*this, workspace, plan.residual, Staged::kDenseRows);
+    const StagedInput a(*this, workspace, plan.a, Staged::kDenseRows);
+    const StagedInput b(*this, workspace, plan.b, Staged::kDenseRows);
+    const StagedInput w(*this, workspace, plan.w, Staged::kDense, weight_type(plan.w, plan.a));
     const int64_t rows = plan.a.row_count(), width = plan.a.shape[-1];
     const Team team = team_for(rows, 2.0 * rows * row_bytes(plan.a, width));
     const MapFn add = elementwise_kernels(isa_).binary(Binary::kAdd, plan.a.dtype);
@@ -78,11 +78,11 @@ Kernel<AddRmsNormPlan> CpuBackend::prepare(const AddRmsNormPlan &plan) const {
 Kernel<LayerNormPlan> CpuBackend::prepare(const LayerNormPlan &plan) const {
     const infiniDtype_t real = computed_in(plan.x.dtype);
     WorkspaceLayout workspace;
-    const Staged y(*this, workspace, plan.y, Staged::kDenseRows),
-        xhat(*this, workspace, plan.xhat, Staged::kDenseRows),
-        x(*this, workspace, plan.x, Staged::kDenseRows),
-        w(*this, workspace, plan.w, Staged::kDense, real),
-        bias(*this, workspace, plan.bias, Staged::kDense, real);
+    const StagedOutput y(*this, workspace, plan.y, Staged::kDenseRows);
+    const StagedOutput xhat(*this, workspace, plan.xhat, Staged::kDenseRows);
+    const StagedInput x(*this, workspace, plan.x, Staged::kDenseRows);
+    const StagedInput w(*this, workspace, plan.w, Staged::kDense, real);
+    const StagedInput bias(*this, workspace, plan.bias, Staged::kDense, real);
     const int64_t rows = plan.x.row_count(), width = plan.x.shape[-1];
     const Team team = team_for(rows, rows * row_bytes(plan.x, width));
     const LayerNormFn normalise = norm_kernels(isa_).layer(plan.x.dtype);
@@ -116,8 +116,8 @@ Kernel<LayerNormPlan> CpuBackend::prepare(const LayerNormPlan &plan) const {
 // In a dense tensor each group is one run.
 Kernel<GroupNormPlan> CpuBackend::prepare(const GroupNormPlan &plan) const {
     WorkspaceLayout workspace;
-    const Staged y(*this, workspace, plan.y, Staged::kDense),
-        x(*this, workspace, plan.x, Staged::kDense);
+    const StagedOutput y(*this, workspace, plan.y, Staged::kDense);
+    const StagedInput x(*this, workspace, plan.x, Staged::kDense);
     const int64_t area = plan.x.length(-2) * plan.x.length(-1);
     const int64_t sample = plan.x.length(-3) * area, group = plan.group_channels * area;
     const int64_t groups = group ? divide_up(sample, group) : 0,
@@ -145,9 +145,9 @@ Kernel<GroupNormPlan> CpuBackend::prepare(const GroupNormPlan &plan) const {
 
 Kernel<RmsNormBackPlan> CpuBackend::prepare(const RmsNormBackPlan &plan) const {
     WorkspaceLayout workspace;
-    const Staged dx(*this, workspace, plan.dx, Staged::kDenseRows),
-        dy(*this, workspace, plan.dy, Staged::kDenseRows),
-        x(*this, workspace, plan.x, Staged::kDenseRows);
+    const StagedOutput dx(*this, workspace, plan.dx, Staged::kDenseRows);
+    const StagedInput dy(*this, workspace, plan.dy, Staged::kDenseRows);
+    const StagedInput x(*this, workspace, plan.x, Staged::kDenseRows);
     const int64_t width = plan.x.shape[-1];
     const Loop loop(plan.x.shape.without_last(),
                     {dx.layout().row_starts(), x.layout().row_starts(), dy.layout().row_starts()},

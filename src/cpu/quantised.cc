@@ -22,7 +22,7 @@ namespace {
 // The blocks go by way of the workspace, so that a refusal leaves dst as it was.
 Kernel<CopyPlan> prepare_quantising(const CpuBackend &backend, const CopyPlan &plan) {
     WorkspaceLayout workspace;
-    const Staged src(backend, workspace, plan.src, Staged::kDense, INFINI_DTYPE_F32);
+    const StagedInput src(backend, workspace, plan.src, Staged::kDense, INFINI_DTYPE_F32);
     const Tensor blocks = Tensor(plan.dst.shape, plan.dst.dtype).storage();
     const size_t blocks_at = workspace.reserve(blocks.bytes.end);
     const Copy commit(backend, plan.dst.storage(), blocks);
@@ -50,8 +50,8 @@ Kernel<CopyPlan> prepare_quantising(const CpuBackend &backend, const CopyPlan &p
 
 Kernel<CopyPlan> prepare_dequantising(const CpuBackend &backend, const CopyPlan &plan) {
     WorkspaceLayout workspace;
-    const Staged src(backend, workspace, plan.src.storage(), Staged::kDense),
-        dst(backend, workspace, plan.dst, Staged::kDense);
+    const StagedInput src(backend, workspace, plan.src.storage(), Staged::kDense);
+    const StagedOutput dst(backend, workspace, plan.dst, Staged::kDense);
     const DtypeTraits format = traits(plan.src.dtype);
     const int64_t count = plan.src.count / format.block_length, bytes = plan.dst.element_bytes;
     const Team team = backend.team_for(count, 2.0 * plan.dst.count * bytes);

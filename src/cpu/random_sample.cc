@@ -19,11 +19,13 @@ Kernel<RandomSamplePlan> CpuBackend::prepare(const RandomSamplePlan &plan) const
             const int top_k = args.topk[row] > 0 ? std::min(args.topk[row], size) : size;
             const DrawRule rule = {args.random_val[row], args.temperature[row], args.topp[row],
                                    is_greedy(args, row) ? 1 : top_k};
-            const void *logits = element_at(plan.logits, args.logits, row * plan.row_stride);
+            const void *logits =
+                element_at(plan.logits, args.logits, row * plan.row_stride(plan.logits));
             const int32_t token = kernels.draw({logits, plan.logits.dtype, size}, rule,
                                                launch.workspace + member * scratch_bytes);
             failed.note(row, token);
-            store_integer(plan.result, args.result, row * plan.result_stride, std::max(token, -1));
+            store_integer(plan.result, args.result, row * plan.row_stride(plan.result),
+                          std::max(token, -1));
         });
         if (failed) plan.fail_row(failed.row(), failed.fault());
     };

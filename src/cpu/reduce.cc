@@ -10,7 +10,7 @@ namespace infiniop::cpu {
 
 Kernel<ArgmaxPlan> CpuBackend::prepare(const ArgmaxPlan &plan) const {
     WorkspaceLayout workspace;
-    const Staged x(*this, workspace, plan.x, Staged::kDenseRows);
+    const StagedInput x(*this, workspace, plan.x, Staged::kDenseRows);
     const int64_t width = plan.x.shape[-1];
     const Traversal rows(*this,
                          Loop(plan.y.shape, {plan.y, x.layout().row_starts()}, Loop::kRowMajor),
@@ -56,7 +56,7 @@ Kernel<RepeatBackPlan> CpuBackend::prepare(const RepeatBackPlan &plan) const {
         return {0, [=](const OneInput &args, Launch) { copy(args.out, args.in); }};
     }
     WorkspaceLayout workspace;
-    const Staged dy(*this, workspace, plan.dy, Staged::kDense);
+    const StagedInput dy(*this, workspace, plan.dy, Staged::kDense);
     std::vector<Loop::Axis> kept_axes, copy_axes;
     for (int axis = -plan.dy.rank(); axis < 0 && !dx.empty(); ++axis) {
         const int64_t tile = dx.length(axis), step = dy.layout().step(axis);

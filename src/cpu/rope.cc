@@ -7,8 +7,8 @@ namespace infiniop::cpu {
 
 Kernel<RopePlan> CpuBackend::prepare(const RopePlan &plan) const {
     WorkspaceLayout workspace;
-    const Staged y(*this, workspace, plan.y, Staged::kDenseRows),
-        x(*this, workspace, plan.x, Staged::kDenseRows);
+    const StagedOutput y(*this, workspace, plan.y, Staged::kDenseRows);
+    const StagedInput x(*this, workspace, plan.x, Staged::kDenseRows);
     const Tensor y_tokens = y.layout().row_starts().row_starts(),
                  x_tokens = x.layout().row_starts().row_starts();
     const int64_t heads = plan.x.shape[-2], pairs = plan.x.shape[-1] / 2;

@@ -46,13 +46,13 @@ public:
                 report.top_count = int(std::min<int64_t>(plan_.top_count, params.top_logprobs));
             }
             const void *logits =
-                element_at(plan_.logits, args_.logits, plan_.offset_of(row_, plan_.logits));
+                element_at(plan_.logits, args_.logits, row_ * plan_.row_stride(plan_.logits));
             token = kernels.sample({logits, plan_.logits.dtype, size}, params, rule_of(params),
                                    report, scratch);
             if (token < 0) status = kBadParam, report.top_count = size = 0;
         }
 
-        store_integer(plan_.tokens, args_.tokens, plan_.offset_of(row_, plan_.tokens),
+        store_integer(plan_.tokens, args_.tokens, row_ * plan_.row_stride(plan_.tokens),
                       std::max(token, -1));
         if (plan_.status) at<int32_t>(plan_.status, args_.status) = status;
         if (plan_.logprobs) at<float>(plan_.logprobs, args_.logprobs) = report.logprob;
@@ -67,7 +67,7 @@ private:
         return static_cast<T *>(data)[offset_of(operand, column)];
     }
     int64_t offset_of(const Operand &operand, int64_t column) const {
-        return plan_.offset_of(row_, operand) + (column ? column * operand.strides[-1] : 0);
+        return row_ * plan_.row_stride(operand) + (column ? column * operand.strides[-1] : 0);
     }
 
     void store_top(Candidate *top, int found) const {

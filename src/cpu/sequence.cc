@@ -139,7 +139,7 @@ Kernel<TimestepEmbeddingPlan> CpuBackend::prepare(const TimestepEmbeddingPlan &p
         rates[j] = std::pow(plan.max_period, -double(j) / half);
 
     WorkspaceLayout workspace;
-    const Staged t(*this, workspace, plan.t, Staged::kDense, INFINI_DTYPE_F64);
+    const StagedInput t(*this, workspace, plan.t, Staged::kDense, INFINI_DTYPE_F64);
     // A sine takes as long as moving some 24 bytes.
     const Traversal rows(*this, Loop(plan.t.shape, {y.row_starts(), t.layout()}, Loop::kRowMajor),
                          24.0 * dim);

@@ -10,8 +10,8 @@ namespace infiniop::cpu {
 Kernel<SoftmaxPlan> CpuBackend::prepare(const SoftmaxPlan &plan) const {
     const infiniDtype_t dtype = plan.y.dtype == plan.x.dtype ? plan.x.dtype : INFINI_DTYPE_F32;
     WorkspaceLayout workspace;
-    const Staged y(*this, workspace, plan.y.along(plan.axis), Staged::kDenseRows, dtype),
-        x(*this, workspace, plan.x.along(plan.axis), Staged::kDenseRows, dtype);
+    const StagedOutput y(*this, workspace, plan.y.along(plan.axis), Staged::kDenseRows, dtype);
+    const StagedInput x(*this, workspace, plan.x.along(plan.axis), Staged::kDenseRows, dtype);
     const int64_t rows = x.layout().row_count(), width = x.layout().shape[-1];
     // An exponential takes as long as streaming some 24 bytes.
     const Team team = team_for(rows, rows * (24.0 * width + kRowOverheadBytes));

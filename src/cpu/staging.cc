@@ -17,21 +17,27 @@ void Copy::operator()(void *to, const void *from) const {
             pointers(to, from), [&](const Pointers &at, int64_t rows, int64_t columns) {
                 transpose_({at[0], traversal_.row_step(0)}, {at[1], from_step}, rows, columns);
             });
+    // Hardware does not foresee short runs that lie far apart. Four rows cover memory's latency.
+    constexpr int64_t kShortRun = 1024, kRowsAhead = 4;
+    const int64_t ahead = kRowsAhead * traversal_.row_step(1);
+    const bool scattered = std::abs(ahead) > 2 * kRowsAhead * kShortRun && from_step > 0;
     traversal_.for_each_run(pointers(to, from), [&](const Pointers &at, int64_t count) {
+        for (int64_t byte = 0;
+             scattered && count * from_step <= kShortRun && byte < count * from_step; byte += 64)
+            __builtin_prefetch(reinterpret_cast<const void *>(uintptr_t(at[1]) + ahead + byte));
         transfer_({at[0], to_step}, {at[1], from_step}, count, stream_);
     });
 }
 
 Staged::Staged(const CpuBackend &backend, WorkspaceLayout &workspace, const Tensor &tensor,
-               Need need, infiniDtype_t dtype)
+               Need need, infiniDtype_t dtype, bool written)
     : layout_(tensor) {
     if (dtype == INFINI_DTYPE_INVALID) dtype = tensor.dtype;
     if (tensor.empty()) return;
     if (dtype == tensor.dtype && (need == kDense ? tensor.dense() : tensor.dense_rows())) return;
     layout_ = Tensor(tensor.shape, dtype);
     offset_ = workspace.reserve(layout_.bytes.end);
-    in_.emplace(backend, layout_, tensor);
-    out_.emplace(backend, tensor, layout_);
+    copy_.emplace(backend, written ? tensor : layout_, written ? layout_ : tensor);
 }
 
 } // namespace infiniop::cpu

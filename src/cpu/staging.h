@@ -31,8 +31,8 @@ public:
     size_t reserve(size_t bytes) { return reserve(1, bytes); }
     // Refuses what no memory could hold, before the product wraps round.
     size_t reserve(size_t count, size_t bytes_each) {
-        require(double(count) * bytes_each + size_ <= 4.0 * INFINIOP_MAX_EXTENT, kBadShape,
-                "these shapes need a workspace of more than 2^58 bytes");
+        require(double(count) * bytes_each + size_ <= double(INFINIOP_MAX_EXTENT), kBadShape,
+                "these shapes need a workspace of more than 2^56 bytes");
         return std::exchange(size_, size_ + aligned(count * bytes_each));
     }
     size_t size() const { return size_; }
@@ -46,30 +46,42 @@ class Staged {
 public:
     enum Need { kDenseRows, kDense };
 
-    // INVALID keeps the tensor's own dtype.
-    Staged(const CpuBackend &backend, WorkspaceLayout &workspace, const Tensor &tensor, Need need,
-           infiniDtype_t dtype = INFINI_DTYPE_INVALID);
-
     const Tensor &layout() const { return layout_; }
 
-    // For an input.
-    const void *read(const void *data, Launch launch) const {
-        if (in_) (*in_)(launch.workspace + offset_, data);
-        return in_ ? launch.workspace + offset_ : data;
-    }
+protected:
+    // INVALID keeps the tensor's own dtype.
+    Staged(const CpuBackend &backend, WorkspaceLayout &workspace, const Tensor &tensor, Need need,
+           infiniDtype_t dtype, bool written);
 
-    // For an output: write to `target`, then call `flush`.
-    void *target(void *data, Launch launch) const {
-        return out_ ? launch.workspace + offset_ : data;
-    }
-    void flush(void *data, Launch launch) const {
-        if (out_) (*out_)(data, launch.workspace + offset_);
-    }
-
-private:
     Tensor layout_;
     size_t offset_ = 0;
-    std::optional<Copy> in_, out_;
+    std::optional<Copy> copy_;
+};
+
+struct StagedInput : Staged {
+    StagedInput(const CpuBackend &backend, WorkspaceLayout &workspace, const Tensor &tensor,
+                Need need, infiniDtype_t dtype = INFINI_DTYPE_INVALID)
+        : Staged(backend, workspace, tensor, need, dtype, false) {}
+
+    const void *read(const void *data, Launch launch) const {
+        if (!copy_) return data;
+        (*copy_)(launch.workspace + offset_, data);
+        return launch.workspace + offset_;
+    }
+};
+
+// Write to `target`, then call `flush`.
+struct StagedOutput : Staged {
+    StagedOutput(const CpuBackend &backend, WorkspaceLayout &workspace, const Tensor &tensor,
+                 Need need, infiniDtype_t dtype = INFINI_DTYPE_INVALID)
+        : Staged(backend, workspace, tensor, need, dtype, true) {}
+
+    void *target(void *data, Launch launch) const {
+        return copy_ ? launch.workspace + offset_ : data;
+    }
+    void flush(void *data, Launch launch) const {
+        if (copy_) (*copy_)(data, launch.workspace + offset_);
+    }
 };
 
 } // namespace infiniop::cpu

@@ -143,14 +143,14 @@ int64_t source_plane(const UpscalePlan &plan, int64_t plane) {
 template <class Rows>
 Kernel<UpscalePlan> prepare_rows(const CpuBackend &backend, const UpscalePlan &plan) {
     WorkspaceLayout workspace;
-    const Staged y(backend, workspace, plan.y, Staged::kDense),
-        x(backend, workspace, plan.x, Staged::kDense);
+    const StagedOutput y(backend, workspace, plan.y, Staged::kDense);
+    const StagedInput x(backend, workspace, plan.x, Staged::kDense);
     const Rows rows(backend.isa(), plan);
     const Scale down(plan, -2);
     const int64_t width = plan.y.length(-1), count = width ? plan.y.count / width : 0;
     const Team team = backend.team_for(count, 3.0 * plan.y.count * plan.y.element_bytes);
     const size_t scratch_bytes = aligned(rows.scratch_bytes());
-    const size_t scratch_at = workspace.reserve(team.size() * scratch_bytes);
+    const size_t scratch_at = workspace.reserve(team.size(), scratch_bytes);
 
     return {workspace.size(), [=, &plan](const OneInput &args, Launch launch) {
                 const Pointers base = pointers(y.target(args.out, launch), x.read(args.in, launch));

@@ -74,8 +74,8 @@ Kernel<VerifyDraftPlan> CpuBackend::prepare(const VerifyDraftPlan &plan) const {
             const Verdict verdict = verify(plan, args, row, kernels);
             failed.note(row, verdict.token);
             const int64_t accepted = verdict.token < 0 ? -1 : verdict.accepted;
-            store_integer(plan.accepted, args.accepted,
-                          plan.batched ? row * plan.accepted.strides[0] : 0, accepted);
+            store_integer(plan.accepted, args.accepted, row * plan.row_stride(plan.accepted),
+                          accepted);
             for (int64_t i = 0; i <= plan.draft_length; ++i) {
                 const int64_t token = i < accepted    ? draft_token(plan, args, row, i)
                                       : i == accepted ? verdict.token

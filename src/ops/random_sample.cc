@@ -9,16 +9,12 @@ namespace infiniop {
 
 RandomSamplePlan::RandomSamplePlan(infiniopTensorDescriptor_t result_desc,
                                    infiniopTensorDescriptor_t logits_desc, bool is_batch)
-    : result(output("result", result_desc)), logits(input("logits", logits_desc)),
-      batched(is_batch) {
+    : result(output("result", result_desc)), logits(input("logits", logits_desc)) {
     logits.require_dtype(kFloats);
-    logits.require_rank(batched ? 2 : 1);
-    rows = batched ? logits.shape[0] : 1;
-    vocabulary = require_vocabulary_rows(logits);
+    logits.require_rank(is_batch ? 2 : 1);
+    take_rows(logits, is_batch);
     result.require_index_dtype(vocabulary);
     result.require_shape(batched ? Dims{rows} : Dims{}, logits);
-    result_stride = batched ? result.strides[0] : 0;
-    row_stride = batched ? logits.strides[0] : 0;
 }
 
 void RandomSamplePlan::check(const Args &args, const CallMemory &memory) const {

@@ -1,13 +1,11 @@
 #pragma once
 
-#include "core/plan.h"
+#include "ops/sampler_checks.h"
 #include "ops/sampling_rule.h"
 
 namespace infiniop {
 
-// Both forms: a single row is a batch of one.
-struct RandomSamplePlan : Plan {
-    static constexpr bool kCapturable = false;
+struct RandomSamplePlan : SamplerPlan {
     struct Args {
         void *result;
         const void *logits;
@@ -25,9 +23,6 @@ struct RandomSamplePlan : Plan {
     [[noreturn]] void fail_row(int64_t row, RowFault fault) const;
 
     Operand result, logits;
-    bool batched;
-    int64_t rows, vocabulary;
-    int64_t result_stride, row_stride; // in elements
 };
 
 // The rule's second step.

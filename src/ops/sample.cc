@@ -71,9 +71,7 @@ SamplePlan::SamplePlan(infiniopTensorDescriptor_t tokens_desc,
       status(output("status", status_desc, kOptional)), logits(input("logits", logits_desc)) {
     logits.require_dtype(kFloats);
     logits.require_rank(1, 2);
-    vocabulary = require_vocabulary_rows(logits);
-    batched = logits.rank() == 2;
-    rows = batched ? logits.shape[0] : 1;
+    take_rows(logits, logits.rank() == 2);
 
     tokens.require_index_dtype(vocabulary);
     if (status) status.require_dtype({INFINI_DTYPE_I32});

@@ -8,8 +8,7 @@ namespace infiniop {
 
 using SampleParams = infiniopSampleParams_t;
 
-struct SamplePlan : Plan {
-    static constexpr bool kCapturable = false;
+struct SamplePlan : SamplerPlan {
     struct Args {
         void *tokens, *logprobs, *top_tokens, *top_logprobs, *probs, *status;
         const void *logits;
@@ -25,14 +24,8 @@ struct SamplePlan : Plan {
     infiniStatus_t row_status(const SampleParams &params) const noexcept;
     [[noreturn]] void fail_row(int64_t row, RowFault fault) const;
 
-    // In elements, for any of the operands.
-    int64_t offset_of(int64_t row, const Operand &operand) const {
-        return batched ? row * operand.strides[0] : 0;
-    }
-
     Operand tokens, logprobs, top_tokens, top_logprobs, probs, status, logits;
-    bool batched;
-    int64_t rows, vocabulary, top_count;
+    int64_t top_count;
 };
 
 } // namespace infiniop

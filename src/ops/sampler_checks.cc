@@ -2,15 +2,17 @@
 
 namespace infiniop {
 
-int64_t require_vocabulary_rows(const Operand &rows) {
-    const int64_t vocabulary = rows.shape[-1];
+void SamplerPlan::take_rows(const Operand &values, bool has_batch_axis) {
+    batched = has_batch_axis;
+    rows = batched ? values.shape[0] : 1;
+    vocabulary = values.shape[-1];
     require(vocabulary >= 1 && vocabulary <= INFINIOP_MAX_VOCABULARY, kBadShape,
-            "{} has shape {}, expected 1 to {} values in a row", rows.name, rows.shape,
+            "{} has shape {}, expected 1 to {} values in a row", values.name, values.shape,
             INFINIOP_MAX_VOCABULARY);
-    require(rows.count / vocabulary <= INFINIOP_MAX_BATCH, kBadShape,
-            "{} has shape {}, expected at most {} rows", rows.name, rows.shape, INFINIOP_MAX_BATCH);
-    rows.require_unit_last_stride();
-    return vocabulary;
+    require(values.row_count() <= INFINIOP_MAX_BATCH, kBadShape,
+            "{} has shape {}, expected at most {} rows", values.name, values.shape,
+            INFINIOP_MAX_BATCH);
+    values.require_unit_last_stride();
 }
 
 void require_array(const char *name, const void *array, size_t length, InRow where) {

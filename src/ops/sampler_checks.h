@@ -1,7 +1,7 @@
 // The rules that the samplers share.
 #pragma once
 
-#include "core/operand.h"
+#include "core/plan.h"
 
 #include <infiniop/ops/sample.h>
 
@@ -9,8 +9,20 @@
 
 namespace infiniop {
 
-// Rows of logits or probabilities along the last axis, within the limits. Returns their length.
-int64_t require_vocabulary_rows(const Operand &rows);
+// A single row is a batch of one.
+struct SamplerPlan : Plan {
+    static constexpr bool kCapturable = false;
+
+    // In elements, for any of the operands.
+    int64_t row_stride(const Operand &operand) const { return batched ? operand.strides[0] : 0; }
+
+    bool batched;
+    int64_t rows, vocabulary;
+
+protected:
+    // Takes those three from logits or probabilities, which have to be within the limits.
+    void take_rows(const Operand &values, bool has_batch_axis);
+};
 
 // Follows an argument's value in a message: " in row 3", or nothing for a lone row.
 struct InRow {

@@ -15,9 +15,7 @@ VerifyDraftPlan::VerifyDraftPlan(infiniopTensorDescriptor_t tokens_desc,
       draft_probs(input("draft_probs", draft_desc, kOptional)) {
     target_probs.require_dtype(kFloats);
     target_probs.require_rank(2, 3);
-    vocabulary = require_vocabulary_rows(target_probs);
-    batched = target_probs.rank() == 3;
-    rows = batched ? target_probs.shape[0] : 1;
+    take_rows(target_probs, target_probs.rank() == 3);
     draft_length = target_probs.shape[-2] - 1;
     require(draft_length >= 0, kBadShape, "target_probs has shape {}, expected a position or more",
             target_probs.shape);

@@ -8,8 +8,7 @@
 
 namespace infiniop {
 
-struct VerifyDraftPlan : Plan {
-    static constexpr bool kCapturable = false;
+struct VerifyDraftPlan : SamplerPlan {
     using Params = infiniopVerifyDraftParams_t;
     struct Args {
         void *tokens, *accepted;
@@ -28,12 +27,11 @@ struct VerifyDraftPlan : Plan {
 
     // In elements, for any operand with an axis of positions.
     int64_t offset_of(int64_t row, int64_t position, const Operand &operand) const {
-        return (batched ? row * operand.strides[0] : 0) + position * operand.strides[batched];
+        return row * row_stride(operand) + position * operand.strides[batched];
     }
 
     Operand tokens, accepted, target_probs, draft_tokens, draft_probs;
-    bool batched;
-    int64_t rows, draft_length, vocabulary;
+    int64_t draft_length;
 };
 
 } // namespace infiniop

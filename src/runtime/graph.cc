@@ -3,7 +3,9 @@
 
 #include <infinirt.h>
 
-#include <atomic>
+#include <pthread.h>
+
+#include <cstring>
 #include <memory>
 #include <vector>
 
@@ -17,20 +19,36 @@ struct Node {
 };
 using Graph = std::vector<Node>;
 
-// Every run asks whether it is being captured. This count spares it the thread's own storage.
-std::atomic<int> open_captures{0};
+// Each thread's open graph. With thread_local, glibc would allocate on first use, and abort if it
+// could not.
+class OpenGraphs {
+public:
+    OpenGraphs()
+        : error_(
+              pthread_key_create(&key_, [](void *graph) { delete static_cast<Graph *>(graph); })) {}
 
-struct Capture {
-    Capture() { ++open_captures; }
-    ~Capture() { --open_captures; }
-    Graph graph;
+    Graph *mine() const {
+        return error_ ? nullptr : static_cast<Graph *>(pthread_getspecific(key_));
+    }
+    void open() const {
+        auto graph = std::make_unique<Graph>();
+        const int error = error_ ? error_ : pthread_setspecific(key_, graph.get());
+        require(!error, INFINI_STATUS_INTERNAL_ERROR, "cannot keep a graph for this thread: {}",
+                std::strerror(error));
+        graph.release();
+    }
+    void forget() const { pthread_setspecific(key_, nullptr); }
+
+private:
+    pthread_key_t key_;
+    int error_;
 };
-thread_local std::unique_ptr<Capture> current;
+const OpenGraphs open_graphs;
 
 Graph &open_graph() {
     require(infinirtIsCapturing(), kBadParam,
             "this thread is not capturing, expected BeginCapture first");
-    return current->graph;
+    return *open_graphs.mine();
 }
 
 const Graph &as_graph(void *graph, const char *name) {
@@ -39,9 +57,7 @@ const Graph &as_graph(void *graph, const char *name) {
 
 } // namespace
 
-int infinirtIsCapturing(void) {
-    return open_captures.load(std::memory_order_relaxed) > 0 && current;
-}
+int infinirtIsCapturing(void) { return open_graphs.mine() != nullptr; }
 
 infiniStatus_t infinirtStreamBeginCapture(infinirtStream_t, infinirtStreamCaptureMode_t mode) {
     return guard(__func__, [&] {
@@ -53,7 +69,7 @@ infiniStatus_t infinirtStreamBeginCapture(infinirtStream_t, infinirtStreamCaptur
                 "mode is {}, expected an infinirtStreamCaptureMode_t", int(mode));
         require(!infinirtIsCapturing(), kBadParam,
                 "this thread is already capturing, expected EndCapture first");
-        current = std::make_unique<Capture>();
+        open_graphs.open();
     });
 }
 
@@ -69,11 +85,11 @@ infiniStatus_t infinirtCaptureCall(infiniStatus_t (*call)(void *), void (*releas
 
 infiniStatus_t infinirtStreamEndCapture(infinirtStream_t, infinirtGraph_t *graph) {
     return guard(__func__, [&] {
-        Graph &nodes = open_graph();
         // The capture ends even if this call fails: nothing else could end it.
-        const std::unique_ptr<Capture> ended = std::move(current);
+        std::unique_ptr<Graph> ended(&open_graph());
+        open_graphs.forget();
         non_null(graph, "graph");
-        *graph = new Graph(std::move(nodes));
+        *graph = ended.release();
     });
 }
 

@@ -79,7 +79,7 @@ const Driver &running_driver() {
 // Runs work(driver) now, or adds it to the graph that is being captured.
 template <class Work>
 void submit(const char *call, Order order, Work work) {
-    if (order.blocking || !capturing()) return work(driver());
+    if (order.blocking || !capturing()) return work(running_driver());
     capture(call, [work] { work(cpu_driver()); });
 }
 

@@ -98,13 +98,13 @@ void only_asynchronous_copies_are_recorded() {
     const Exec exec([&] {
         OK(infinirtMemcpyAsync(later, source, 4, INFINIRT_MEMCPY_D2D, nullptr));
         OK(infinirtMemsetAsync(later + 1, '-', 2, nullptr));
-        OK(infinirtMemcpy(now, source, 4, INFINIRT_MEMCPY_D2D));
-        OK(infinirtMemset(now, '+', 1));
+        REFUSED(infinirtMemcpy(now, source, 4, INFINIRT_MEMCPY_D2D), BAD_PARAM, "capturing");
+        REFUSED(infinirtMemset(now, '+', 1), BAD_PARAM, "capturing");
     });
-    CHECK(!strcmp(later, "....") && !strcmp(now, "+bcd"));
+    CHECK(!strcmp(later, "....") && !strcmp(now, "...."));
     source[3] = 'z';
     OK(exec.launch());
-    CHECK(!strcmp(later, "a--z") && !strcmp(now, "+bcd"));
+    CHECK(!strcmp(later, "a--z") && !strcmp(now, "...."));
 }
 
 void a_refused_call_leaves_the_capture_open() {

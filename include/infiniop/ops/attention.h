@@ -7,7 +7,7 @@
 INFINI_API_BEGIN
 
 /* Which two elements of a head make pair i. */
-typedef enum {
+typedef enum INFINI_ANY_INT {
     INFINIOP_ROPE_ALGO_GPT_J = 0,    /* 2i and 2i + 1 */
     INFINIOP_ROPE_ALGO_GPT_NEOX = 1, /* i and i + D / 2 */
     INFINIOP_ROPE_ALGO_COUNT = 2

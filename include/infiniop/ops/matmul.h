@@ -6,7 +6,7 @@
 
 INFINI_API_BEGIN
 
-typedef enum {
+typedef enum INFINI_ANY_INT {
     /* Beside quantised weights, x is rounded to 8 bits in groups of 32: each element moves by at
      * most 1/254 of its group's largest magnitude, or by 2^-120. A group with an infinity gives
      * NaN. */

@@ -28,20 +28,20 @@
 INFINI_API_BEGIN
 
 /* Each filter acts on what the one before it kept, renormalised. */
-typedef enum {
+typedef enum INFINI_ANY_INT {
     INFINIOP_SAMPLE_ORDER_TRANSFORMERS = 0, /* temperature, top-k, top-p, min-p */
     INFINIOP_SAMPLE_ORDER_VLLM = 1,         /* temperature, min-p, top-k, top-p */
     INFINIOP_SAMPLE_ORDER_LLAMA_CPP = 2,    /* top-k, top-p, min-p, temperature */
     INFINIOP_SAMPLE_ORDER_JOINT = 3         /* as the first, but top-p is of the whole row */
 } infiniopSampleOrder_t;
 
-typedef enum {
+typedef enum INFINI_ANY_INT {
     INFINIOP_RANDOM_FRESH = 0,  /* from the operating system, anew in every call */
     INFINIOP_RANDOM_SEEDED = 1, /* Philox4x32-10 of `seed` and `step` */
     INFINIOP_RANDOM_GIVEN = 2   /* the caller's uniform numbers, each in [0, 1] */
 } infiniopRandomSource_t;
 
-typedef enum {
+typedef enum INFINI_ANY_INT {
     INFINIOP_LOGPROBS_NONE = 0,     /* this row skips the work, and gets NaN and no top tokens */
     INFINIOP_LOGPROBS_RAW = 1,      /* the log-softmax of the logits as they were given */
     INFINIOP_LOGPROBS_PROCESSED = 2 /* the log of `probs` */

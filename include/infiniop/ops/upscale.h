@@ -6,7 +6,7 @@
 
 INFINI_API_BEGIN
 
-typedef enum {
+typedef enum INFINI_ANY_INT {
     /* Every axis may change. Index i reads trunc(i / (out / in)), worked out in F32. Any dtype. */
     INFINIOP_UPSCALE_NEAREST = 0,
     /* The last two axes may change. Index i lies at (i + 1/2) * in / out - 1/2. Floats. */

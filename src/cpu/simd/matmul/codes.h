@@ -40,8 +40,9 @@ struct Rows {
     // Bits [from, from + width) of each byte, moved to start at bit `to`.
     INFINIOP_INLINE Codes field(int offset, int from, int width, int to = 0) const {
         const auto pairs = Vec<uint16_t, sizeof(Codes) / 2>(bytes(offset));
-        return Codes(from >= to ? pairs >> (from - to) : pairs << (to - from)) &
-               uint8_t(((1 << width) - 1) << to);
+        // Named, because g++ -fsanitize=shift loses the type of such a cast beside a vector.
+        const uint8_t mask = ((1 << width) - 1) << to;
+        return Codes(from >= to ? pairs >> (from - to) : pairs << (to - from)) & mask;
     }
 
     // 16 for each bit that is set in one half of the 32 at `offset`.
