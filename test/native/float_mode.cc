@@ -1,5 +1,6 @@
-// Tokens do not depend on the caller's floating-point mode, and the caller keeps that mode.
+// Results do not depend on the caller's floating-point mode, and the caller keeps that mode.
 #include "batch.h"
+#include "owned.h"
 
 #include <cfenv>
 
@@ -31,6 +32,20 @@ unsigned current_mode() {
 } // namespace
 
 int main() {
+    // The pool's threads start here, and must not inherit the mode.
+    enter_hostile_mode();
+    {
+        infiniopOperatorDescriptor_t desc;
+        const Described row({1 << 18});
+        const std::vector<uint32_t> smallest(1 << 18, 1);
+        std::vector<uint32_t> sums(smallest.size());
+        OK(infiniopCreateAddDescriptor(Threads(2), &desc, row, row, row));
+        OK(infiniopAdd(desc, nullptr, 0, sums.data(), smallest.data(), smallest.data(), nullptr));
+        CHECK(sums == std::vector<uint32_t>(sums.size(), 2));
+        OK(infiniopDestroyDescriptor(desc));
+    }
+    CHECK(fesetenv(FE_DFL_ENV) == 0);
+
     for (int i = 0; const char *isa = infiniopAvailableIsa(i); ++i) {
         for (float scale : {1.0f, 1e-41f}) {
             const Batch batch(isa, 2, scale);

@@ -1,0 +1,97 @@
+"""The public interface against api.txt, which has a line for each promise.
+
+A released line is never changed or removed. To add the new ones: python test/test_api.py
+"""
+
+import argparse
+import enum
+import inspect
+import re
+from pathlib import Path
+
+import infiniop
+from harness import run
+from infiniop import _cli
+from infiniop._native import ffi, lib
+
+PROMISES = Path(__file__).with_name("api.txt")
+LIBRARIES = "libinfinirt.so", "libinfiniop.so", "libinfiniop_mindspore.so"
+
+
+def exported():
+    for library in LIBRARIES:
+        table = run("nm", "-D", "--defined-only", infiniop.root() / "lib" / library)
+        for name in re.findall(r" T (\w+)$", table, re.M):
+            declared = ffi.typeof(getattr(lib, name)).cname if hasattr(lib, name) else ""
+            yield f"{library} {name} {declared.replace('struct ', '').replace('(*)', '')}".strip()
+
+
+def constants():
+    for name in dir(lib):
+        if name.isupper():
+            yield f"constant {name} = {getattr(lib, name)}"
+
+
+def types():
+    for name in ffi.list_types()[0]:
+        c_type = ffi.typeof(name)
+        if c_type.kind == "struct":  # It may grow: its first member is its size.
+            for member, field in c_type.fields:
+                yield f"struct {name} {member} at {field.offset}: {field.type.cname}"
+        else:
+            yield f"type {name}: {c_type.kind} of {ffi.sizeof(c_type)} bytes"
+
+
+def parameters(name, function):
+    """One line each, so that a new parameter is an addition."""
+    yield f"python {name}()"
+    for place, parameter in enumerate(inspect.signature(function).parameters.values()):
+        spelt = str(parameter.replace(annotation=inspect.Parameter.empty))
+        by_name = parameter.kind in (parameter.KEYWORD_ONLY, parameter.VAR_KEYWORD)
+        yield f"python {name}({spelt}) {'by name' if by_name else f'at {place}'}"
+
+
+def python():
+    for name in infiniop.__all__:
+        value = getattr(infiniop, name)
+        if not inspect.isclass(value):
+            yield from parameters(name, value)
+        elif issubclass(value, enum.Enum):
+            yield from (f"python {name}.{member.name} = {member.value}" for member in value)
+        else:
+            yield from parameters(name, value)
+            own = [base for base in value.__mro__ if base.__module__.startswith("infiniop")]
+            members = {n for base in own for n in (*vars(base), *inspect.get_annotations(base))}
+            for member in (member for member in members if not member.startswith("_")):
+                if inspect.isroutine(method := getattr(value, member, None)) and callable(method):
+                    yield from parameters(f"{name}.{member}", method)
+                else:
+                    yield f"python {name}.{member}"
+
+
+def flags(parser, command="infiniop"):
+    for action in parser._actions:
+        yield from (f"command {command} {flag}" for flag in action.option_strings)
+        if isinstance(action, argparse._SubParsersAction):
+            for name, inner in action.choices.items():
+                yield from flags(inner, f"{command} {name}")
+
+
+def interface():
+    return {*exported(), *constants(), *types(), *python(), *flags(_cli._parser())}
+
+
+def promised():
+    return set(PROMISES.read_text().splitlines())
+
+
+def test_nothing_is_removed_or_changed():
+    assert sorted(promised() - interface()) == []
+
+
+def test_whatever_is_public_is_listed():
+    assert sorted(interface() - promised()) == []
+
+
+if __name__ == "__main__":
+    PROMISES.write_text("".join(f"{line}\n" for line in sorted(promised() | interface())))
