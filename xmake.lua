@@ -9,7 +9,37 @@ option("werror", {default = false, description = "Treat compiler warnings as err
 if has_config("werror") then
     add_cxflags("-Werror")
 end
-if is_mode("debug") then
+
+-- An option that is unset or one of `values`. xmake itself takes them as a mere hint.
+local function choice(name, values, description)
+    option(name, function ()
+        set_values(table.unpack(values))
+        set_description(description)
+        after_check(function (option)
+            local value = option:value()
+            if value and not table.contains(values, value) then
+                raise('--%s is "%s", expected one of %s', name, value, table.concat(values, ", "))
+            end
+        end)
+    end)
+    return get_config(name)
+end
+
+local sanitizers = {
+    address = "address,undefined,float-cast-overflow",
+    thread = "thread",
+    fuzzer = "fuzzer-no-link,address,undefined"
+}
+local sanitizer = sanitizers[choice("sanitize", table.orderkeys(sanitizers),
+                                    "Instrument all code; `fuzzer` needs --toolchain=clang")]
+if sanitizer then
+    local flag = "-fsanitize=" .. sanitizer
+    -- -g1 is enough for the lines of a report, and much quicker to compile than -g.
+    add_cxflags(flag, "-fno-sanitize-recover=all", "-fno-omit-frame-pointer", "-g1", {force = true})
+    add_ldflags(flag, {force = true})
+    add_shflags(flag, {force = true})
+    set_optimize(is_mode("debug") and "none" or "fast")
+elseif is_mode("debug") then
     set_optimize("none")
     add_cxflags("-g")
 else
@@ -28,7 +58,10 @@ local function library(exports)
     internal()
     add_files(exports or "src/exports.map")
     -- nodelete: sleeping worker threads must keep their code after a dlclose.
-    add_shflags("-Wl,-z,nodelete", "-Wl,-z,defs", "-Wl,-rpath,$ORIGIN", {force = true})
+    add_shflags("-Wl,-z,nodelete", "-Wl,-rpath,$ORIGIN", {force = true})
+    if not sanitizer then -- clang leaves a sanitizer's functions for the program to define
+        add_shflags("-Wl,-z,defs", {force = true})
+    end
     add_syslinks("pthread")
 end
 
@@ -37,6 +70,13 @@ local isas = {{"portable"}}
 if is_arch("x86_64") then
     table.insert(isas, {"avx2", "-march=x86-64-v3"})
     table.insert(isas, {"avx512", "-march=x86-64-v4"})
+end
+local widest = choice("isa", {"portable", "avx2", "avx512"}, "Leave out the wider instruction sets")
+for index, isa in ipairs(isas) do
+    if isa[1] == widest then
+        isas = table.slice(isas, 1, index)
+        add_defines("INFINIOP_WIDEST_BUILT=" .. index - 1)
+    end
 end
 for _, isa in ipairs(isas) do
     target(isa[1], function ()
