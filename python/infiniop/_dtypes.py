@@ -43,6 +43,14 @@ def dtype_name(name: str, dtype: Any) -> str:
     return spelling
 
 
+def result_dtype(name: str, asked: Any, of_out: str | None) -> str:
+    """For a function with both `dtype=` and `out=`, which have to agree; float32 by default."""
+    spelling = (of_out or "float32") if asked is None else dtype_name(name, asked)
+    if of_out not in (None, spelling):
+        raise refusal(Status.BAD_TENSOR_DTYPE, f"{name} has dtype {of_out}, expected {spelling}")
+    return spelling
+
+
 def dtype_code(spelling: str) -> int:
     return _CODES[spelling]
 

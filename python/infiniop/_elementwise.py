@@ -3,7 +3,6 @@
 import functools
 import math
 import re
-from collections.abc import Sequence
 from itertools import zip_longest
 from typing import Any, Protocol
 
@@ -11,7 +10,7 @@ import numpy as np
 
 from ._arrays import is_tensor, to_numpy
 from ._errors import Status, refusal, shown
-from ._operator import Operator, Spec
+from ._operator import Operator, Planned, Spec
 from ._runtime import Handle
 from ._scalars import real
 
@@ -109,9 +108,7 @@ def swiglu(up: Any, gate: Any, *, out: Any = None, handle: Handle | None = None)
     return _swiglu(handle, out, (), up, gate)
 
 
-def _plan_binary(
-    a: Spec, b: Spec, out: Spec | None, weak: int | None = None
-) -> tuple[Spec, Sequence[Any]]:
+def _plan_binary(a: Spec, b: Spec, out: Spec | None, weak: int | None = None) -> Planned:
     """`weak` is the place of a Python number, which has no say in the result's dtype."""
     pairs = zip_longest(reversed(a.shape), reversed(b.shape), fillvalue=1)
     shape = tuple(m if n == 1 else n for n, m in pairs)[::-1]

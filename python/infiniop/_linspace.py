@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ._arrays import Layout, borrow_output, new_array
-from ._descriptors import OperatorDescriptor, TensorDescriptor, tensor_descriptor
-from ._dtypes import dtype_name, numpy_dtype
+from ._descriptors import OperatorDescriptor, TensorDescriptor, named_tensor, tensor_descriptor
+from ._dtypes import numpy_dtype, result_dtype
 from ._errors import Status, last_error, refusal, wrong_type
 from ._graph import captures, capturing
 from ._native import CData, ffi, lib, root
@@ -53,21 +53,21 @@ def linspace(
         if isinstance(steps, bool):
             raise wrong_type("linspace: steps", steps, "an integer")
         steps = integer("linspace: steps", steps, 64)
-    layout = None
+    layout = held = None
     if out is not None:
-        _, pointer, layout = borrow_output("linspace: y", out)
+        held, pointer, layout = borrow_output("linspace: y", out)
 
     # The end points are no part of the key, so a new range costs no new descriptor.
     key = linspace, steps, dtype, layout, first_type, last_type
     try:
-        descriptor, result_dtype = handle._cache[key]
+        descriptor, y_dtype = handle._cache[key]
     except (KeyError, TypeError):
-        descriptor, result_dtype = handle._remember(key, _prepare(handle, *key[1:]))
+        descriptor, y_dtype = handle._remember(key, _prepare(handle, *key[1:]))
     if out is None:
-        out = new_array("linspace: y", (steps,), result_dtype)
+        out = new_array("linspace: y", (steps,), y_dtype)
         pointer = _from_buffer(out)
     if captures and (graph := capturing()):
-        graph._kept += out, pointer, first, last
+        graph._keep(out, held, first, last)
     if status := _run(descriptor, _NULL, 0, pointer, first, last, _NULL):
         raise last_error(status)
     return out
@@ -78,16 +78,12 @@ def _prepare(
 ) -> tuple[CData, np.dtype[Any]]:
     if integer("linspace: steps", steps, 64) < 0:
         raise refusal(Status.BAD_PARAM, f"linspace: steps is {steps}, expected 0 or more")
-    asked = None if dtype is None else dtype_name("linspace: y", dtype)
-    if layout is None:
-        y = TensorDescriptor([steps], asked or "float32")
-    else:
-        y = tensor_descriptor("linspace: y", layout)
+    y = None if layout is None else tensor_descriptor("linspace: y", layout)
+    dtype = result_dtype("linspace: y", dtype, y.dtype if y else None)
+    y = y or named_tensor("linspace: y", [steps], dtype)
     if y.shape != (steps,):
         message = f"linspace: y has shape {list(y.shape)}, expected [{steps}]"
         raise refusal(Status.BAD_TENSOR_SHAPE, message)
-    if asked not in (None, y.dtype):
-        raise refusal(Status.BAD_TENSOR_DTYPE, f"linspace: y has dtype {y.dtype}, expected {asked}")
     ends = (TensorDescriptor((), end_type) for end_type in end_types)
     operator = OperatorDescriptor(lib.infiniopCreateLinspaceDescriptor, handle, y, *ends)
     return operator._pointer, numpy_dtype(y.dtype)

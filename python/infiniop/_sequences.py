@@ -1,37 +1,24 @@
 """Operators that compute their output from a few numbers."""
 
-from collections.abc import Sequence
 from typing import Any
 
-from ._dtypes import dtype_code, dtype_name
-from ._errors import Status, refusal
+from ._dtypes import dtype_code, result_dtype
 from ._native import lib
-from ._operator import Operator, Spec
+from ._operator import Operator, Planned, Spec
 from ._runtime import Handle, query
 from ._scalars import integer, real, whole
 
 
-def _result_dtype(name: str, dtype: Any, out: Spec | None) -> str:
-    spelling = dtype_name(name, dtype) if dtype is not None else out.dtype if out else "float32"
-    if out and out.dtype != spelling:
-        raise refusal(Status.BAD_TENSOR_DTYPE, f"{name} has dtype {out.dtype}, expected {spelling}")
-    return spelling
-
-
-def _plan_arange(
-    out: Spec | None, start: float, stop: float, step: float, dtype: Any
-) -> tuple[Spec, Sequence[Any]]:
-    dtype = _result_dtype("arange: y", dtype, out)
+def _plan_arange(out: Spec | None, start: float, stop: float, step: float, dtype: Any) -> Planned:
+    dtype = result_dtype("arange: y", dtype, out.dtype if out else None)
     numbers = start, stop, step
     length = query("size_t", lib.infiniopGetArangeLength, dtype_code(dtype), *numbers)
     return Spec((length,), dtype), numbers
 
 
-def _plan_embedding(
-    t: Spec, out: Spec | None, dim: Any, max_period: float, dtype: Any
-) -> tuple[Spec, Sequence[Any]]:
+def _plan_embedding(t: Spec, out: Spec | None, dim: Any, max_period: float, dtype: Any) -> Planned:
     shape = *t.shape, integer("timestep_embedding: dim", dim)
-    dtype = _result_dtype("timestep_embedding: y", dtype, out)
+    dtype = result_dtype("timestep_embedding: y", dtype, out.dtype if out else None)
     return Spec(shape, dtype), [max_period]
 
 
