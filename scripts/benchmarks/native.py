@@ -26,7 +26,9 @@ _CACHE_LINE = 64
 def load(source: Path, *flags: str) -> Any:
     """The `extern "C"` functions of `source`, whose signatures may use only C's own types."""
     code = source.read_text()
-    key = hashlib.sha256(repr((code, _COMPILE, flags, machine.processor())).encode()).hexdigest()
+    headers = [path.read_text() for path in sorted(Path(__file__).parent.glob("*.h"))]
+    inputs = code, headers, _COMPILE, flags, machine.processor()
+    key = hashlib.sha256(repr(inputs).encode()).hexdigest()
     library = CACHE / f"{source.stem}-{key[:12]}.so"
     if not library.exists():
         CACHE.mkdir(parents=True, exist_ok=True)

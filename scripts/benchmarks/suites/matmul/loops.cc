@@ -1,18 +1,12 @@
 // Our product, and the two ceilings that it is measured against.
+#include "../../vector.h"
+
 #include <infiniop.h>
 
 #include <cstring>
 
 namespace {
 
-#if defined(__AVX512F__)
-constexpr size_t kLanes = 16;
-#elif defined(__AVX__)
-constexpr size_t kLanes = 8;
-#else
-constexpr size_t kLanes = 4;
-#endif
-using Floats = float __attribute__((vector_size(kLanes * sizeof(float))));
 using Bits = unsigned __attribute__((vector_size(sizeof(Floats))));
 
 // Enough to hide the latency of every FMA unit, and few enough to stay in registers.

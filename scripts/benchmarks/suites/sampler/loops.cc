@@ -1,4 +1,6 @@
 // Our sampler, and the read that it is measured in. Rows are the outer loop, to stay in cache.
+#include "../../vector.h"
+
 #include <infiniop.h>
 
 #include <algorithm>
@@ -7,35 +9,26 @@
 
 namespace {
 
-#if defined(__AVX512F__)
-constexpr size_t kLanes = 16;
-#elif defined(__AVX__)
-constexpr size_t kLanes = 8;
-#else
-constexpr size_t kLanes = 4;
-#endif
-using Vector = float __attribute__((vector_size(kLanes * sizeof(float))));
-
 // Two maxima a cycle at a latency of up to four: eight chains leave the loads as the only limit.
 constexpr size_t kChains = 8;
 
-Vector larger(Vector a, Vector b) { return a > b ? a : b; }
+Floats larger(Floats a, Floats b) { return a > b ? a : b; }
 
-Vector load(const float *from) {
-    Vector vector;
+Floats load(const float *from) {
+    Floats vector;
     std::memcpy(&vector, from, sizeof vector);
     return vector;
 }
 
 // Needs width >= kLanes. The last vector overlaps the one before, which a maximum doesn't mind.
 float maximum(const float *row, size_t width) {
-    Vector best[kChains];
+    Floats best[kChains];
     std::fill_n(best, kChains, load(row + width - kLanes));
     size_t i = 0;
     for (; i + kChains * kLanes <= width; i += kChains * kLanes)
         for (size_t c = 0; c < kChains; ++c)
             best[c] = larger(best[c], load(row + i + c * kLanes));
-    Vector all = best[0];
+    Floats all = best[0];
     for (size_t c = 1; c < kChains; ++c)
         all = larger(all, best[c]);
     for (; i + kLanes <= width; i += kLanes)
