@@ -1,6 +1,6 @@
 /* Fails unless argv[1] is both the widest available instruction set and a new handle's choice, with
- * "+vnni" where the processor has AVX512-VNNI. Without this, an emulator with the wrong features
- * would pass the tests on other kernels. */
+ * "+vnni" or "+bf16" for the later of those extensions that the processor has. Without this, an
+ * emulator with the wrong features would pass the tests on other kernels. */
 #include <infiniop.h>
 
 #include <stdio.h>
@@ -8,6 +8,7 @@
 
 static const char *extension(void) {
 #ifdef __x86_64__
+    if (__builtin_cpu_supports("avx512bf16")) return "+bf16";
     if (__builtin_cpu_supports("avx512vnni")) return "+vnni";
 #endif
     return "";
