@@ -1,0 +1,152 @@
+// The samplers' recipes, with their parameter structs and arrays.
+#pragma once
+
+#include "recipes.h"
+
+namespace fuzz {
+
+// An entry for each row, or for a few rows more or less. Up to four differ.
+template <class T, class Draw>
+T *for_each_row(Call &c, size_t rows, Draw draw) {
+    c.runnable &= rows <= 1 << 12;
+    T *entries = c.array<T>(c.runnable ? rows : 0);
+    for (size_t row = 0; c.runnable && row < rows; ++row)
+        entries[row] = row < 4 ? T(draw()) : entries[row % 4];
+    return c.in.or_null(entries);
+}
+
+template <class Params, class Draw>
+void pass_params(Call &c, const Shape &batch, Draw draw) {
+    const size_t rows = batch.empty() || c.in.one_in(2) ? 1 : batch[0];
+    const size_t count = c.in.rarely() ? c.in.below(4) : rows;
+    c.at_run = {for_each_row<Params>(c, count, draw), count};
+}
+
+inline double temperature(Call &c) {
+    return c.in.real(c.in.pick<double>({1, 0.7, 0, 0.05, 30, FLT_TRUE_MIN, 1e-30, FLT_MAX}));
+}
+inline int top_k_of(Call &c, size_t vocabulary) {
+    return int(
+        c.in.integer(c.in.one_in(2) ? c.in.below(c.in.one_in(2) ? vocabulary + 2 : 300) : 0));
+}
+inline double probability(Call &c) { return c.in.real(c.in.fraction()); }
+
+inline int32_t random_source(Call &c) {
+    const auto source = int32_t(c.in.integer(c.in.one_in(16) ? 0 : c.in.below(2) + 1));
+    c.repeatable &= source != INFINIOP_RANDOM_FRESH;
+    return source;
+}
+
+inline size_t vocabulary_size(Call &c) { return c.room *= 2, c.length(); }
+inline Shape batch_of(Call &c) { return c.in.one_in(2) ? Shape{c.few()} : Shape{}; }
+
+template <bool kBatch>
+void random_sample(Call &c) {
+    const size_t vocabulary = vocabulary_size(c), rows = kBatch ? c.few() : 1;
+    const Shape batch(kBatch, rows);
+    c.output(c.index(vocabulary), batch);
+    c.input(c.in.pick(kFloats), batch + Shape{vocabulary}, Tensor::kDenseRows);
+    if (kBatch)
+        c.at_run = {for_each_row<float>(c, rows, [&] { return probability(c); }),
+                    for_each_row<float>(c, rows, [&] { return probability(c); }),
+                    for_each_row<int>(c, rows, [&] { return top_k_of(c, vocabulary); }),
+                    for_each_row<float>(c, rows, [&] { return temperature(c); }),
+                    c.in.integer(rows)};
+    else
+        c.at_run = {probability(c), probability(c), top_k_of(c, vocabulary), temperature(c)};
+}
+
+inline const int32_t *tokens_of(Call &c, size_t vocabulary, size_t &length) {
+    if (!c.in.one_in(3)) return nullptr;
+    length = c.in.below(c.in.pick({8, 64, 3000}));
+    int32_t *tokens = c.array<int32_t>(length);
+    Random random{c.in.bytes(1)};
+    const size_t limit = std::max<size_t>(vocabulary >> c.in.pick({0, 5}), 1);
+    for (size_t i = 0; i < length; ++i)
+        tokens[i] = int32_t(random() % limit);
+    if (length && c.in.rarely()) tokens[random() % length] = int32_t(c.in.any_integer());
+    return c.in.or_null(tokens);
+}
+
+inline infiniopSampleParams_t sample_params(Call &c, size_t vocabulary) {
+    Choices &in = c.in;
+    infiniopSampleParams_t p;
+    if (!SUCCEEDS("sample", infiniopInitSampleParams(in.or_null(&p), in.integer(sizeof p))))
+        OK(infiniopInitSampleParams(&p, sizeof p));
+    p.size = in.integer(p.size);
+    p.temperature = float(temperature(c));
+    p.top_k = top_k_of(c, vocabulary);
+    if (in.one_in(2)) p.top_p = float(probability(c));
+    if (in.one_in(3)) p.min_p = float(probability(c));
+    p.order = int32_t(in.integer(in.below(4)));
+    p.random_source = random_source(c);
+    p.seed = in.bytes(1), p.step = in.integer(0);
+    p.uniform = in.one_in(2) ? float(probability(c)) : infiniopSeededUniform(p.seed, p.step);
+    if (in.one_in(3)) p.repetition_penalty = float(std::abs(coefficient(c)));
+    if (in.one_in(3)) p.frequency_penalty = float(coefficient(c));
+    if (in.one_in(3)) p.presence_penalty = float(coefficient(c));
+    p.logprobs = int32_t(in.integer(in.below(3)));
+    if (in.one_in(4)) p.top_logprobs = int32_t(in.integer(in.below(8)));
+    if (in.one_in(4)) p.vocab_size = in.integer(in.below(vocabulary + 1));
+    p.history = tokens_of(c, vocabulary, p.history_length);
+    p.prompt = tokens_of(c, vocabulary, p.prompt_length);
+    p.bias_tokens = tokens_of(c, vocabulary, p.bias_length);
+    if (p.bias_length) {
+        float *values = c.array<float>(p.bias_length);
+        for (size_t i = 0; i < p.bias_length; ++i)
+            values[i] = i < 3 ? float(coefficient(c)) : values[i % 3];
+        p.bias_values = in.or_null(values);
+    }
+    if (vocabulary < 1 << 20 && in.one_in(3)) {
+        const size_t words = (vocabulary + 31) / 32;
+        p.mask_words = in.one_in(4) ? in.below(words + 2) : words;
+        int32_t *mask = c.array<int32_t>(p.mask_words);
+        Random random{in.bytes(1)};
+        const size_t rarity = in.pick({1, 4, 64});
+        const uint32_t usual = in.pick({0u, ~0u});
+        for (size_t i = 0; i < p.mask_words; ++i)
+            mask[i] = int32_t(random() % rarity ? usual : random());
+        p.mask = in.or_null(mask);
+    }
+    // Too long for any array, so it has to be refused unread.
+    if (in.rarely())
+        *in.pick({&p.history_length, &p.prompt_length, &p.bias_length, &p.mask_words}) =
+            in.huge() | 1ull << 31;
+    if (in.one_in(8))
+        SUCCEEDS("sample", infiniopCheckSampleParams(in.or_null(&p), in.integer(vocabulary)));
+    return p;
+}
+
+inline void sample(Call &c) {
+    const size_t vocabulary = vocabulary_size(c);
+    const Shape batch = batch_of(c), logits = batch + Shape{vocabulary};
+    const Shape top = batch + Shape{size_t(c.in.integer(c.in.below(c.in.pick({8, 400}))))};
+    const int top_rules = c.optional();
+    c.output(c.index(vocabulary), batch), c.output(F32, batch, c.optional());
+    c.output(c.index(vocabulary), top, top_rules), c.output(F32, top, top_rules);
+    c.output(F32, logits, c.optional() | Tensor::kDenseRows), c.output(I32, batch, c.optional());
+    c.input(c.in.pick(kFloats), logits, Tensor::kDenseRows);
+    pass_params<infiniopSampleParams_t>(c, batch, [&] { return sample_params(c, vocabulary); });
+}
+
+inline void verify_draft(Call &c) {
+    const Dtype dtype = c.in.pick(kFloats);
+    const size_t drafts = c.few() - c.in.one_in(8), vocabulary = vocabulary_size(c);
+    const Shape batch = batch_of(c);
+    constexpr int kRules = Tensor::kDenseRows | Tensor::kNotNegative;
+    c.output(c.index(vocabulary), batch + Shape{drafts + 1}), c.output(c.index(drafts + 1), batch);
+    c.input(dtype, batch + Shape{drafts + 1, vocabulary}, kRules);
+    c.ids(batch + Shape{drafts}, vocabulary);
+    c.input(dtype, batch + Shape{drafts, vocabulary}, kRules | c.optional());
+    pass_params<infiniopVerifyDraftParams_t>(c, batch, [&] {
+        return infiniopVerifyDraftParams_t{
+            size_t(c.in.integer(sizeof(infiniopVerifyDraftParams_t))),
+            random_source(c),
+            int32_t(c.in.integer(c.in.one_in(4) ? c.in.below(drafts + 1) : 0)),
+            c.in.bytes(1),
+            uint64_t(c.in.integer(0)),
+            for_each_row<float>(c, drafts + 1, [&] { return probability(c); })};
+    });
+}
+
+} // namespace fuzz

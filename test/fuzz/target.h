@@ -1,0 +1,18 @@
+// What the fuzzer does with one input. target.cc gives it to libFuzzer, and
+// test/native/fuzz_replay.cc to any compiler.
+#pragma once
+
+#include "runtime.h"
+#include "trial.h"
+
+namespace fuzz {
+
+// Returns the operator, if one ran.
+inline const Operator *try_input(const uint8_t *data, size_t size) {
+    Choices in(data, size);
+    if (in.one_in(64)) return RuntimeTrial(in).perform(), nullptr;
+    const Operator &op = in.pick(kOperators);
+    return Trial(op, in).perform() ? &op : nullptr;
+}
+
+} // namespace fuzz
