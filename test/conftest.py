@@ -9,7 +9,7 @@ import pytest
 pytest.register_assert_rewrite("harness", "reference")
 
 import infiniop  # noqa: E402
-from harness import FLOATS, TARGETS  # noqa: E402
+from harness import FLOATS, SANITIZED, TARGETS  # noqa: E402
 
 # The same examples on every run. For a longer, random search: --hypothesis-profile=explore.
 hypothesis.settings.register_profile(
@@ -39,6 +39,12 @@ def pytest_configure(config):
     os.environ["INFINIOP_BANG_SIMULATOR"] = "1"  # a build for a card ignores it
     for name, needs in OPTIONAL.items():
         config.addinivalue_line("markers", f"{name}: needs {needs}; runs with --{name}")
+    config.addinivalue_line("markers", "unsanitized(reason): skipped by scripts/test --sanitize")
+
+
+def pytest_runtest_setup(item):
+    if SANITIZED and (marker := item.get_closest_marker("unsanitized")):
+        pytest.skip(*marker.args)
 
 
 def pytest_collection_modifyitems(config, items):

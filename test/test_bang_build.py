@@ -8,9 +8,12 @@ import sys
 
 import pytest
 
-from harness import ROOT, run
+from harness import ROOT, build_settings, run
 
-pytestmark = pytest.mark.xdist_group("bang_build")
+pytestmark = [
+    pytest.mark.xdist_group("bang_build"),
+    pytest.mark.unsanitized("it builds other libraries, and runs none"),
+]
 
 PARTS = ["bin/cncc", "include/cnrt.h", "lib64/libcnrt.so"]
 # Records its arguments, and compiles a launcher that does nothing.
@@ -38,7 +41,7 @@ def build(folder, home, options):
     variables = os.environ | {
         "PYTHONPATH": str(ROOT / "scripts"),
         "NEUWARE_HOME": str(home),
-        "INFINIOP_XMAKE_OPTIONS": f"--cambricon-mlu=y {options}",
+        **build_settings(f"--cambricon-mlu=y {options}"),
     }
     command = [sys.executable, "-c", code, folder / "build", folder / "package"]
     return subprocess.run(command, env=variables, capture_output=True, text=True)
@@ -67,7 +70,7 @@ def test_cncc_compiles_the_kernel_and_cnrt_replaces_the_simulator(tmp_path, home
     flags = ["-std=c++17", "-shared", "-fPIC", f"-I{ROOT / 'src'}", f"-I{simulator / 'include'}"]
     run("g++", *flags, *simulator.glob("*.cc"), "-o", home / "lib64/libcnrt.so")
 
-    done = build(tmp_path, home, "--mode=debug --bang-arch=mtp_592,mtp_613")
+    done = build(tmp_path, home, "--bang-arch=mtp_592,mtp_613")
     assert done.returncode == 0, done.stderr
     [arguments] = map(shlex.split, (home / "calls").read_text().splitlines())
     assert arguments[:3] == ["-c", "src/bang/kernels/random_sample.mlu", "-o"]

@@ -1,5 +1,6 @@
 """The harness catches the faults that it exists to catch."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -34,7 +35,10 @@ def test_a_stray_access_to_an_input_faults(at_end, access):
         print(p[0] + p[2], flush=True)
         {access}
     """
-    done = subprocess.run([sys.executable, "-c", code], cwd=ROOT / "test", capture_output=True)
+    # AddressSanitizer would take the signal.
+    env = os.environ | {"ASAN_OPTIONS": "detect_leaks=0:handle_segv=0"}
+    command = [sys.executable, "-c", code]
+    done = subprocess.run(command, cwd=ROOT / "test", env=env, capture_output=True)
     assert done.stdout, done.stderr
     assert done.returncode == -signal.SIGSEGV
 

@@ -4,11 +4,13 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pytest
 
 import infiniop
 from harness import run_python
 
 
+@pytest.mark.unsanitized("mallinfo2 knows only glibc's allocator")
 def test_changing_shapes_do_not_grow_memory():
     # Three fills of the descriptor cache by default. The counts are exact enough to show a leak.
     cycles = int(os.environ.get("INFINIOP_TEST_CYCLES", 1536))

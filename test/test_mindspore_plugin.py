@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import infiniop
-from harness import FLOATS, INTEGERS, run
+from harness import FLOATS, INTEGERS, SANITIZED, run
 from infiniop import Status
 from reference.linspace import assert_same_bits, linspace
 
@@ -46,7 +46,8 @@ def test_it_exports_what_mindspore_looks_up_and_links_no_framework():
         "LinSpaceExt",
     ]
     needed = set(re.findall(r"NEEDED.*\[lib([\w+]+)\.so", run("readelf", "--dynamic", PATH)))
-    assert needed - {"c", "m", "pthread", "gcc_s", "stdc++"} == {"infiniop", "infinirt"}
+    system = {"c", "m", "pthread", "gcc_s", "stdc++", *(["asan", "ubsan"] if SANITIZED else [])}
+    assert needed - system == {"infiniop", "infinirt"}
 
 
 def test_it_registers_linspace_alone():

@@ -429,6 +429,7 @@ def create_huge():
     return [create(*call).workspace_size for call in calls]
 
 
+@pytest.mark.unsanitized("shadow memory alone is far beyond the limit")
 def test_huge_tensors_neither_wrap_a_size_nor_take_memory():
     program = f"""
 import resource, sys

@@ -12,10 +12,12 @@ from pathlib import Path
 import pytest
 
 import infiniop
-from harness import ROOT, run
+from harness import ROOT, build_settings, run
 
-# One process runs all of these, so that the library is compiled once.
-pytestmark = pytest.mark.xdist_group("packaging")
+pytestmark = [
+    pytest.mark.xdist_group("packaging"),  # one process, so that the wheel is built once
+    pytest.mark.unsanitized("a wheel has its own libraries, which are not instrumented"),
+]
 
 CLEAN = {"PYTHONPATH": None, "LD_LIBRARY_PATH": None}
 CLIENT = ROOT / "test" / "native" / "c99_client.c"
@@ -25,7 +27,8 @@ CLIENT = ROOT / "test" / "native" / "c99_client.c"
 def dist(tmp_path_factory):
     """`build` makes the wheel from the sdist, which shows that the sdist is complete."""
     folder = tmp_path_factory.mktemp("dist")
-    run(sys.executable, "-m", "build", "--no-isolation", "--outdir", folder, ROOT, env=CLEAN)
+    env = CLEAN | build_settings()
+    run(sys.executable, "-m", "build", "--no-isolation", "--outdir", folder, ROOT, env=env)
     return folder
 
 

@@ -3,7 +3,7 @@
 from harness.capi import FLOATS, INTEGERS, Operator, check, tensor
 from harness.errors import raises, refused
 from harness.memory import LAYOUTS, Layout
-from harness.process import ROOT, run, run_python
+from harness.process import ROOT, SANITIZED, build_settings, run, run_python
 from harness.target import BANG, CPUS, SIMULATED, TARGETS, Target
 
 __all__ = [
@@ -13,11 +13,13 @@ __all__ = [
     "INTEGERS",
     "LAYOUTS",
     "ROOT",
+    "SANITIZED",
     "SIMULATED",
     "TARGETS",
     "Layout",
     "Operator",
     "Target",
+    "build_settings",
     "check",
     "raises",
     "refused",

@@ -1,6 +1,7 @@
 """Child processes, for what one process cannot show: start-up, exit, forks and compilers."""
 
 import os
+import shlex
 import subprocess
 import sys
 import textwrap
@@ -10,6 +11,20 @@ ROOT = Path(__file__).resolve().parents[2]
 
 # Only turns a hang into a failure.
 TIMEOUT_SECONDS = 600
+
+
+# Under scripts/test --sanitize.
+SANITIZED = "/libasan.so" in Path("/proc/self/maps").read_text()
+
+
+def build_settings(options=""):
+    """The environment of another build, which then shares the compiler cache of scripts/build.
+
+    The cache goes by the preprocessed text, so that build still needs every source and header.
+    """
+    cache = shlex.quote(f"--ccachedir={ROOT / 'build' / '.build_cache'}")
+    standing = os.environ.get("INFINIOP_XMAKE_OPTIONS", "")
+    return {"INFINIOP_XMAKE_OPTIONS": f"{standing} {cache} {options}"}
 
 
 def run(*command, env=None, **options):
