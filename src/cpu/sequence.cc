@@ -46,7 +46,7 @@ public:
     long double operator()(const void *data) const {
         if (tensor_.dtype == INFINI_DTYPE_U64) return *static_cast<const uint64_t *>(data);
         if (kIntegers.contains(tensor_.dtype)) return load_integer(tensor_, data, 0);
-        double value;
+        double value = 0;
         widen_({pointers(&value)[0], sizeof value}, {pointers(data)[0], tensor_.element_bytes}, 1);
         return value;
     }
