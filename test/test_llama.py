@@ -344,6 +344,31 @@ def test_an_unsupported_architecture_is_named(refusal, tiny, form):
     assert "architecture is 'mamba'" in refusal(tiny(form, model_type="mamba").path)
 
 
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"num_attention_heads": 0}, "cannot read"),
+        ({"num_hidden_layers": 0}, "layers is 0"),
+        ({"max_position_embeddings": None}, "context is None"),
+        ({"head_dim": 6}, "but q, k and v have"),
+        ({"tie_word_embeddings": False}, "holds lm_head.weight"),
+    ],
+)
+def test_a_configuration_that_cannot_be_right_is_refused(refusal, tiny, change, words):
+    path = tiny("folder", tied=True).path
+    config = json.loads((path / "config.json").read_text())
+    (path / "config.json").write_text(json.dumps(config | change))
+    assert words in refusal(path, "--raw", "7")
+
+
+def test_bad_prompts_settings_and_templates_are_refused(refusal, tiny):
+    path = tiny("folder").path
+    assert "UTF-8" in refusal(path, "--raw", "\udcff")
+    assert "top_p is 2" in refusal(path / "absent", "--top-p", "2")
+    (path / "chat_template.jinja").write_text("{{ raise_exception('no') }}")
+    assert "try --raw" in refusal(path)
+
+
 @pytest.mark.parametrize("kept", [0, 0.0001, 0.005, 0.5, 0.999])
 @pytest.mark.parametrize(
     "name", ["model.gguf", "model.safetensors", "config.json", "tokenizer.json"]

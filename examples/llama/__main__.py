@@ -1,6 +1,7 @@
 """Answers a prompt, and says how fast."""
 
 import argparse
+import os
 import sys
 import time
 from collections.abc import Iterator
@@ -43,6 +44,9 @@ def parse_options() -> argparse.Namespace:
 
 
 def answer(options: argparse.Namespace) -> None:
+    settings = {name: getattr(options, name) for name in ("temperature", "top_k", "top_p", "seed")}
+    infiniop.sample([0.0], **settings)  # A bad one is refused before the model is loaded.
+    sampler = infiniop.Sampler(**settings)
     checkpoint = load(options.model)
     prompt = checkpoint.text.encode(options.prompt, chat=not options.raw)
     if not 0 < len(prompt) <= checkpoint.context:
@@ -51,9 +55,6 @@ def answer(options: argparse.Namespace) -> None:
         )
     context = min(len(prompt) + options.tokens - 1, checkpoint.context)
     model = Llama(checkpoint, context, options.type, options.threads)
-    sampler = infiniop.Sampler(
-        temperature=options.temperature, top_k=options.top_k, top_p=options.top_p, seed=options.seed
-    )
 
     def generate(logits: Any) -> Iterator[int]:
         while (token := int(sampler.sample(logits).tokens)) not in checkpoint.text.stops:
@@ -67,16 +68,22 @@ def answer(options: argparse.Namespace) -> None:
     prefilled = time.perf_counter()
     for piece in checkpoint.text.stream(generate(logits)):
         print(piece, end="", flush=True)
-    seconds = prefilled - start, time.perf_counter() - prefilled
+    finished = time.perf_counter()
     print()
-    for name, count, spent in zip(
-        ("prefill", "decode"), (len(prompt), model.position - len(prompt)), seconds, strict=True
-    ):
-        print(f"{name}: {count} tokens, {count / spent:.1f} tokens/s", file=sys.stderr)
+    if sampler.history[-1] not in checkpoint.text.stops:
+        print("cut off by --tokens or by the model's context", file=sys.stderr)
+    report("prefill", len(prompt), prefilled - start)
+    report("decode", model.position - len(prompt), finished - prefilled)
+
+
+def report(phase: str, tokens: int, seconds: float) -> None:
+    print(f"{phase}: {tokens} tokens, {tokens / seconds:.1f} tokens/s", file=sys.stderr)
 
 
 if __name__ == "__main__":
     try:
         answer(parse_options())
-    except (Refusal, infiniop.Error) as error:
+    except (Refusal, infiniop.Error, MemoryError) as error:
         sys.exit(f"error: {error}")
+    except (BrokenPipeError, KeyboardInterrupt):
+        os._exit(1)  # Python would try to flush the pipe again.

@@ -41,8 +41,13 @@ class Checkpoint:
     eps: float
     rope_rates: list[float]  # radians a position, for each pair of a head
     rope_layout: str
-    find: Callable[[str], Any]  # a NumPy array or a QuantizedArray, or None
+    find: Callable[[str], Any]  # a NumPy array or a QuantizedArray; None for a tied output
     text: Text
+
+    def __post_init__(self) -> None:
+        for name in "layers", "heads", "kv_heads", "context":
+            if not (isinstance(count := getattr(self, name), int) and count > 0):
+                raise ValueError(f"{name} is {count!r}, expected a positive integer")
 
     def __getitem__(self, name: str) -> Any:
         if (tensor := self.find(name)) is None:
@@ -58,7 +63,7 @@ def load(model: str) -> Checkpoint:
         return _from_folder(path if path.is_dir() else _download(model))
     except KeyError as error:
         raise Refusal(f"{model} does not state {error}") from error
-    except (OSError, ValueError, IndexError) as error:
+    except (OSError, ValueError, IndexError, TypeError, AttributeError, ArithmeticError) as error:
         raise Refusal(f"cannot read {model}: {error}") from error
 
 
@@ -77,7 +82,8 @@ def _download(name: str) -> Path:
 
 def _require(what: str, value: Any, *supported: Any) -> None:
     if value not in supported:
-        raise Refusal(f"the model's {what} is {value!r}, but this runner has only {supported[0]!r}")
+        known = " or ".join(map(repr, supported))
+        raise Refusal(f"the model's {what} is {value!r}, but this runner supports only {known}")
 
 
 def _rates(base: float, width: int) -> list[float]:
@@ -100,8 +106,8 @@ def _from_folder(folder: Path) -> Checkpoint:
     scaling = rope.get("rope_type", rope.get("type", "default"))
     _require("architecture", config.get("model_type"), "llama")
     _require("activation", config.get("hidden_act", "silu"), "silu")
-    _require("use of biases", bool(config.get("attention_bias") or config.get("mlp_bias")), False)
-    _require("RoPE scaling", scaling, "llama3", "default")
+    _require("bias setting", bool(config.get("attention_bias") or config.get("mlp_bias")), False)
+    _require("RoPE scaling", scaling, "default", "llama3")
     heads = config["num_attention_heads"]
     width = config.get("head_dim") or config["hidden_size"] // heads
     rates = _rates(rope.get("rope_theta") or config.get("rope_theta", 10000), width)
@@ -114,7 +120,11 @@ def _from_folder(folder: Path) -> Checkpoint:
 
     def find(name: str) -> Any:
         name = ".".join(_SAFETENSORS_NAMES.get(part, part) for part in name.split("."))
-        return homes[name].get_tensor(name) if name in homes else None
+        if name == "lm_head.weight" and config.get("tie_word_embeddings"):
+            return None
+        if name not in homes:
+            raise Refusal(f"{folder} has no *.safetensors file that holds {name}")
+        return homes[name].get_tensor(name)
 
     return Checkpoint(
         layers=config["num_hidden_layers"],
@@ -137,7 +147,7 @@ def _from_gguf(path: Path) -> Checkpoint:
     tensors = {tensor.name: tensor for tensor in reader.tensors}
     _require("architecture", fields.get("general.architecture"), "llama")
     _require("number of experts", fields.get("llama.expert_count", 0), 0)
-    _require("use of biases", any(name.endswith(".bias") for name in tensors), False)
+    _require("count of bias tensors", sum(name.endswith(".bias") for name in tensors), 0)
     _require("RoPE scaling", fields.get("llama.rope.scaling.type", "none"), "none")
     heads = fields["llama.attention.head_count"]
     width = fields.get("llama.attention.key_length") or fields["llama.embedding_length"] // heads

@@ -57,9 +57,13 @@ class Llama:
         self._output = Linear([self._embeddings if output is None else output], output_type, handle)
         self._output_norm = converted(checkpoint["output_norm.weight"], "f32")
 
-        shape = checkpoint.layers, 2, checkpoint.kv_heads, context, 2 * len(checkpoint.rope_rates)
+        width, kv_heads = 2 * len(checkpoint.rope_rates), checkpoint.kv_heads
+        shape = checkpoint.layers, 2, kv_heads, context, width
         caches = np.zeros(shape, np.float32 if type == "f32" else np.float16)
         self._layers = [Layer(checkpoint, i, type, cache, handle) for i, cache in enumerate(caches)]
+        if (rows := self._layers[0].qkv.rows) != (checkpoint.heads + 2 * kv_heads) * width:
+            heads = f"{checkpoint.heads} and {kv_heads} heads of {width}"
+            raise Refusal(f"the model states {heads}, but q, k and v have {rows} rows")
 
         rates = np.array(checkpoint.rope_rates, np.float32)
         angles = infiniop.mul(infiniop.arange(0, context)[:, None], rates)
@@ -81,7 +85,7 @@ class Llama:
             self._token[0], self._place[0] = tokens[0], self.position
             self._step.run()
             self.position += 1
-            return self._logits[0]
+            return self._logits[0].copy()
         logits = []
         for start in range(0, len(tokens), BATCH):
             part = np.array(tokens[start : start + BATCH])
@@ -99,11 +103,8 @@ class Llama:
             return np.empty((count, columns), np.float32)
 
         residual, x = buffer(first.down.rows), buffer(first.down.rows)
-        qkv, mixed, hidden = (
-            buffer(first.qkv.rows),
-            buffer(heads * width),
-            buffer(first.gate_up.rows),
-        )
+        qkv, mixed = buffer(first.qkv.rows), buffer(heads * width)
+        hidden = buffer(first.gate_up.rows)
         by_head = qkv.reshape(count, -1, width)
         turned = by_head[:, : heads + model.kv_heads]
         q, k, v = np.split(by_head.swapaxes(0, 1), [heads, heads + model.kv_heads])

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from jinja2 import TemplateError
+from jinja2.sandbox import ImmutableSandboxedEnvironment
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers
 
 _CONTROL = 3  # GGUF's type for a special token
@@ -39,8 +41,12 @@ class Text:
             template = file.read_text()
         elif (file := folder / "tokenizer_config.json").exists():
             template = json.loads(file.read_text()).get("chat_template")
-        stops = config.get("eos_token_id")
-        stops = stops if isinstance(stops, list) else [] if stops is None else [stops]
+        if isinstance(template, list):
+            template = {entry["name"]: entry["template"] for entry in template}.get("default")
+        file, stops = folder / "generation_config.json", []
+        for settings in config, json.loads(file.read_text()) if file.exists() else {}:
+            if (stop := settings.get("eos_token_id")) is not None:
+                stops += stop if isinstance(stop, list) else [stop]
         return cls(tokenizer, template, tokenizer.encode("").ids, config.get("bos_token_id"), stops)
 
     @classmethod
@@ -71,23 +77,29 @@ class Text:
         """With `chat` and a template, the prompt is a user's message."""
         opening = self.opening
         if chat and self.template:
-            from jinja2.sandbox import ImmutableSandboxedEnvironment
+            opening, prompt = [], self._as_message(self.template, prompt)
+        try:
+            return [*opening, *self.tokenizer.encode(prompt, add_special_tokens=False).ids]
+        except TypeError:
+            raise Refusal("the prompt is not valid UTF-8") from None
 
-            jinja = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True)
-            bos, eos = (
-                "" if token is None else self.tokenizer.id_to_token(token)
-                for token in (self.bos, next(iter(self.stops), None))
+    def _as_message(self, template: str, prompt: str) -> str:
+        jinja = ImmutableSandboxedEnvironment(
+            trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+        )
+        bos, eos = (
+            "" if token is None else self.tokenizer.id_to_token(token)
+            for token in (self.bos, next(iter(self.stops), None))
+        )
+        messages = [{"role": "user", "content": prompt}]
+        try:
+            return str(
+                jinja.from_string(template).render(
+                    messages=messages, add_generation_prompt=True, bos_token=bos, eos_token=eos
+                )
             )
-            opening, prompt = (
-                [],
-                jinja.from_string(self.template).render(
-                    messages=[{"role": "user", "content": prompt}],
-                    add_generation_prompt=True,
-                    bos_token=bos,
-                    eos_token=eos,
-                ),
-            )
-        return [*opening, *self.tokenizer.encode(prompt, add_special_tokens=False).ids]
+        except TemplateError as error:
+            raise Refusal(f"the model's chat template fails ({error}); try --raw") from error
 
     def stream(self, tokens: Iterable[int]) -> Iterator[str]:
         """Text as soon as it is whole: one character may take several tokens."""

@@ -9,6 +9,8 @@ import numpy as np
 import infiniop
 from infiniop import QuantizedArray
 
+from .text import Refusal
+
 FLOATS = {"f32": np.float32, "f16": np.float16, "bf16": ml_dtypes.bfloat16}
 TYPES = (*FLOATS, "q8_0", "q5_1", "q5_0", "q4_1", "q4_0")
 
@@ -19,6 +21,8 @@ def converted(matrix: Any, type: str | None) -> Any:
         return matrix
     if type in FLOATS:
         return infiniop.cpy(matrix, np.empty(matrix.shape, FLOATS[type]))
+    if matrix.shape[-1] % 32:
+        raise Refusal(f"a matrix has rows of {matrix.shape[-1]}, but quantising takes blocks of 32")
     quantized = isinstance(matrix, QuantizedArray)
     return infiniop.quantize(infiniop.dequantize(matrix) if quantized else matrix, type)
 

@@ -70,10 +70,11 @@ def borrow_output(name: str, array: Any) -> Borrowed:
 
 
 def refuse_copy(name: str, array: Any, borrowed: Any, consequence: str) -> None:
-    """Refuses a NumPy array or a tensor that `borrow` had to copy."""
-    if borrowed is array:
+    """Refuses memory that `borrow` had to copy. A number or a list has none to follow."""
+    if borrowed is array or array is None or isinstance(array, int | float | list | tuple | range):
         return
-    if is_tensor(array) or (isinstance(array, _ndarray) and borrowed.base is None):
+    # A view of another's memory has a base.
+    if is_tensor(array) or (borrowed.base is None and not isinstance(array, np.generic)):
         message = f"{name} is byte-swapped, misaligned or lazily negated, so {consequence}"
         raise refusal(Status.BAD_PARAM, message)
 

@@ -1,5 +1,6 @@
 """Calls that are checked once and run often, without passing through Python again."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import get_ident
@@ -42,6 +43,15 @@ class Graph(Resource):
 captures: dict[int, Graph] = {}
 
 
+def _forget_other_threads() -> None:
+    """A forked child has none of them, and reuses their identities."""
+    for thread in captures.keys() - {get_ident()}:
+        del captures[thread]
+
+
+os.register_at_fork(after_in_child=_forget_other_threads)
+
+
 def capturing() -> Graph | None:
     return captures.get(get_ident())
 
@@ -50,8 +60,8 @@ def capturing() -> Graph | None:
 def capture() -> Iterator[Graph]:
     """Records this thread's operators instead of running them. The samplers refuse meanwhile.
 
-    Their results exist, but hold nothing until `Graph.run`. Python numbers and lists are fixed now,
-    so pass an array for whatever is to change between runs.
+    Their results exist, but hold nothing until `Graph.run`. Parameters, numbers and lists are fixed
+    now; only the arrays that are an operator's tensors are read at each run.
     """
     graph, made = Graph(), ffi.new("void **")
     check(lib.infinirtStreamBeginCapture(ffi.NULL, lib.INFINIRT_STREAM_CAPTURE_MODE_THREAD_LOCAL))
@@ -64,7 +74,7 @@ def capture() -> Iterator[Graph]:
         recorded = ffi.gc(made[0], lib.infinirtGraphDestroy)
     check(status)
     check(lib.infinirtGraphInstantiate(made, recorded, ffi.NULL, ffi.NULL, 0))
-    # The pointer holds the arrays, so that they outlive a run that another thread's close overtakes.
+    # The pointer holds the arrays, so they outlive a run that another thread's close overtakes.
     kept, graph._kept = graph._kept, []
     graph._pointer = ffi.gc(made[0], lambda exec, _=kept: lib.infinirtGraphExecDestroy(exec))
     graph._scratch = ffi.NULL

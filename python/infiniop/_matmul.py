@@ -81,6 +81,10 @@ def gemm(
 def quantize(x: Any, dtype: str, *, handle: Handle | None = None) -> QuantizedArray:
     """x in the format "q4_0", "q4_1", "q5_0", "q5_1" or "q8_0", in blocks along its last axis."""
     dtype, length, size = block_of("quantize: dtype", dtype)
+    if dtype in PACKED:
+        raise refusal(
+            Status.BAD_TENSOR_DTYPE, f"quantize: dtype is {dtype}, which only `pack` makes"
+        )
     _, _, (_, shape, _) = borrow("quantize: x", x)
     TensorDescriptor(shape, dtype)  # C refuses rows that are not whole blocks
     data = new_array(

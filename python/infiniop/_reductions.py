@@ -30,9 +30,9 @@ _get_rows_back = Operator(
 ).run
 
 
-def _plan_topk(x: Spec, _values: Any, _indices: Any, k: int, dim: int) -> Planned:
-    shape = tuple(min(k, length) if axis == dim else length for axis, length in enumerate(x.shape))
-    return [Spec(shape, x.dtype), Spec(shape, "int32")], [k, dim, True, True]
+def _plan_topk(x: Spec, _values: Any, _indices: Any, k: int, axis: int) -> Planned:
+    shape = tuple(min(k, length) if i == axis else length for i, length in enumerate(x.shape))
+    return [Spec(shape, x.dtype), Spec(shape, "int32")], [k, axis, True, True]
 
 
 _topk = Operator("topk", "TopK", "values indices x", _plan_topk, outputs=2).call

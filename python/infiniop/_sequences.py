@@ -16,14 +16,14 @@ def _plan_arange(out: Spec | None, start: float, stop: float, step: float, dtype
     return Spec((length,), dtype), numbers
 
 
-def _plan_embedding(t: Spec, out: Spec | None, dim: Any, max_period: float, dtype: Any) -> Planned:
+def _plan_timesteps(t: Spec, out: Spec | None, dim: Any, max_period: float, dtype: Any) -> Planned:
     shape = *t.shape, integer("timestep_embedding: dim", dim)
     dtype = result_dtype("timestep_embedding: y", dtype, out.dtype if out else None)
     return Spec(shape, dtype), [max_period]
 
 
 _arange = Operator("arange", "Arange", "y", _plan_arange).run
-_embedding = Operator("timestep_embedding", "TimestepEmbedding", "y t", _plan_embedding).run
+_embedding = Operator("timestep_embedding", "TimestepEmbedding", "y t", _plan_timesteps).run
 
 
 def arange(

@@ -31,6 +31,15 @@ def ours(checkpoint: Checkpoint, tokens: list[int], threads: int) -> Runner:
     return run
 
 
+def torch_pool(threads: int) -> Callable[[], object]:
+    """A brief call that uses torch's threads, which then spin for a while."""
+    import torch
+
+    torch.set_num_threads(threads)
+    values = torch.zeros(threads << 16)
+    return lambda: values.add_(1)
+
+
 @functools.cache
 def transformers_model() -> Any:
     import torch

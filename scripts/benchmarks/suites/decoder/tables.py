@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+import infiniop
+from infiniop._native import lib
 from llama.checkpoint import Checkpoint, load
 
 from ...bench import Bench
 from ...table import Cell, Row, at_least
-from ...timing import python_job
+from ...timing import Job, python_job
 from ..matmul.rounds import best_times
 from . import inputs, quality, runners
 from .llama_cpp import LlamaCpp
@@ -91,6 +93,34 @@ def reference(bench: Bench) -> Iterator[Row]:
         yield {"threads": THREADS[label], **{p: rates[p]["transformers"] for p in PHASES}}
 
 
+def crowding(bench: Bench) -> Iterator[Row]:
+    """Our Q4_0 decode on a crowded machine, in tokens a second: 32 tokens after the first 64."""
+    cores, steps = infiniop.Handle().threads, Phase(64, 96, 1)
+    settings = {
+        "one thread": (1, False),
+        "a thread a core": (cores, False),
+        "4 threads a core": (4 * cores, False),
+        "16 threads a core": (min(16 * cores, lib.INFINIOP_MAX_THREADS), False),
+        "a thread a core, and torch's pool woken before each token": (cores, True),
+    }
+
+    def job(threads: int, beside_torch: bool) -> Job:
+        run = runners.ours(_checkpoint("q4_0"), inputs.tokens(steps.end), threads)
+        run(*WARM_UP[0])
+        wake = runners.torch_pool(cores) if beside_torch else lambda: None
+
+        def decode() -> None:
+            for position in range(steps.begin, steps.end):
+                wake()
+                run(position, position + 1, 1)
+
+        return python_job(decode)
+
+    jobs = {label: job(*settings[label]) for label in bench.each(settings if bench.peers else ())}
+    for label, time in best_times(jobs, 3).items() if jobs else ():
+        yield {"threads": label, "tokens a second": (steps.end - steps.begin) / time * 1e6}
+
+
 def perplexity(bench: Bench) -> Iterator[Row]:
     """Perplexity on the first 1,024 tokens of Newton's *Opticks*. Lower is better."""
     for type in bench.each(("f32", "q8_0", "q4_0")):
@@ -100,4 +130,4 @@ def perplexity(bench: Bench) -> Iterator[Row]:
         yield row
 
 
-TABLES = speed, reference, perplexity
+TABLES = speed, reference, crowding, perplexity
