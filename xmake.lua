@@ -4,6 +4,8 @@ set_defaultmode("release")
 set_languages("c99", "cxx17")
 set_warnings("allextra")
 add_includedirs("include")
+-- xmake would turn its cache off in CI, where the tests that build again rely on it.
+set_policy("build.ccache", true)
 
 option("werror", {default = false, description = "Treat compiler warnings as errors"})
 if has_config("werror") then
@@ -38,13 +40,17 @@ if sanitizer then
     add_cxflags(flag, "-fno-sanitize-recover=all", "-fno-omit-frame-pointer", "-g1", {force = true})
     add_ldflags(flag, {force = true})
     add_shflags(flag, {force = true})
-    set_optimize(is_mode("debug") and "none" or "fast")
+    -- This compiles as quickly as -O0, and runs much faster.
+    add_cxflags("-Og", {force = true})
 elseif is_mode("debug") then
     set_optimize("none")
     add_cxflags("-g")
 else
     set_optimize("fastest")
 end
+
+option("unity", {default = false,
+                 description = "Compile each folder of libinfiniop as one file, which is quicker"})
 
 -- Settings of all code inside the libraries.
 local function internal()
@@ -124,8 +130,13 @@ target("infiniop", function ()
     library()
     bang()
     add_deps("infinirt")
-    add_files("src/core/*.cc", "src/ops/*.cc", "src/cpu/*.cc|driver.cc")
-    add_files("src/bang/*.cc|driver.cc", "src/bang/kernels/*.mlu")
+    if has_config("unity") then
+        add_rules("c++.unity_build", {batchsize = 1})
+    end
+    for _, folder in ipairs({"core", "ops", "cpu", "bang"}) do
+        add_files("src/" .. folder .. "/*.cc|driver.cc", {unity_group = folder})
+    end
+    add_files("src/bang/kernels/*.mlu")
     for _, isa in ipairs(isas) do
         add_deps(isa[1])
     end
@@ -146,23 +157,30 @@ target("infiniop_mindspore", function ()
     add_links("infiniop", "infinirt")
 end)
 
+local function program(file)
+    set_kind("binary")
+    set_default(false)
+    add_files(file)
+    add_cflags("-pedantic")
+    if not sanitizer and not is_mode("debug") then
+        set_optimize("fast") -- these spend longer in the compiler than they run
+    end
+    add_deps("infiniop", "infinirt", {inherit = false})
+    on_load(function (target)
+        target:add("linkdirs", target:targetdir())
+        -- A cross linker does not follow the libraries' own search path.
+        target:add("ldflags", "-Wl,-rpath-link," .. target:targetdir(), {force = true})
+    end)
+    add_links("infiniop", "infinirt")
+    add_rpathdirs("$ORIGIN")
+    add_syslinks("pthread", "m", "dl")
+end
+
 -- Makes each file a program that `xmake test` runs.
 local function programs(prefix, files, settings)
     for _, file in ipairs(files) do
         target(prefix .. path.basename(file), function ()
-            set_kind("binary")
-            set_default(false)
-            add_files(file)
-            add_cflags("-pedantic")
-            add_deps("infiniop", "infinirt", {inherit = false})
-            on_load(function (target)
-                target:add("linkdirs", target:targetdir())
-                -- A cross linker does not follow the libraries' own search path.
-                target:add("ldflags", "-Wl,-rpath-link," .. target:targetdir(), {force = true})
-            end)
-            add_links("infiniop", "infinirt")
-            add_rpathdirs("$ORIGIN")
-            add_syslinks("pthread", "m", "dl")
+            program(file)
             add_tests("default", {runenvs = {INFINIOP_BANG_SIMULATOR = "1"}})
             if settings then
                 settings()
@@ -177,6 +195,12 @@ if simulated then
     local files = table.join(os.files("test/simulator/*.cc"), os.files("test/simulator/*.mlu"))
     programs("simulator_", files, function ()
         bang()
+        add_includedirs("test/native")
+    end)
+end
+if sanitizer then
+    target("misuse", function ()
+        program("test/sanitizers/misuse.cc")
         add_includedirs("test/native")
     end)
 end

@@ -9,7 +9,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import cffi
@@ -57,12 +57,16 @@ def declarations() -> str:
     return "".join(expand(header) for header in sorted((ROOT / "include").glob("*.h")))
 
 
-def build(build_dir: Path, package: Path, options: Sequence[str] = ()) -> list[Path]:
-    """Puts lib/, include/ and _ffi.py into `package`, and returns those files."""
+def configure(build_dir: Path, options: Sequence[str]) -> None:
     if not shutil.which(os.environ.get("CXX", "g++")):
         raise SystemExit("infiniop is built from source and needs g++; install it, or set CXX")
     standing = shlex.split(os.environ.get("INFINIOP_XMAKE_OPTIONS", ""))
     xmake(build_dir, "config", "-o", str(build_dir), *standing, *options)
+
+
+def build(build_dir: Path, package: Path, options: Sequence[str] = ()) -> list[Path]:
+    """Puts lib/, include/ and _ffi.py into `package`, and returns those files."""
+    configure(build_dir, options)
     xmake(build_dir, "build")
     with tempfile.TemporaryDirectory(dir=build_dir) as name:
         stage = Path(name)
@@ -81,16 +85,29 @@ def build(build_dir: Path, package: Path, options: Sequence[str] = ()) -> list[P
     return [package / file for file in files]
 
 
+def test(build_dir: Path) -> None:
+    # Only --verbose shows why a program failed, and it would show each compiler command too.
+    xmake(build_dir, "build", "--all")
+    xmake(build_dir, "test", "--verbose")
+
+
+@contextlib.contextmanager
+def locked(build_dir: Path) -> Iterator[None]:
+    """Makes the folder, and waits until no other build uses it."""
+    build_dir.mkdir(parents=True, exist_ok=True)
+    with open(build_dir / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
 def main(arguments: Sequence[str]) -> None:
     build_dir = ROOT / "build"
     if not build_dir.exists():
         print("Building the libraries", file=sys.stderr)
-        build_dir.mkdir(exist_ok=True)
-    with open(build_dir / "lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with locked(build_dir):
         build(build_dir, PACKAGE, [option for option in arguments if option != "--tests"])
         if "--tests" in arguments:
-            xmake(build_dir, "test")
+            test(build_dir)
 
 
 if __name__ == "__main__":

@@ -10,14 +10,14 @@ namespace infiniop::cpu {
 namespace {
 
 // A value above an index, so that the best candidate is the least integer, and no two are equal.
-using Candidate = uint64_t;
+using SortKey = uint64_t;
 
-Candidate candidate(float value, int64_t index, bool largest) {
+SortKey sort_key(float value, int64_t index, bool largest) {
     uint32_t bits;
     value += 0.0f; // -0 ties with 0
     std::memcpy(&bits, &value, sizeof bits);
     const uint32_t rank = std::isnan(value) ? UINT32_MAX : bits >> 31 ? ~bits : bits | 1u << 31;
-    return Candidate(largest ? ~rank : rank) << 32 | index;
+    return SortKey(largest ? ~rank : rank) << 32 | index;
 }
 
 class Selector {
@@ -29,7 +29,7 @@ public:
     int64_t room() const { return std::min(2 * k_ + Block::kLength, length_); }
 
     // Leaves the k best at the front of `best`.
-    void operator()(Candidate *best, std::byte *row, bool largest) const {
+    void operator()(SortKey *best, std::byte *row, bool largest) const {
         const float sign = largest ? 1 : -1;
         float bound = NAN; // which lets everything through
         Block block;
@@ -42,7 +42,7 @@ public:
                 static_cast<const float *>(widen_.dense({row + done * step_, step_}, count, block));
             const int passed = exceeding_(found, values, int(count), sign, bound);
             for (int i = 0; i < passed; ++i)
-                best[held++] = candidate(values[found[i]], done + found[i], largest);
+                best[held++] = sort_key(values[found[i]], done + found[i], largest);
             done += count;
             if (held < 2 * k_ && done < length_) continue;
             std::nth_element(best, best + k_ - 1, best + held);
@@ -68,11 +68,11 @@ Kernel<TopKPlan> CpuBackend::prepare(const TopKPlan &plan) const {
     const Selector select(isa_, x, k);
     // Each candidate costs some mispredicted branches.
     const Team team = team_for(rows, rows * (4.0 * x.shape[-1] + 2048.0 * k));
-    const size_t share = aligned(select.room() * sizeof(Candidate));
+    const size_t share = aligned(select.room() * sizeof(SortKey));
 
     return {team.size() * share, [=](const TopKPlan::Args &args, Launch launch) {
                 team.for_ranges(rows, [&](int64_t begin, int64_t end, int member) {
-                    auto *best = reinterpret_cast<Candidate *>(launch.workspace + member * share);
+                    auto *best = reinterpret_cast<SortKey *>(launch.workspace + member * share);
                     for (int64_t row = begin; row < end; ++row) {
                         std::byte *from = pointers(row_at(x, args.x, row))[0];
                         void *value_row = row_at(values, args.values, row),

@@ -9,9 +9,10 @@
 namespace infiniop::cpu {
 namespace {
 
-using Args = VerifyDraftPlan::Args;
+using DraftArgs = VerifyDraftPlan::Args;
 
-int64_t draft_token(const VerifyDraftPlan &plan, const Args &args, int64_t row, int64_t position) {
+int64_t draft_token(const VerifyDraftPlan &plan, const DraftArgs &args, int64_t row,
+                    int64_t position) {
     return load_integer(plan.draft_tokens, args.draft_tokens,
                         plan.offset_of(row, position, plan.draft_tokens));
 }
@@ -21,7 +22,7 @@ struct Verdict {
     int32_t token; // the one drawn after those, or a RowFault
 };
 
-Verdict verify(const VerifyDraftPlan &plan, const Args &args, int64_t row,
+Verdict verify(const VerifyDraftPlan &plan, const DraftArgs &args, int64_t row,
                const SamplingKernels &kernels) {
     const VerifyDraftPlan::Params &params = args.params[row];
     const uint64_t seed = seed_from(params.random_source, params.seed);
@@ -64,7 +65,7 @@ Kernel<VerifyDraftPlan> CpuBackend::prepare(const VerifyDraftPlan &plan) const {
     const SamplingKernels &kernels = sampling_kernels(isa_);
     const Team team = team_for_sampling(plan.rows, plan.vocabulary);
 
-    const auto run = [=, &plan, &kernels](const Args &args, Launch) {
+    const auto run = [=, &plan, &kernels](const DraftArgs &args, Launch) {
         for (int64_t row = 0; row < plan.rows; ++row)
             for (int64_t i = 0; i < plan.draft_length - args.params[row].padding; ++i)
                 plan.check_draft_token(row, draft_token(plan, args, row, i));

@@ -1,14 +1,66 @@
-// Replaces glibc's allocation functions with ones that count, and can fail, on every thread.
+// Counts the allocations of every thread, and makes chosen allocations and thread starts fail.
 #pragma once
 
 #include "check.h"
 
+#include <dlfcn.h>
+#include <pthread.h>
+#include <sched.h>
+
 #include <atomic>
 #include <cerrno>
+#include <new>
+#include <utility>
 
 static std::atomic<long> allocations, live_blocks;
 // The allocations whose number, counted from 1, is in this range fail.
 static std::atomic<long> first_failing{0}, last_failing{0};
+static int starts_until_failure = -1;
+
+// Returns once the thread runs, since a sanitizer allocates on it before that.
+extern "C" __export int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
+                                       void *(*run)(void *), void *argument) noexcept {
+    static const auto real =
+        reinterpret_cast<decltype(&pthread_create)>(dlsym(RTLD_NEXT, "pthread_create"));
+    if (starts_until_failure == 0) return EAGAIN;
+    if (starts_until_failure > 0) --starts_until_failure;
+    struct Start {
+        void *(*run)(void *), *argument;
+        std::atomic<bool> taken;
+    } start{run, argument, {false}};
+    const auto enter = [](void *erased) {
+        auto &[body, data, taken] = *static_cast<Start *>(erased);
+        const auto [own_body, own_data] = std::pair(body, data);
+        taken = true;
+        return own_body(own_data);
+    };
+    const int error = real(thread, attributes, enter, &start);
+    while (!error && !start.taken)
+        sched_yield();
+    return error;
+}
+
+#if SANITIZED
+
+// The sanitizer keeps its malloc, and reports each call. So only `new` can be made to fail.
+extern "C" int __sanitizer_install_malloc_and_free_hooks(void (*)(const void *, size_t),
+                                                         void (*)(const void *));
+
+[[gnu::constructor]] static void watch_allocations() {
+    CHECK(__sanitizer_install_malloc_and_free_hooks(
+        [](const void *, size_t) { ++allocations, ++live_blocks; },
+        [](const void *block) { live_blocks -= block != nullptr; }));
+}
+
+__export void *operator new(size_t size) {
+    static const auto real = reinterpret_cast<void *(*)(size_t)>(dlsym(RTLD_NEXT, "_Znwm"));
+    const long number = allocations + 1;
+    if (number < first_failing || number > last_failing) return real(size);
+    ++allocations;
+    throw std::bad_alloc();
+}
+
+#else
 
 template <class Allocate>
 static void *counted(Allocate allocate, bool is_new = true) {
@@ -19,15 +71,9 @@ static void *counted(Allocate allocate, bool is_new = true) {
     return block;
 }
 
+// These replace glibc's.
 extern "C" {
-#if SANITIZED
 
-// A sanitizer has its own malloc, which calls this.
-__export void __sanitizer_malloc_hook(const volatile void *, size_t) { ++allocations; }
-
-#else
-
-// The functions below replace glibc's.
 void *__libc_malloc(size_t size);
 void *__libc_calloc(size_t count, size_t size);
 void *__libc_realloc(void *block, size_t size);
@@ -60,5 +106,6 @@ __export void free(void *block) noexcept {
     __libc_free(block);
 }
 
-#endif
 } // extern "C"
+
+#endif

@@ -8,6 +8,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Whether a sanitizer is present, which owns malloc and the starting of threads. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define SANITIZED 1
+#elif defined(__has_feature)
+#define SANITIZED (__has_feature(address_sanitizer) || __has_feature(thread_sanitizer))
+#else
+#define SANITIZED 0
+#endif
+
 static inline void check(bool holds, const char *text, const char *file, int line) {
     if (holds) return;
     fprintf(stderr, "%s:%d: failed: %s\nlast error: %s\n", file, line, text, infiniLastError());

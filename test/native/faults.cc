@@ -4,24 +4,11 @@
 
 #include <infinirt.h>
 
-#include <dlfcn.h>
-#include <pthread.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <climits>
 #include <functional>
-
-static int starts_until_failure = -1;
-
-extern "C" __export int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
-                                       void *(*run)(void *), void *argument) noexcept {
-    static const auto real =
-        reinterpret_cast<decltype(&pthread_create)>(dlsym(RTLD_NEXT, "pthread_create"));
-    if (starts_until_failure == 0) return EAGAIN;
-    if (starts_until_failure > 0) --starts_until_failure;
-    return real(thread, attributes, run, argument);
-}
 
 namespace {
 
@@ -131,8 +118,10 @@ void test_runtime() {
         "tensor",
         [](auto *desc) { return infiniopCreateTensorDescriptor(desc, 0, nullptr, nullptr, F32); },
         infiniopDestroyTensorDescriptor);
+#if !SANITIZED // it does not use `new`
     fail_making<void *>(
         "memory", [](void **block) { return infinirtMalloc(block, 100); }, infinirtFree);
+#endif
     fail_making<void *>("event", infinirtEventCreate, infinirtEventDestroy);
 
     infiniopOperatorDescriptor_t negate;

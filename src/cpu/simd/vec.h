@@ -21,9 +21,22 @@
 #pragma GCC diagnostic pop
 #endif
 
+#ifdef __has_feature // clang lacks GCC's two macros
+#define INFINIOP_SANITIZED (__has_feature(address_sanitizer) || __has_feature(thread_sanitizer))
+#else
+#define INFINIOP_SANITIZED 0
+#endif
+
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) || INFINIOP_SANITIZED
+// Every copy would bring its own checks, and take several times as long to compile.
+#define INFINIOP_INLINE inline
+#define INFINIOP_INLINE_LAMBDA
+#define INFINIOP_UNROLL
+#else
 #define INFINIOP_INLINE [[gnu::always_inline]] inline
 #define INFINIOP_INLINE_LAMBDA __attribute__((always_inline))
 #define INFINIOP_UNROLL _Pragma("GCC unroll 16")
+#endif
 
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 
