@@ -54,6 +54,9 @@ Tensor::Tensor(size_t ndim, const size_t *lengths, const ptrdiff_t *steps, infin
     }
     if (quantised()) require_whole_blocks(*this, has_elements);
     if (!has_elements) {
+        // Its data may be NULL, which has no offsets, so all its rows start at the same place.
+        for (int axis = 0; axis < rank() - 1; ++axis)
+            strides[axis] = 0;
         count = 0;
         return;
     }

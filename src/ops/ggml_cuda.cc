@@ -108,7 +108,7 @@ void ascending(const Operand &, const Plan &plan) {
 void batched_activations(const Operand &x, const Plan &plan) {
     const Operand &w = plan.operand("w");
     const auto transposed = [](const Operand &t) {
-        return t.rank() > 1 && t.strides[-1] > t.strides[-2];
+        return t.rank() > 1 && !t.empty() && t.strides[-1] > t.strides[-2];
     };
     const bool by_cublas = w.dtype == F16 && !transposed(w) && !transposed(x);
     need(x.dtype == F32 || x.length(-3) * x.length(-4) == 1 || by_cublas, kBadDtype, x, "dtype",
