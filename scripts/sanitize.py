@@ -44,7 +44,7 @@ def expect_report(
     report: str, command: Sequence[str | Path], environment: Mapping[str, str] | None = None
 ) -> None:
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
-    # A frame of ours shows that the library is instrumented, and not only its caller.
+    # The report must be about the library, and name its sources.
     if done.returncode == 0 or report not in done.stderr or " src/" not in done.stderr:
         raise SystemExit(f'{done.stderr}A deliberate fault was not reported as "{report}"')
     print(f"A deliberate fault is caught: {report}", file=sys.stderr)
@@ -95,11 +95,12 @@ def main() -> int:
         epilog="Other arguments go to pytest.",
         allow_abbrev=False,
     )
-    parser.add_argument("--quick", action="store_true", help="only native tests, portable kernels")
+    parser.add_argument("--quick", action="store_true", help="portable kernels, one native part")
     parser.add_argument("--only", choices=["address", "thread", "python"], help="run one part")
     chosen, for_pytest = parser.parse_known_args()
     if chosen.quick and (for_pytest or chosen.only == "python"):
         parser.error("--quick does not run pytest")
+    part = chosen.only or ("address" if chosen.quick else None)
 
     for name, settings in SETTINGS.items():
         os.environ[name] = f"{settings}:{os.environ.get(name, '')}"
@@ -115,9 +116,9 @@ def main() -> int:
         return FOLDER / sanitizer, [*options, f"--isa={widest_isa()}"]
 
     for sanitizer in REPORTS:
-        if chosen.only in (None, sanitizer):
+        if part in (None, sanitizer):
             test_native(sanitizer, *setup(sanitizer))
-    if chosen.quick or chosen.only not in (None, "python"):
+    if part not in (None, "python"):
         return 0
     return test_python(*setup("address"), for_pytest)
 
