@@ -255,7 +255,7 @@ def test_ggml_cuda_limits(make, broken, kept):
 
 OTHERS = sorted(
     {match[1] for name in dir(lib) if (match := re.fullmatch("infiniopCreate(.+)Descriptor", name))}
-    - {"Tensor", "Dup", "Cpy", "GetRows", "MulMat"}
+    - {"Tensor", "Dup", "Rearrange", "Cpy", "GetRows", "Embedding", "MulMat"}
 )
 
 
