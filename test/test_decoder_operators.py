@@ -184,10 +184,12 @@ def test_no_id_is_in_an_empty_table():
         assert_refused(name, call, "BAD_PARAM", "expected an id in [0, 0)")
 
 
-@pytest.mark.parametrize(("k", "dim", "words"), [(3, 1, "k is 3, expected 2"), (2, 0, "dim is 0")])
-def test_a_run_of_topk_must_repeat_k_and_dim(k, dim, words):
+@pytest.mark.parametrize(
+    ("k", "axis", "words"), [(3, 1, "k is 3, expected 2"), (2, 0, "axis is 0")]
+)
+def test_a_run_of_topk_must_repeat_k_and_axis(k, axis, words):
     call = topk_call(normal(4, 4), 2)
-    call.settings = k, dim, True, True
+    call.settings = k, axis, True, True
     assert_refused("topk", call, "BAD_PARAM", words)
 
 

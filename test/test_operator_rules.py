@@ -60,13 +60,13 @@ VALID = {
     "add_rms_norm": {"y": M, "residual_out": M, "a": M, "b": M, "w": None, "eps": 1e-5},
     "layer_norm": {"y": M, "xhat": None, "std": None, "x": M, "w": None, "bias": None, "eps": 1e-5},
     "softmax": {"y": M, "x": M, "axis": -1},
-    "log_softmax": {"y": M, "x": M, "dim": -1},
+    "log_softmax": {"y": M, "x": M, "axis": -1},
     "causal_softmax": {"y": M, "x": M},
     "rope": {"y": "F32 [4,2,6]", "x": "F32 [4,2,6]", "pos": "I32 [4]", **TABLES, "algo": 0},
     "swiglu": {"c": M, "a": M, "b": M},
     "attention": {**ATTENTION, "pos": 0},
     "attention_at": {**ATTENTION, "pos": "I32 []"},
-    "topk": {"values": "F32 [4,2]", "indices": "I32 [4,2]", "x": M, "k": 2, "dim": 1}
+    "topk": {"values": "F32 [4,2]", "indices": "I32 [4,2]", "x": M, "k": 2, "axis": 1}
     | {"largest": True, "sorted": True},
 }
 ALL = "*"  # every tensor of the call
@@ -221,7 +221,7 @@ DECODER = [
     ("layer_norm", "bias", "F32 [6]", "F32 [1]", SHAPE, "bias has shape [1], expected [6]"),
     ("softmax", "axis", 1, 2, PARAM, "axis is 2, expected one in [-2, 2)"),
     ("softmax", "axis", -2, -3, PARAM, "axis is -3, expected one in [-2, 2)"),
-    ("log_softmax", "dim", 1, 2, PARAM, "dim is 2, expected one in [-2, 2)"),
+    ("log_softmax", "axis", 1, 2, PARAM, "axis is 2, expected one in [-2, 2)"),
     ("log_softmax", "y", "BF16", "F64", DTYPE, "y has dtype F64, expected"),
     ("log_softmax", "y", "F64", "F32", DTYPE, "y has dtype F32, expected F64 as for x", {"x": "F64"}),
     ("causal_softmax", ALL, "[1,1]", "[1]", SHAPE, "x has shape [1], expected rank 2 to 8"),
@@ -273,7 +273,7 @@ DECODER = [
     ("topk", "indices", "U8", "F32", DTYPE, "indices has dtype F32, expected"),
     ("topk", "x", "[4,128]", "[4,129]", DTYPE, "indices has dtype I8, expected one that holds indices up to 128", {"indices": "I8"}),
     ("topk", "x", "[4,2**31-1]", "[4,2**31]", SHAPE, "expected at most 2147483647 along axis 1"),
-    ("topk", "dim", 1, 2, PARAM, "dim is 2, expected one in [0, 2)"),
+    ("topk", "axis", 1, 2, PARAM, "axis is 2, expected one in [0, 2)"),
     ("topk", "k", 2, 3, SHAPE, "values has shape [4, 2], expected [4, 3]"),
     ("topk", "values indices", "[4,6]", "[4,7]", SHAPE, "values has shape [4, 7], expected [4, 6]", {"k": 2**64 - 1}),
     ("topk", "indices", "[4,2]", "[4,3]", SHAPE, "indices has shape [4, 3], expected [4, 2]"),

@@ -36,7 +36,7 @@ def multiply(cpu, w, x, threads=1, layout=LAYOUTS[0]):
 @formats
 def test_sizes_round_every_edge(name):
     rng = np.random.default_rng(0)
-    sizes = itertools.product([16, 32, 48, 224, 240], [1, 2, 3, 4, 5, 11], [32, 256, 288])
+    sizes = itertools.product([16, 32, 48, 224, 240], [1, 2, 3, 4, 5, 11], [0, 32, 256, 288])
     for (m, n, k), layout in zip(sizes, itertools.cycle(LAYOUTS)):
         w, x = random(rng, (m, k), name), on_grid(rng, (n, k))
         expected = reference.mul_mat(w, x, rounds=False)

@@ -10,6 +10,8 @@
 #define INFINIOP_MAX_VOCABULARY 16777216
 /* Rows in a sampler's batch, which InfiniCore passes as an int. */
 #define INFINIOP_MAX_BATCH 2147483647
+/* Each array of a sampler's parameters, such as a history. A run refuses a longer one. */
+#define INFINIOP_MAX_REQUEST_LENGTH 2147483647
 /* An axis that Upscale changes, and TimestepEmbedding's dim: 2^24, as far as F32 counts. */
 #define INFINIOP_MAX_RESIZED_LENGTH 16777216
 /* Packed weights have a multiple of this many rows. */

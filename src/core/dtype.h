@@ -33,6 +33,7 @@ public:
     }
 
 private:
+    // There is room for ggml's numbers up to 29, and up to 13 for a packed type.
     static constexpr int bit_of(infiniDtype_t dtype) {
         return dtype < 1000 ? dtype : dtype < 2000 ? dtype - 1000 + 20 : dtype - 2000 + 50;
     }

@@ -44,10 +44,10 @@ void Operand::require_tiles(const Operand &whole) const {
             name, shape, whole.name, whole.shape);
 }
 
-int Operand::checked_axis(int axis, const char *argument) const {
+int Operand::checked_axis(int axis) const {
     require(axis >= -rank() && axis < rank(), kBadParam,
-            "{} is {}, expected one in [{}, {}) since {} has shape {}", argument, axis, -rank(),
-            rank(), name, shape);
+            "axis is {}, expected one in [{}, {}) since {} has shape {}", axis, -rank(), rank(),
+            name, shape);
     return axis < 0 ? axis + rank() : axis;
 }
 

@@ -29,7 +29,7 @@ struct Operand : Tensor {
     void require_tiles(const Operand &whole) const;
     void require_unit_last_stride() const;
     // Returns it counted from the front.
-    int checked_axis(int axis, const char *argument = "axis") const;
+    int checked_axis(int axis) const;
 
     const char *name;
     bool present = true;

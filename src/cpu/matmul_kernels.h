@@ -34,7 +34,7 @@ struct MatVecKernel {
     int64_t chunk_bytes;
     void (*round)(std::byte *out, const float *x, int64_t depth);
     // sums[i * sums_step + row], for the `count` rows of x at x + i * x_step. It may
-    // overwrite up to kSpareSums more after each.
+    // overwrite up to kSpareSums more after each, but not for kColumns.
     void (*multiply)(float *sums, int64_t sums_step, Weights w, const std::byte *x, int64_t x_step,
                      int count);
 };

@@ -61,7 +61,7 @@ private:
 } // namespace
 
 Kernel<TopKPlan> CpuBackend::prepare(const TopKPlan &plan) const {
-    const int axis = int(plan.dim);
+    const int axis = int(plan.axis);
     const Tensor values = plan.values.along(axis), indices = plan.indices.along(axis),
                  x = plan.x.along(axis);
     const int64_t rows = values.row_count(), k = values.shape[-1];

@@ -107,7 +107,8 @@ void GemmPlan::check(const Args &args, const CallMemory &) const {
 using namespace infiniop;
 
 infiniStatus_t infiniopCreateMulMatDescriptor(infiniopHandle_t handle, InfiniopDescriptor **desc,
-                                              Desc y, Desc w, Desc x, int activations) {
+                                              Desc y, Desc w, Desc x,
+                                              infiniopActivations_t activations) {
     return create<MulMatPlan>("mul_mat", handle, desc, y, w, x, activations);
 }
 INFINIOP_RUN_2(MulMat, "mul_mat", MulMatPlan)

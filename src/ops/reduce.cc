@@ -29,18 +29,18 @@ RepeatBackPlan::RepeatBackPlan(Desc dx_desc, Desc dy_desc)
     allow_in_place(dx, dy);
 }
 
-TopKPlan::TopKPlan(Desc values_desc, Desc indices_desc, Desc x_desc, size_t count, size_t axis)
+TopKPlan::TopKPlan(Desc values_desc, Desc indices_desc, Desc x_desc, size_t count, size_t along)
     : values(output("values", values_desc)), indices(output("indices", indices_desc)),
-      x(input("x", x_desc)), k(count), dim(axis) {
+      x(input("x", x_desc)), k(count), axis(along) {
     x.require_dtype(kNarrowFloats);
     values.require_dtype_of(x);
-    require(dim < size_t(x.rank()), kBadParam,
-            "dim is {}, expected one in [0, {}) since x has shape {}", dim, x.rank(), x.shape);
+    require(axis < size_t(x.rank()), kBadParam,
+            "axis is {}, expected one in [0, {}) since x has shape {}", axis, x.rank(), x.shape);
     Dims shape = x.shape;
-    int64_t &length = shape[int(dim)];
+    int64_t &length = shape[int(axis)];
     require(length <= INFINIOP_MAX_TOPK_LENGTH, kBadShape,
             "x has shape {}, expected at most {} along axis {}", x.shape, INFINIOP_MAX_TOPK_LENGTH,
-            dim);
+            axis);
     indices.require_index_dtype(length);
     length = int64_t(std::min(k, size_t(length)));
     values.require_shape(shape, x);
@@ -49,8 +49,8 @@ TopKPlan::TopKPlan(Desc values_desc, Desc indices_desc, Desc x_desc, size_t coun
 
 void TopKPlan::check(const Args &args, const CallMemory &) const {
     require(args.k == k, kBadParam, "k is {}, expected {} as when desc was created", args.k, k);
-    require(args.dim == dim, kBadParam, "dim is {}, expected {} as when desc was created", args.dim,
-            dim);
+    require(args.axis == axis, kBadParam, "axis is {}, expected {} as when desc was created",
+            args.axis, axis);
 }
 
 } // namespace infiniop
@@ -62,13 +62,13 @@ INFINIOP_OPERATOR_2(CountEqual, "count_equal", CountEqualPlan)
 INFINIOP_OPERATOR_1(RepeatBack, "repeat_back", RepeatBackPlan)
 
 infiniStatus_t infiniopCreateTopKDescriptor(infiniopHandle_t handle, InfiniopDescriptor **desc,
-                                            Desc values, Desc indices, Desc x, size_t k, size_t dim,
-                                            bool, bool) {
-    return create<TopKPlan>("topk", handle, desc, values, indices, x, k, dim);
+                                            Desc values, Desc indices, Desc x, size_t k,
+                                            size_t axis, bool, bool) {
+    return create<TopKPlan>("topk", handle, desc, values, indices, x, k, axis);
 }
 infiniStatus_t infiniopTopK(InfiniopDescriptor *desc, void *workspace, size_t size, void *values,
-                            void *indices, const void *x, size_t k, size_t dim, bool largest,
+                            void *indices, const void *x, size_t k, size_t axis, bool largest,
                             bool sorted, void *stream) {
-    return run<TopKPlan>("topk", desc, workspace, size, stream, values, indices, x, k, dim, largest,
-                         sorted);
+    return run<TopKPlan>("topk", desc, workspace, size, stream, values, indices, x, k, axis,
+                         largest, sorted);
 }

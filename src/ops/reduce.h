@@ -29,14 +29,14 @@ struct TopKPlan : Plan {
     struct Args {
         void *values, *indices;
         const void *x;
-        size_t k, dim;
+        size_t k, axis;
         bool largest, sorted;
     };
-    TopKPlan(Desc values, Desc indices, Desc x, size_t k, size_t dim);
+    TopKPlan(Desc values, Desc indices, Desc x, size_t k, size_t axis);
     void check(const Args &args, const CallMemory &) const;
 
     Operand values, indices, x;
-    size_t k, dim;
+    size_t k, axis;
 };
 
 } // namespace infiniop

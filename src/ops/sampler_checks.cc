@@ -16,8 +16,9 @@ void SamplerPlan::take_rows(const Operand &values, bool has_batch_axis) {
 }
 
 void require_array(const char *name, const void *array, size_t length, InRow where) {
-    require(length <= INT32_MAX, kBadParam, "{} has length {}{}, expected at most {}", name, length,
-            where, INT32_MAX);
+    require(length <= INFINIOP_MAX_REQUEST_LENGTH, kBadParam,
+            "{} has length {}{}, expected at most {}", name, length, where,
+            INFINIOP_MAX_REQUEST_LENGTH);
     require(array || length == 0, INFINI_STATUS_NULL_POINTER, "{} is NULL{}, but has length {}",
             name, where, length);
     require(length == 0 || uintptr_t(array) % 4 == 0, kBadParam,

@@ -8,9 +8,9 @@ SoftmaxPlan::SoftmaxPlan(Desc y_desc, Desc x_desc, int given_axis, SoftmaxKind w
     : y(output("y", y_desc)), x(input("x", x_desc)), kind(which) {
     x.require_dtype(kFloats);
     x.require_rank(kind == SoftmaxKind::kCausal ? 2 : 1, kMaxRank);
-    axis = x.checked_axis(given_axis, kind == SoftmaxKind::kLog ? "dim" : "axis");
-    kind == SoftmaxKind::kLog &&kNarrowFloats.contains(x.dtype) ? y.require_dtype(kNarrowFloats)
-                                                                : y.require_dtype_of(x);
+    axis = x.checked_axis(given_axis);
+    const bool converts = kind == SoftmaxKind::kLog && kNarrowFloats.contains(x.dtype);
+    converts ? y.require_dtype(kNarrowFloats) : y.require_dtype_of(x);
     y.require_shape_of(x);
     require(kind != SoftmaxKind::kCausal || x.shape[-1] >= x.shape[-2], kBadShape,
             "x has shape {}, expected at least as many columns as rows", x.shape);
@@ -29,8 +29,8 @@ INFINIOP_RUN_1(Softmax, "softmax", SoftmaxPlan)
 
 infiniStatus_t infiniopCreateLogSoftmaxDescriptor(infiniopHandle_t handle,
                                                   InfiniopDescriptor **desc, Desc y, Desc x,
-                                                  int dim) {
-    return create<SoftmaxPlan>("log_softmax", handle, desc, y, x, dim, SoftmaxKind::kLog);
+                                                  int axis) {
+    return create<SoftmaxPlan>("log_softmax", handle, desc, y, x, axis, SoftmaxKind::kLog);
 }
 INFINIOP_RUN_1(LogSoftmax, "log_softmax", SoftmaxPlan)
 

@@ -30,7 +30,7 @@ UpscalePlan::UpscalePlan(Desc y_desc, Desc x_desc, int mode_value)
 using namespace infiniop;
 
 infiniStatus_t infiniopCreateUpscaleDescriptor(infiniopHandle_t handle, InfiniopDescriptor **desc,
-                                               Desc y, Desc x, int mode) {
+                                               Desc y, Desc x, infiniopUpscaleMode_t mode) {
     return create<UpscalePlan>("upscale", handle, desc, y, x, mode);
 }
 INFINIOP_RUN_1(Upscale, "upscale", UpscalePlan)

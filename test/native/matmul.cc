@@ -229,8 +229,8 @@ void test_dequantising(const Handles &handles, const Format &format, size_t dept
 
 // x lies within 0.4 steps of an 8-bit grid, so what it is rounded to is known, and only the errors
 // of F32 sums are left to allow for.
-void test_products(const Handles &handles, const Format &format, size_t k, int activations,
-                   bool packed = false) {
+void test_products(const Handles &handles, const Format &format, size_t k,
+                   infiniopActivations_t activations, bool packed = false) {
     // A strip and a row, or three packed tiles, against up to two of the widest panels and a row.
     const size_t kM = packed ? 3 * INFINIOP_PACKED_ROWS : 13, kN = 33;
     const auto dtype = infiniDtype_t(format.dtype + (packed ? 1000 : 0));

@@ -15,18 +15,17 @@ typedef enum INFINI_ANY_INT {
     INFINIOP_ACTIVATIONS_F32 = 1
 } infiniopActivations_t;
 
-/* y = x @ w^T, as ggml's mul_mat. `activations` is an infiniopActivations_t.
+/* y = x @ w^T, as ggml's mul_mat.
  *   w  [P, Q, M, K]    F16, BF16, F32, quantised or packed
  *   x  [P', Q', N, K]  F16, BF16 or F32
  *   y  [P', Q', N, M]  F16, BF16 or F32
  * Leading axes may be left out, down to [M, K] for w and [K] for x; y has x's rank, and w no batch
  * axis that x lacks. P divides P' and Q divides Q': batch (p, q) uses w[p / (P' / P), q / (Q' /
  * Q)]. Any strides. */
-infiniStatus_t infiniopCreateMulMatDescriptor(infiniopHandle_t handle,
-                                              infiniopOperatorDescriptor_t *desc,
-                                              infiniopTensorDescriptor_t y,
-                                              infiniopTensorDescriptor_t w,
-                                              infiniopTensorDescriptor_t x, int activations);
+infiniStatus_t
+infiniopCreateMulMatDescriptor(infiniopHandle_t handle, infiniopOperatorDescriptor_t *desc,
+                               infiniopTensorDescriptor_t y, infiniopTensorDescriptor_t w,
+                               infiniopTensorDescriptor_t x, infiniopActivations_t activations);
 infiniStatus_t infiniopMulMat(infiniopOperatorDescriptor_t desc, void *workspace,
                               size_t workspace_size, void *y, const void *w, const void *x,
                               void *stream);

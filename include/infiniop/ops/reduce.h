@@ -37,18 +37,18 @@ infiniStatus_t infiniopCreateRepeatBackDescriptor(infiniopHandle_t handle,
 infiniStatus_t infiniopRepeatBack(infiniopOperatorDescriptor_t desc, void *workspace,
                                   size_t workspace_size, void *dx, const void *dy, void *stream);
 
-/* The min(k, length) largest or smallest of x along axis `dim`, and where they are. x and values
+/* The min(k, length) largest or smallest of x along `axis`, and where they are. x and values
  * are F16, BF16 or F32, and indices has any integer type that is wide enough. NaN is above
  * everything, and among equals the first wins. Unless `sorted`, the order is unspecified. A run
- * repeats k and dim, and may change the two flags. */
+ * repeats k and axis, and may change the two flags. */
 typedef struct InfiniopDescriptor *infiniopTopKDescriptor_t;
 infiniStatus_t infiniopCreateTopKDescriptor(infiniopHandle_t handle, infiniopTopKDescriptor_t *desc,
                                             infiniopTensorDescriptor_t values,
                                             infiniopTensorDescriptor_t indices,
-                                            infiniopTensorDescriptor_t x, size_t k, size_t dim,
+                                            infiniopTensorDescriptor_t x, size_t k, size_t axis,
                                             bool largest, bool sorted);
 infiniStatus_t infiniopTopK(infiniopTopKDescriptor_t desc, void *workspace, size_t workspace_size,
-                            void *values, void *indices, const void *x, size_t k, size_t dim,
+                            void *values, void *indices, const void *x, size_t k, size_t axis,
                             bool largest, bool sorted, void *stream);
 infiniStatus_t infiniopGetTopKWorkspaceSize(infiniopTopKDescriptor_t desc, size_t *size);
 infiniStatus_t infiniopDestroyTopKDescriptor(infiniopTopKDescriptor_t desc);

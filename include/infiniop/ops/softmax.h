@@ -18,12 +18,12 @@ infiniStatus_t infiniopSoftmax(infiniopSoftmaxDescriptor_t desc, void *workspace
 infiniStatus_t infiniopGetSoftmaxWorkspaceSize(infiniopSoftmaxDescriptor_t desc, size_t *size);
 infiniStatus_t infiniopDestroySoftmaxDescriptor(infiniopSoftmaxDescriptor_t desc);
 
-/* x - max - log(sum) along `dim`. Among F16, BF16 and F32, the two types may differ. */
+/* x - max - log(sum) along `axis`. Among F16, BF16 and F32, the two types may differ. */
 typedef struct InfiniopDescriptor *infiniopLogSoftmaxDescriptor_t;
 infiniStatus_t infiniopCreateLogSoftmaxDescriptor(infiniopHandle_t handle,
                                                   infiniopLogSoftmaxDescriptor_t *desc,
                                                   infiniopTensorDescriptor_t y,
-                                                  infiniopTensorDescriptor_t x, int dim);
+                                                  infiniopTensorDescriptor_t x, int axis);
 infiniStatus_t infiniopLogSoftmax(infiniopLogSoftmaxDescriptor_t desc, void *workspace,
                                   size_t workspace_size, void *y, const void *x, void *stream);
 infiniStatus_t infiniopGetLogSoftmaxWorkspaceSize(infiniopLogSoftmaxDescriptor_t desc,

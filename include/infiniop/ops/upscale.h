@@ -21,7 +21,8 @@ typedef enum INFINI_ANY_INT {
 infiniStatus_t infiniopCreateUpscaleDescriptor(infiniopHandle_t handle,
                                                infiniopOperatorDescriptor_t *desc,
                                                infiniopTensorDescriptor_t y,
-                                               infiniopTensorDescriptor_t x, int mode);
+                                               infiniopTensorDescriptor_t x,
+                                               infiniopUpscaleMode_t mode);
 infiniStatus_t infiniopUpscale(infiniopOperatorDescriptor_t desc, void *workspace,
                                size_t workspace_size, void *y, const void *x, void *stream);
 

@@ -27,7 +27,7 @@ INFINIOP_INLINE void packed_dots(float *sums, int64_t sums_step, Weights w, int6
     const std::byte *tiles[] = {w.row(first / kPackedRows * kPackedRows),
                                 w.row(min(first + kPackedRows, w.rows - kPackedRows))};
     const int lane = kVectors * kStep < kPackedRows ? first % kPackedRows : 0;
-    const int64_t ahead = kPrefetchBytes, tile_bytes = kPackedRows * w.row_step;
+    const int64_t ahead = kPrefetchBytes, tile_bytes = w.depth / kGroup * kGroupBytes;
     constexpr int kTiles = (kVectors * kStep + kPackedRows - 1) / kPackedRows;
 
     Floats totals[kVectors][kCount] = {};
