@@ -24,7 +24,7 @@ def f32(*shape, strides=None):
 # A call that breaks one rule, the refusal, and the nearest call that keeps it.
 RULES = [
     (dict(mode=2), "BAD_PARAM", "activations is 2", dict(mode=F32)),
-    (dict(mode=-1), "BAD_PARAM", "activations is -1", dict(mode=Q8)),
+    (dict(mode=2**32 - 1), "BAD_PARAM", "activations is -1", dict(mode=Q8)),
     (dict(w=([5, 64], "F64")), DTYPE, "w has dtype F64", dict(w=([5, 64], "BF16"))),
     (dict(w=([5, 64], "I8")), DTYPE, "w has dtype I8", dict(w=([5, 64], "Q8_0"))),
     (dict(x=([3, 64], "F64")), DTYPE, "x has dtype F64", dict(x=([3, 64], "F16"))),

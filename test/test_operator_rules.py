@@ -127,7 +127,7 @@ OWN = [
     ("acc", "offset", 0, 2**64 - 1, PARAM, "the window has offset -1"),
     ("acc", "strides", [21, 1], [2**62, 1], STRIDES, "spans more than 2^56 bytes"),
     ("upscale", "mode", 2, 3, PARAM, "mode is 3, expected an infiniopUpscaleMode_t"),
-    ("upscale", "mode", 0, -1, PARAM, "mode is -1"),
+    ("upscale", "mode", 0, 2**32 - 1, PARAM, "mode is -1"),
     ("upscale", "mode", 0, 1, DTYPE, "x has dtype U8, expected", {ALL: "U8"}),
     ("upscale", "y", "[0,6]", "[1,4,6]", SHAPE, "y has shape [1, 4, 6], expected rank 2"),
     ("upscale", "x", "[1,1]", "[0,1]", SHAPE, "x has shape [0, 1], expected one that is not empty"),
