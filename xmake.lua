@@ -71,7 +71,7 @@ local function library(exports)
     add_syslinks("pthread")
 end
 
--- src/cpu/simd is compiled once for each of these; src/cpu/isa.cc chooses at run time.
+-- src/cpu/simd is compiled once for each of these; src/cpu/machine/isa.cc chooses at run time.
 local isas = {{"portable"}}
 if is_arch("x86_64") then
     table.insert(isas, {"avx2", "-march=x86-64-v3"})
@@ -122,7 +122,7 @@ end
 target("infinirt", function ()
     library()
     bang()
-    add_files("src/runtime/*.cc", "src/core/error.cc", "src/cpu/driver.cc", "src/bang/driver.cc")
+    add_files("src/runtime/*.cc", "src/core/error.cc", "src/cpu/machine/driver.cc", "src/bang/driver.cc")
     add_headerfiles("include/(**.h)")
 end)
 
@@ -134,7 +134,7 @@ target("infiniop", function ()
         add_rules("c++.unity_build", {batchsize = 1})
     end
     for _, folder in ipairs({"core", "ops", "cpu", "bang"}) do
-        add_files("src/" .. folder .. "/*.cc|driver.cc", {unity_group = folder})
+        add_files("src/" .. folder .. "/**.cc|**driver.cc|simd/**|sim/**", {unity_group = folder})
     end
     add_files("src/bang/kernels/*.mlu")
     for _, isa in ipairs(isas) do

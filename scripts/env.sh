@@ -1,7 +1,7 @@
 # Sourced by the other scripts. INFINIOP_VENV names another environment than ./.venv.
 
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
-export PYTHONPATH="$ROOT/python:$ROOT/scripts:$ROOT/examples"
+export PYTHONPATH="$ROOT/python:$ROOT/scripts:$ROOT/examples:$ROOT"
 # xmake goes online without the first, refuses root without the second, and colours pipes.
 export XMAKE_STATS=false XMAKE_ROOT=y XMAKE_THEME=plain
 

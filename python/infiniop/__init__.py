@@ -1,9 +1,9 @@
 """A small, fast operator runtime for LLM inference."""
 
-from ._attention import attention, causal_softmax, log_softmax, rope, softmax
-from ._copying import acc, concat, cpy, dup, embedding, get_rows, pad, rearrange, repeat, upscale
-from ._descriptors import TensorDescriptor
-from ._elementwise import (
+from ._ops.attention import attention, causal_softmax, log_softmax, rope, softmax
+from ._ops.copy import acc, concat, cpy, dup, embedding, get_rows, pad, rearrange, repeat, upscale
+from ._core.descriptors import TensorDescriptor
+from ._ops.elementwise import (
     abs,
     add,
     ceil,
@@ -38,21 +38,21 @@ from ._elementwise import (
     tanh,
     trunc,
 )
-from ._errors import Error, Status
-from ._graph import Graph, capture
-from ._linspace import linspace, mindspore_plugin
-from ._matmul import dequantize, gemm, mul_mat, mul_mat_path, pack, quantize
-from ._native import root
-from ._norms import add_rms_norm, group_norm, l2_norm, layer_norm, norm, rms_norm, rms_norm_back
-from ._quantized import QuantizedArray
-from ._reductions import argmax, count_equal, get_rows_back, repeat_back, topk
-from ._runtime import Device, Handle, available_isas, devices, version
-from ._sample import SampleResult, sample
-from ._sampler import Sampler
-from ._sampling import RandomSampleDescriptor, random_sample
-from ._sequences import arange, timestep_embedding
-from ._speculative import DraftVerdict, verify_draft
-from ._transformers import generate_options
+from ._core.errors import Error, Status
+from ._core.graph import Graph, capture
+from ._ops.linspace import linspace, mindspore_plugin
+from ._ops.matmul import dequantize, gemm, mul_mat, mul_mat_path, pack, quantize
+from ._core.native import root
+from ._ops.norm import add_rms_norm, group_norm, l2_norm, layer_norm, norm, rms_norm, rms_norm_back
+from ._core.quantized import QuantizedArray
+from ._ops.reduce import argmax, count_equal, get_rows_back, repeat_back, topk
+from ._core.runtime import Device, Handle, available_isas, devices, version
+from ._sampling.sample import SampleResult, sample
+from ._sampling.sampler import Sampler
+from ._sampling.random_sample import RandomSampleDescriptor, random_sample
+from ._ops.sequence import arange, timestep_embedding
+from ._sampling.verify_draft import DraftVerdict, verify_draft
+from ._sampling.transformers import generate_options
 
 __version__ = version()
 

@@ -2,7 +2,7 @@
 
 #include "bang/backend.h"
 #include "cpu/backend.h"
-#include "cpu/thread_count.h"
+#include "cpu/machine/thread_count.h"
 
 #include <infinirt.h>
 

@@ -2,7 +2,7 @@
 
 #include "core/backend.h"
 #include "core/checks.h"
-#include "cpu/isa.h"
+#include "cpu/machine/isa.h"
 
 #include <infiniop/handle.h>
 

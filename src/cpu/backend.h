@@ -2,9 +2,9 @@
 #pragma once
 
 #include "core/backend.h"
-#include "cpu/cache.h"
-#include "cpu/isa.h"
-#include "cpu/team.h"
+#include "cpu/machine/cache.h"
+#include "cpu/machine/isa.h"
+#include "cpu/machine/team.h"
 
 #include <algorithm>
 

@@ -6,8 +6,8 @@ import pytest
 from harness import SIMULATED, check, refused, tensor
 from harness.capi import Operator
 from infiniop import Handle, capture, random_sample
-from infiniop._native import ffi, lib
-from infiniop._runtime import current_device, query
+from infiniop._core.native import ffi, lib
+from infiniop._core.runtime import current_device, query
 from reference.sampling import Draw
 
 simulator_only = pytest.mark.skipif(not SIMULATED, reason="built for a card")

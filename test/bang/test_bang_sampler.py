@@ -12,10 +12,10 @@ import pytest
 import infiniop
 from harness import BANG, ROOT, SIMULATED, Layout, Operator, raises, refused, run, tensor
 from infiniop import Handle, random_sample
-from infiniop._native import ffi
+from infiniop._core.native import ffi
 from reference.sampling import Draw, Ranking
-from rows import SHAPES, make_row
-from sampler import UNWRITTEN, check_draws, sample, sample_batch
+from sampling.rows import SHAPES, make_row
+from sampling.random_sample_calls import UNWRITTEN, check_draws, sample, sample_batch
 
 simulator_only = pytest.mark.skipif(not SIMULATED, reason="built for a card")
 

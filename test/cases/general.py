@@ -7,7 +7,7 @@ import numpy as np
 from cases.registry import EPSILON, case, wide
 from harness import FLOATS, INTEGERS
 from harness.calls import ANY_DTYPE, F64, NUMBERS, Call, computed_in
-from infiniop._native import ffi
+from infiniop._core.native import ffi
 from reference import operators as reference
 from reference.functions import FUNCTIONS, silu_slope, softplus
 

@@ -3,7 +3,7 @@
 import ml_dtypes
 import numpy as np
 
-from infiniop._native import ffi, lib
+from infiniop._core.native import ffi, lib
 
 FLOATS = tuple(map(np.dtype, (np.float16, ml_dtypes.bfloat16, np.float32, np.float64)))
 INTEGERS = tuple(np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8))

@@ -6,7 +6,7 @@ import pytest
 
 import infiniop
 from harness.capi import CallError
-from infiniop._native import lib
+from infiniop._core.native import lib
 
 
 @contextlib.contextmanager

@@ -4,7 +4,7 @@ import numpy as np
 
 from harness import CPUS, LAYOUTS, Operator, check, tensor
 from harness.capi import describe as describe_array
-from infiniop._native import ffi, lib
+from infiniop._core.native import ffi, lib
 from reference.matmul import Blocks, block_of
 
 Q8, F32 = lib.INFINIOP_ACTIVATIONS_Q8, lib.INFINIOP_ACTIVATIONS_F32

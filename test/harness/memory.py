@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from harness.capi import check
-from infiniop._native import ffi, lib
-from infiniop._runtime import current_device
+from infiniop._core.native import ffi, lib
+from infiniop._core.runtime import current_device
 
 PAGE = mmap.PAGESIZE
 PROT_NONE = 0

@@ -8,7 +8,7 @@ import numpy as np
 import infiniop
 from harness.capi import FLOATS, Operator, check, create, describe
 from harness.memory import LAYOUTS, BangBlock, HostBlock
-from infiniop._native import ffi, lib
+from infiniop._core.native import ffi, lib
 
 
 @dataclass(frozen=True)

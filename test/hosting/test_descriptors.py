@@ -3,7 +3,7 @@
 import pytest
 
 from harness import Operator, check, refused, tensor
-from infiniop._native import ffi, lib
+from infiniop._core.native import ffi, lib
 
 NULL = ffi.NULL
 

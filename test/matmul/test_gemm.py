@@ -7,8 +7,8 @@ import pytest
 
 import infiniop
 from harness import CPUS, LAYOUTS, check, raises, refused
-from infiniop._native import ffi, lib
-from matmul_calls import create, path_of, run, views
+from infiniop._core.native import ffi, lib
+from harness.matmul_calls import create, path_of, run, views
 from reference.matmul import NARROW, ROUNDOFF, assert_within, random, values
 
 DTYPE, SHAPE = "BAD_TENSOR_DTYPE", "BAD_TENSOR_SHAPE"

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from harness import CPUS, LAYOUTS
-from matmul_calls import F32, Q8, run, views
+from harness.matmul_calls import F32, Q8, run, views
 from reference import matmul as reference
 from reference.matmul import FORMATS, NARROW, assert_within, block_of, on_grid, random
 

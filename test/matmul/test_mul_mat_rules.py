@@ -5,8 +5,8 @@ import pytest
 
 import infiniop
 from harness import check, raises, refused
-from infiniop._native import ffi, lib
-from matmul_calls import F32, Q8, create, path_of
+from infiniop._core.native import ffi, lib
+from harness.matmul_calls import F32, Q8, create, path_of
 from reference import matmul as reference
 
 DTYPE, SHAPE, STRIDES = "BAD_TENSOR_DTYPE", "BAD_TENSOR_SHAPE", "BAD_TENSOR_STRIDES"

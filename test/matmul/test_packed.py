@@ -8,7 +8,7 @@ import pytest
 
 import infiniop
 from harness import CPUS, LAYOUTS, Operator, raises, refused, tensor
-from matmul_calls import F32, Q8, create, describe
+from harness.matmul_calls import F32, Q8, create, describe
 from reference import matmul as reference
 from reference.matmul import assert_within, on_grid, random
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from harness import CPUS, FLOATS, LAYOUTS, check, refused, tensor
-from infiniop._native import ffi, lib
-from matmul_calls import create, run, views
+from infiniop._core.native import ffi, lib
+from harness.matmul_calls import create, run, views
 from reference.matmul import FORMATS, WRITABLE, Blocks, block_of, quantise, random, values
 
 DTYPE, SHAPE, STRIDES = "BAD_TENSOR_DTYPE", "BAD_TENSOR_SHAPE", "BAD_TENSOR_STRIDES"

@@ -11,8 +11,8 @@ from cases.decoder import NARROW, layer_norm_call, rope_call, softmax_call, topk
 from harness import CPUS, FLOATS, INTEGERS, LAYOUTS, Operator, refused
 from harness.calls import F16, F32, Call, Source, assert_same, edge_values, packed, unpacked
 from harness.capi import address, describe
-from infiniop._native import ffi
-from matmul_calls import run as run_quantised
+from infiniop._core.native import ffi
+from harness.matmul_calls import run as run_quantised
 from reference import matmul
 
 SOFTMAXES = ["softmax", "log_softmax", "causal_softmax"]

@@ -8,7 +8,7 @@ from cases.decoder import NARROW
 from harness import CPUS, Operator
 from harness.calls import F32, assert_same
 from harness.capi import describe
-from infiniop._native import ffi
+from infiniop._core.native import ffi
 from reference import decoder as reference
 from reference.functions import sigmoid
 from reference.operators import rms_norm

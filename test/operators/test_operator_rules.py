@@ -7,7 +7,7 @@ import pytest
 
 from cases import CASES
 from harness import CPUS, ROOT, Operator, refused, run_python, tensor
-from infiniop._native import ffi
+from infiniop._core.native import ffi
 from reference.functions import FUNCTIONS
 
 DTYPE, SHAPE, STRIDES, PARAM = (
@@ -434,7 +434,7 @@ def test_huge_tensors_neither_wrap_a_size_nor_take_memory():
     program = f"""
 import resource, sys
 sys.path.insert(0, {str(ROOT / "test")!r})
-from test_operator_rules import create_huge
+from operators.test_operator_rules import create_huge
 resource.setrlimit(resource.RLIMIT_DATA, (2**31, 2**31))
 sizes = create_huge()
 print(2**52 <= max(sizes) < 2**56)

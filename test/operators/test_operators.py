@@ -14,7 +14,7 @@ from cases import CASES
 from harness import BANG, CPUS, FLOATS, LAYOUTS, ROOT, Operator, refused
 from harness.calls import F16, F32, Source, assert_same, packed, unpacked
 from harness.capi import describe
-from infiniop._native import lib
+from infiniop._core.native import lib
 from reference.functions import FUNCTIONS
 
 # The functions of one element share all but their formula, so a few can stand for the rest.

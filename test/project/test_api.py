@@ -1,6 +1,6 @@
 """The public interface against api.txt, which has a line for each promise.
 
-A released line is never changed or removed. To add the new ones: python test/test_api.py
+A released line is never changed or removed. To add the new ones: python -m project.test_api
 """
 
 import argparse
@@ -11,8 +11,8 @@ from pathlib import Path
 
 import infiniop
 from harness import run
-from infiniop import _cli
-from infiniop._native import ffi, lib
+from infiniop._cli.main import _parser
+from infiniop._core.native import ffi, lib
 
 PROMISES = Path(__file__).with_name("api.txt")
 LIBRARIES = "libinfinirt.so", "libinfiniop.so", "libinfiniop_mindspore.so"
@@ -78,7 +78,7 @@ def flags(parser, command="infiniop"):
 
 
 def interface():
-    return {*exported(), *constants(), *types(), *python(), *flags(_cli._parser())}
+    return {*exported(), *constants(), *types(), *python(), *flags(_parser())}
 
 
 def promised():

@@ -10,8 +10,8 @@ import pytest
 
 from harness import ROOT, Layout, check
 from harness.memory import BangBlock, HostBlock
-from infiniop._native import lib
-from infiniop._runtime import current_device
+from infiniop._core.native import lib
+from infiniop._core.runtime import current_device
 
 
 @pytest.mark.parametrize("offset", [-1, 4, 12], ids=["before", "between", "after"])

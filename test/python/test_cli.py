@@ -14,8 +14,9 @@ import numpy as np
 import pytest
 
 import infiniop
-from infiniop import _cli_sample, _logits_file
-from infiniop._cli import main
+from infiniop._cli import logits_file
+from infiniop._cli import sample as sample_command
+from infiniop._cli.main import main
 
 ROWS = np.array([[0, 2, 1], [3, 0, 1]], np.float32)
 
@@ -86,7 +87,7 @@ def test_demo_shows_prompt_text_and_time(run):
 
 
 def test_shipped_rows_are_small_and_complete():
-    logits = _logits_file.shipped()
+    logits = logits_file.shipped()
     assert logits.rows.shape == (len(logits.prompts), len(logits.vocabulary))
     data = Path(infiniop.__file__).parent / "data"
     assert sum(path.stat().st_size for path in data.iterdir()) < 1_000_000
@@ -101,7 +102,7 @@ def test_reported_flags_repeat_the_run(sample):
 
 
 def test_rows_draw_as_python_does_with_consecutive_seeds(sample):
-    rows = _logits_file.shipped().rows
+    rows = logits_file.shipped().rows
     expected = infiniop.sample(rows, temperature=2, seed=[5, 6, 7, 8], step=3).tokens
     assert tokens(sample("--temperature", 2, "--seed", 5, "--step", 3)) == expected.tolist()
 
@@ -155,9 +156,9 @@ def test_another_device_gets_random_sample(monkeypatch, run, sample, file, name,
         def __init__(self, device):
             super().__init__("cpu")
 
-    monkeypatch.setattr(_cli_sample, "Handle", Bang)
-    monkeypatch.setattr(_cli_sample, "devices", lambda: [infiniop.Device("cpu", 0, name)])
-    monkeypatch.delattr(_cli_sample, "sample")
+    monkeypatch.setattr(sample_command, "Handle", Bang)
+    monkeypatch.setattr(sample_command, "devices", lambda: [infiniop.Device("cpu", 0, name)])
+    monkeypatch.delattr(sample_command, "sample")
     command = file(ROWS), "--device", "bang", "--top-k", 2, "--top-p", 0.7
     assert tokens(sample(*command, "--uniform", 1)) == [2, 0]
     status, out, _ = run("sample", *command, "--seed", 1)

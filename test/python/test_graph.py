@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 
 import infiniop as op
 from harness import raises
-from infiniop import _graph
+from infiniop._core import graph as _graph
 
 
 def normal(*shape, seed=0):

@@ -10,7 +10,7 @@ import pytest
 import infiniop
 from harness import FLOATS, run_python
 from reference.sampling import Draw, Ranking
-from rows import make_row
+from sampling.rows import make_row
 
 DRAW = Draw(0.8, 0.95, 0, 2.0)
 # Whole numbers, which every dtype holds, and so the tokens are the same in all.

@@ -7,7 +7,7 @@ import pytest
 
 from harness import CPUS, FLOATS, LAYOUTS, Operator, check
 from harness.capi import describe
-from infiniop._native import ffi, lib
+from infiniop._core.native import ffi, lib
 from reference.sample import ORDERS, Expected
 
 each_cpu = pytest.mark.parametrize("cpu", CPUS, ids=str)

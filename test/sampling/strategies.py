@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from harness import LAYOUTS
 from reference.sampling import Draw
-from rows import SHAPES, make_row
+from sampling.rows import SHAPES, make_row
 
 F32 = np.finfo(np.float32)
 TINY, HUGE, BELOW_ONE = float(F32.smallest_subnormal), float(F32.max), 1 - 2.0**-24

@@ -5,8 +5,8 @@ import pytest
 
 from harness import INTEGERS, LAYOUTS, refused
 from reference.sampling import Draw
-from sampler import UNWRITTEN, sample, sample_batch
-from strategies import BELOW_ONE, INT_MAX, INT_MIN
+from sampling.random_sample_calls import UNWRITTEN, sample, sample_batch
+from sampling.strategies import BELOW_ONE, INT_MAX, INT_MIN
 
 INF, NAN = np.inf, np.nan
 GREEDY = [Draw(0), Draw(0.9, p=0), Draw(0.9, k=1), Draw(0.9, t=0)]

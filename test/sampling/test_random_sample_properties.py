@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-import strategies
+from sampling import strategies
 from harness import LAYOUTS
 from reference.sampling import Draw, Ranking
-from rows import SHAPES, make_row, natural_temperature
-from sampler import check_draws, sample, sample_batch
+from sampling.rows import SHAPES, make_row, natural_temperature
+from sampling.random_sample_calls import check_draws, sample, sample_batch
 
 
 def spread_of_draws(row, count, seed=0):

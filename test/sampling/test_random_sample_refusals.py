@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from harness import Layout, Operator, check, refused, tensor
-from infiniop._native import ffi, lib
+from infiniop._core.native import ffi, lib
 from reference.sampling import Draw
-from sampler import UNWRITTEN, sample, sample_batch
-from strategies import HUGE, TINY
+from sampling.random_sample_calls import UNWRITTEN, sample, sample_batch
+from sampling.strategies import HUGE, TINY
 
 MAX_VOCABULARY = 2**24
 ROW = np.float32([0, 2, 1])

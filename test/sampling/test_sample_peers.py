@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import infiniop
-from infiniop._logits_file import shipped
-from test_sample_python import BATCH, SETTINGS, check_both_paths_agree
+from infiniop._cli.logits_file import shipped
+from sampling.test_sample_python import BATCH, SETTINGS, check_both_paths_agree
 
 pytestmark = [pytest.mark.peers, pytest.mark.xdist_group("sample_peers")]
 

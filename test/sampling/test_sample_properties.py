@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-import strategies
+from sampling import strategies
 from harness import FLOATS, LAYOUTS
 from reference.sample import ORDERS, TOLERANCE, Request, pack_mask
 from reference.sampling import Draw, Ranking
-from rows import SHAPES, make_row, natural_temperature
-from sample_calls import (
+from sampling.rows import SHAPES, make_row, natural_temperature
+from sampling.sample_calls import (
     CPUS,
     Outputs,
     check_requests,
@@ -23,8 +23,8 @@ from sample_calls import (
     report,
     sample,
 )
-from sampler import sample_batch
-from strategies import HUGE, TINY
+from sampling.random_sample_calls import sample_batch
+from sampling.strategies import HUGE, TINY
 
 
 def random_mask(rng, length):

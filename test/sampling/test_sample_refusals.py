@@ -5,10 +5,10 @@ import pytest
 
 import infiniop
 from harness import Operator, check, refused, tensor
-from infiniop._native import ffi, lib
+from infiniop._core.native import ffi, lib
 from reference.sample import Request
-from sample_calls import CPUS, UNWRITTEN, Call, Outputs, repeated
-from strategies import TINY
+from sampling.sample_calls import CPUS, UNWRITTEN, Call, Outputs, repeated
+from sampling.strategies import TINY
 
 CPU = CPUS[-1]
 ROW = np.arange(40, dtype=np.float32)

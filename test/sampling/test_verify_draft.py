@@ -8,13 +8,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import infiniop
-import strategies
+from sampling import strategies
 from harness import INTEGERS, Operator, raises, refused, tensor
-from infiniop._native import ffi
+from infiniop._core.native import ffi
 from reference.philox import ACCEPT, RESAMPLE, uniform_at
 from reference.verify_draft import verify
-from sample_calls import CPUS, UNWRITTEN, Call, each_cpu, each_dtype, random_source
-from test_random_sample_properties import chi_square_score
+from sampling.sample_calls import CPUS, UNWRITTEN, Call, each_cpu, each_dtype, random_source
+from sampling.test_random_sample_properties import chi_square_score
 
 CPU = CPUS[-1]
 P = np.float32([[0.5, 0.25, 0.25, 0], [0, 0.5, 0.25, 0.25], [0.25, 0, 0, 0.75]])

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 import infiniop
-from infiniop._native import lib
+from infiniop._core.native import lib
 from llama.checkpoint import Checkpoint, load
 
 from ...bench import Bench

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 import infiniop
-from infiniop._dtypes import numpy_dtype
-from infiniop._quantized import block_of
+from infiniop._core.dtypes import numpy_dtype
+from infiniop._core.quantized import block_of
 
 from ... import native
 

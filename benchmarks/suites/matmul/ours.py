@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 import infiniop
-from infiniop._descriptors import OperatorDescriptor
-from infiniop._dtypes import PACKED
-from infiniop._errors import check
-from infiniop._native import lib
+from infiniop._core.descriptors import OperatorDescriptor
+from infiniop._core.dtypes import PACKED
+from infiniop._core.errors import check
+from infiniop._core.native import lib
 
 from ... import native
 from ...timing import Job

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import infiniop
-from infiniop._errors import check
-from infiniop._native import lib
+from infiniop._core.errors import check
+from infiniop._core.native import lib
 
 from ... import ggml, native
 from ...timing import Job, python_job

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 import infiniop
-from infiniop._descriptors import OperatorDescriptor
-from infiniop._errors import check
-from infiniop._native import lib
-from infiniop._requests import Requests
+from infiniop._core.descriptors import OperatorDescriptor
+from infiniop._core.errors import check
+from infiniop._core.native import lib
+from infiniop._sampling.params import Requests
 
 from ... import native
 from ...timing import Job

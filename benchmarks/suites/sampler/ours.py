@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import infiniop
-from infiniop._errors import check
+from infiniop._core.errors import check
 
 from ... import native
 from ...timing import Job

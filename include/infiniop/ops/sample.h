@@ -48,8 +48,10 @@ typedef enum INFINI_ANY_INT {
 } infiniopLogprobs_t;
 
 /* One request. Start from infiniopInitSampleParams, which sets the defaults in brackets and zeroes
- * the rest. Later releases add members at the end only, and go by `size`. The arrays are in host
- * memory, apart from the outputs and the workspace. */
+ * the rest. The arrays are in host memory, apart from the outputs and the workspace.
+ *
+ * Later releases add members at the end only, and go by `size`: what a client's header lacks takes
+ * its default. A size from a newer header than the library's is refused. */
 typedef struct {
     size_t size;
 

@@ -21,7 +21,7 @@ class Logits(NamedTuple):
 
 
 def shipped() -> Logits:
-    with np.load(Path(__file__).parent / "data" / "demo.npz") as archive:
+    with np.load(Path(__file__).parents[1] / "data" / "demo.npz") as archive:
         text = json.loads(archive["text"].tobytes())
         return Logits(text["model"], archive["logits"], text["prompts"], text["vocabulary"])
 

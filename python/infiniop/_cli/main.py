@@ -9,7 +9,8 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
-from . import Error, Handle, __version__, _cli_sample, _logits_file, available_isas, devices, root
+from . import logits_file, sample
+from .. import Error, Handle, __version__, available_isas, devices, root
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -26,7 +27,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 128 + signal.SIGPIPE
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
-    except (Error, _logits_file.BadFile, OSError, MemoryError) as error:
+    except (Error, logits_file.BadFile, OSError, MemoryError) as error:
         _complain(error.message if isinstance(error, Error) else str(error) or "out of memory")
         return 1
     return 0
@@ -66,7 +67,7 @@ def _parser() -> argparse.ArgumentParser:
         child.set_defaults(command=run, refuse=child.error)
         return child
 
-    _cli_sample.add_arguments(command("sample", _cli_sample.run))
+    sample.add_arguments(command("sample", sample.run))
     command("info", _info)
 
     config = command("config", _config)

@@ -12,9 +12,10 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from . import Error, Handle, SampleResult, _logits_file, devices, random_sample, sample
-from ._native import lib
-from ._requests import ORDERS
+from . import logits_file
+from .. import Error, Handle, SampleResult, devices, random_sample, sample
+from .._core.native import lib
+from .._sampling.params import ORDERS
 
 _TIMING_SECONDS = 0.02  # Long enough to warm the caches, too short to notice.
 
@@ -100,7 +101,7 @@ def run(options: argparse.Namespace) -> None:
     """draw a token from each row of logits"""
     on_cpu = options.device.lower() == "cpu"
     settings = _settings(options, on_cpu)
-    logits = _logits_file.shipped() if options.file is None else _logits_file.load(options.file)
+    logits = logits_file.shipped() if options.file is None else logits_file.load(options.file)
     handle, count = Handle(options.device), len(logits.rows)
     draw = (_with_sample if on_cpu else _with_random_sample)(logits.rows, settings, handle)
 
@@ -174,7 +175,7 @@ def _with_sample(
     if "seed" in settings:
         arguments["seed"] = _row_seeds(settings, len(rows))
     if "mask" in settings:
-        arguments["mask"] = _logits_file.read_npy(settings["mask"])
+        arguments["mask"] = logits_file.read_npy(settings["mask"])
     if "bias" in settings:
         totals = arguments["bias"] = {}
         for token, bias in settings["bias"]:
@@ -214,7 +215,7 @@ def _best_time(call: Callable[[], object]) -> float:
 
 
 def _row_report(
-    logits: _logits_file.Logits, result: SampleResult, row: int, vocab_size: int | None
+    logits: logits_file.Logits, result: SampleResult, row: int, vocab_size: int | None
 ) -> dict[str, Any]:
     def entry(token: Any, logprob: Any) -> dict[str, Any]:
         found: dict[str, Any] = {"token": int(token)}

@@ -8,10 +8,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ._dtypes import dtype_name
-from ._errors import Status, refusal, wrong_type
-from ._native import CData, ffi
-from ._quantized import QuantizedArray
+from .dtypes import dtype_name
+from .errors import Status, refusal, wrong_type
+from .native import CData, ffi
+from .quantized import QuantizedArray
 
 # A NumPy array or a torch tensor, as its own library gives them: dtype, shape and strides. Quick to
 # make and to hash, so it keys the caches.
@@ -136,7 +136,7 @@ def _to_numpy(name: str, value: Any) -> Any:
         return np.asarray(value)
     try:
         if hasattr(value, "__dlpack__"):
-            from ._dlpack import from_dlpack
+            from .dlpack import from_dlpack
 
             return from_dlpack(value)
         array = np.asarray(value)

@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from typing import Any
 
-from ._arrays import Layout, borrow, borrow_output, describe
-from ._dtypes import dtype_code, dtype_name
-from ._errors import Error, Status, check, refusal, wrong_type
-from ._native import CData, ffi, lib
-from ._runtime import Handle, Resource, query
-from ._scalars import integer
+from .arrays import Layout, borrow, borrow_output, describe
+from .dtypes import dtype_code, dtype_name
+from .errors import Error, Status, check, refusal, wrong_type
+from .native import CData, ffi, lib
+from .runtime import Handle, Resource, query
+from .scalars import integer
 
 
 def integers(name: str, values: Any) -> tuple[int, ...]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._dtypes import numpy_dtype
+from .dtypes import numpy_dtype
 
 _CPU, _UINT, _BFLOAT = 1, 1, 4  # kDLCPU, kDLUInt and kDLBfloat
 # Where DLTensor.dtype lies in a capsule of each name.

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ._errors import Status, refusal, shown
-from ._native import lib
+from .errors import Status, refusal, shown
+from .native import lib
 
 _CODES: dict[str, int] = {
     "bool": lib.INFINI_DTYPE_BOOL,

@@ -3,7 +3,7 @@
 from enum import IntEnum
 from typing import Any
 
-from ._native import lib, text
+from .native import lib, text
 
 
 class Status(IntEnum):

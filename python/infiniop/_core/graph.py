@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from threading import get_ident
 from typing import Any
 
-from ._arrays import is_tensor
-from ._errors import Status, check, refusal
-from ._native import CData, ffi, lib
-from ._runtime import Resource
-from ._workspace import allocate
+from .arrays import is_tensor
+from .errors import Status, check, refusal
+from .native import CData, ffi, lib
+from .runtime import Resource
+from .workspace import allocate
 
 
 class Graph(Resource):

@@ -8,12 +8,12 @@ if TYPE_CHECKING:
 
 CData: TypeAlias = Any
 
-_ROOT = os.path.dirname(os.path.abspath(__file__))
+_ROOT = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 
 try:
-    from ._ffi import ffi as _generated
+    from .._ffi import ffi as _generated
 except ModuleNotFoundError as error:
-    if error.name != f"{__package__}._ffi":
+    if error.name != "infiniop._ffi":
         raise
     raise ImportError("infiniop is not built: run `pip install .` or scripts/build") from None
 

@@ -13,16 +13,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import _arrays
-from ._arrays import borrow, borrow_output, is_tensor, no_memory_for, refuse_copy
-from ._descriptors import OperatorDescriptor, named_tensor, tensor_descriptor
-from ._dtypes import numpy_dtype
-from ._errors import Status, check, refusal, wrong_type
-from ._graph import captures, capturing
-from ._native import ffi, lib
-from ._quantized import QuantizedArray
-from ._runtime import Handle, handle_for
-from ._workspace import workspace
+from . import arrays as _arrays
+from .arrays import borrow, borrow_output, is_tensor, no_memory_for, refuse_copy
+from .descriptors import OperatorDescriptor, named_tensor, tensor_descriptor
+from .dtypes import numpy_dtype
+from .errors import Status, check, refusal, wrong_type
+from .graph import captures, capturing
+from .native import ffi, lib
+from .quantized import QuantizedArray
+from .runtime import Handle, handle_for
+from .workspace import workspace
 
 _NULL = ffi.NULL
 _from_buffer = ffi.from_buffer

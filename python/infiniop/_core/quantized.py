@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._dtypes import PACKED, QUANTIZED, dtype_code
-from ._errors import Status, check, refusal, wrong_type
-from ._native import ffi, lib
+from .dtypes import PACKED, QUANTIZED, dtype_code
+from .errors import Status, check, refusal, wrong_type
+from .native import ffi, lib
 
 
 def block_of(name: str, dtype: Any) -> tuple[str, int, int]:

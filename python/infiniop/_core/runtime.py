@@ -4,9 +4,9 @@ from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple, Self, TypeVar
 
-from ._errors import Status, check, refusal, wrong_type
-from ._native import CData, enumerators, ffi, lib, text
-from ._scalars import integer
+from .errors import Status, check, refusal, wrong_type
+from .native import CData, enumerators, ffi, lib, text
+from .scalars import integer
 
 _T = TypeVar("_T")
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ._arrays import to_numpy
-from ._errors import Error, Status, refusal, wrong_type
-from ._native import CData, ffi
+from .arrays import to_numpy
+from .errors import Error, Status, refusal, wrong_type
+from .native import CData, ffi
 
 INT_MAX = 2**31 - 1
 _SEQUENCES = tuple, list, range

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TypeAlias
 
-from ._descriptors import TensorDescriptor
-from ._dtypes import numpy_dtype
-from ._errors import check
-from ._native import CData, ffi, lib
-from ._runtime import current_device
+from .descriptors import TensorDescriptor
+from .dtypes import numpy_dtype
+from .errors import check
+from .native import CData, ffi, lib
+from .runtime import current_device
 
 HostTensor: TypeAlias = tuple[TensorDescriptor, CData]
 

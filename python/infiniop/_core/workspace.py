@@ -2,7 +2,7 @@
 
 import threading
 
-from ._native import CData, ffi
+from .native import CData, ffi
 
 # A larger workspace is freed after its call, so that one outsize tensor is not paid for for ever.
 KEEP_LIMIT = 256 << 20

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from ._errors import Status, refusal, shown
-from ._native import lib
-from ._operator import Operator, Planned, Spec
-from ._runtime import Handle
-from ._scalars import integer, whole
+from .._core.errors import Status, refusal, shown
+from .._core.native import lib
+from .._core.operator import Operator, Planned, Spec
+from .._core.runtime import Handle
+from .._core.scalars import integer, whole
 
 _LAYOUTS = {"gpt_j": lib.INFINIOP_ROPE_ALGO_GPT_J, "gpt_neox": lib.INFINIOP_ROPE_ALGO_GPT_NEOX}
 

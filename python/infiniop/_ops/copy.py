@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from ._descriptors import integers
-from ._dtypes import QUANTIZED
-from ._errors import Status, refusal, shown, wrong_type
-from ._native import ffi, lib
-from ._operator import Operator, Planned, Spec
-from ._quantized import QuantizedArray
-from ._runtime import Handle
-from ._scalars import flag, integer, real, whole
+from .._core.descriptors import integers
+from .._core.dtypes import QUANTIZED
+from .._core.errors import Status, refusal, shown, wrong_type
+from .._core.native import ffi, lib
+from .._core.operator import Operator, Planned, Spec
+from .._core.quantized import QuantizedArray
+from .._core.runtime import Handle
+from .._core.scalars import flag, integer, real, whole
 
 _UPSCALE_MODES = {
     ("nearest", False): lib.INFINIOP_UPSCALE_NEAREST,

@@ -8,11 +8,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ._arrays import is_tensor, to_numpy
-from ._errors import Status, refusal, shown
-from ._operator import Operator, Planned, Spec
-from ._runtime import Handle
-from ._scalars import real
+from .._core.arrays import is_tensor, to_numpy
+from .._core.errors import Status, refusal, shown
+from .._core.operator import Operator, Planned, Spec
+from .._core.runtime import Handle
+from .._core.scalars import real
 
 
 class UnaryFunction(Protocol):

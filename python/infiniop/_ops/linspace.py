@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ._arrays import Layout, borrow_output, new_array
-from ._descriptors import OperatorDescriptor, TensorDescriptor, named_tensor, tensor_descriptor
-from ._dtypes import numpy_dtype, result_dtype
-from ._errors import Status, last_error, refusal, wrong_type
-from ._graph import captures, capturing
-from ._native import CData, ffi, lib, root
-from ._runtime import Handle, handle_for
-from ._scalars import integer, real, word
+from .._core.arrays import Layout, borrow_output, new_array
+from .._core.descriptors import OperatorDescriptor, TensorDescriptor, named_tensor, tensor_descriptor
+from .._core.dtypes import numpy_dtype, result_dtype
+from .._core.errors import Status, last_error, refusal, wrong_type
+from .._core.graph import captures, capturing
+from .._core.native import CData, ffi, lib, root
+from .._core.runtime import Handle, handle_for
+from .._core.scalars import integer, real, word
 
 if TYPE_CHECKING:
     from pathlib import Path

@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from ._arrays import borrow, new_array
-from ._copying import cpy
-from ._descriptors import OperatorDescriptor, TensorDescriptor, tensor_descriptor
-from ._dtypes import PACKED, dtype_name, numpy_dtype
-from ._errors import Status, refusal, shown, wrong_type
-from ._native import lib, text
-from ._operator import Operator, Planned, Spec
-from ._quantized import QuantizedArray, block_of
-from ._runtime import Handle, handle_for, query
-from ._scalars import real
+from .._core.arrays import borrow, new_array
+from .copy import cpy
+from .._core.descriptors import OperatorDescriptor, TensorDescriptor, tensor_descriptor
+from .._core.dtypes import PACKED, dtype_name, numpy_dtype
+from .._core.errors import Status, refusal, shown, wrong_type
+from .._core.native import lib, text
+from .._core.operator import Operator, Planned, Spec
+from .._core.quantized import QuantizedArray, block_of
+from .._core.runtime import Handle, handle_for, query
+from .._core.scalars import real
 
 _ACTIVATIONS = {"q8": lib.INFINIOP_ACTIVATIONS_Q8, "float32": lib.INFINIOP_ACTIVATIONS_F32}
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from ._operator import Operator, Planned, Spec, several
-from ._runtime import Handle
-from ._scalars import flag, integer, real, whole
+from .._core.operator import Operator, Planned, Spec, several
+from .._core.runtime import Handle
+from .._core.scalars import flag, integer, real, whole
 
 
 def _with_eps(name: str, c_name: str, tensors: str) -> Any:

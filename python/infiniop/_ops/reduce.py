@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from ._arrays import borrow
-from ._descriptors import integers
-from ._errors import Status, refusal
-from ._operator import Operator, Planned, Spec, several
-from ._runtime import Handle
-from ._scalars import flag, integer, whole
+from .._core.arrays import borrow
+from .._core.descriptors import integers
+from .._core.errors import Status, refusal
+from .._core.operator import Operator, Planned, Spec, several
+from .._core.runtime import Handle
+from .._core.scalars import flag, integer, whole
 
 _argmax = Operator("argmax", "Argmax", "y x", lambda x, _: (Spec(x.shape[:-1], "int64"), ())).run
 _count_equal = Operator(

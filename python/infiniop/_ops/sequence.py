@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from ._dtypes import dtype_code, result_dtype
-from ._native import lib
-from ._operator import Operator, Planned, Spec
-from ._runtime import Handle, query
-from ._scalars import integer, real, whole
+from .._core.dtypes import dtype_code, result_dtype
+from .._core.native import lib
+from .._core.operator import Operator, Planned, Spec
+from .._core.runtime import Handle, query
+from .._core.scalars import integer, real, whole
 
 
 def _plan_arange(out: Spec | None, start: float, stop: float, step: float, dtype: Any) -> Planned:

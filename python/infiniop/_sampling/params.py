@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ._arrays import to_numpy
-from ._errors import BadValueError, Error, Status, check, last_error, refusal, wrong_type
-from ._native import CData, ffi, lib
-from ._scalars import count, integer, real, word
+from .._core.arrays import to_numpy
+from .._core.errors import BadValueError, Error, Status, check, last_error, refusal, wrong_type
+from .._core.native import CData, ffi, lib
+from .._core.scalars import count, integer, real, word
 
 ORDERS: dict[str, int] = {
     "transformers": lib.INFINIOP_SAMPLE_ORDER_TRANSFORMERS,

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._arrays import Borrowed, borrow, dense_copy, describe
-from ._descriptors import OperatorDescriptor, TensorDescriptor, tensor_descriptor, writable_bytes
-from ._errors import check, last_error, wrong_type
-from ._native import CData, ffi, lib
-from ._runtime import Handle, handle_for
-from ._scalars import Column
-from ._staging import staged
-from ._workspace import scratch, workspace
+from .._core.arrays import Borrowed, borrow, dense_copy, describe
+from .._core.descriptors import OperatorDescriptor, TensorDescriptor, tensor_descriptor, writable_bytes
+from .._core.errors import check, last_error, wrong_type
+from .._core.native import CData, ffi, lib
+from .._core.runtime import Handle, handle_for
+from .._core.scalars import Column
+from .._core.staging import staged
+from .._core.workspace import scratch, workspace
 
 _LOGITS = "random_sample: logits"
 _random_val = Column("random_sample: random_val", "float")

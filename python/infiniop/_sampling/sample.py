@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from ._arrays import Layout, borrow
-from ._descriptors import OperatorDescriptor, TensorDescriptor, tensor_descriptor
-from ._native import ffi, lib
-from ._requests import ORDERS, UNWRITTEN, Requests, failure
-from ._runtime import Handle, handle_for
-from ._sampling import borrow_logits
-from ._scalars import flag
-from ._workspace import scratch, workspace
+from .._core.arrays import Layout, borrow
+from .._core.descriptors import OperatorDescriptor, TensorDescriptor, tensor_descriptor
+from .._core.native import ffi, lib
+from .params import ORDERS, UNWRITTEN, Requests, failure
+from .._core.runtime import Handle, handle_for
+from .random_sample import borrow_logits
+from .._core.scalars import flag
+from .._core.workspace import scratch, workspace
 
 _LOGITS = "sample: logits"
 _OUTPUTS = ("tokens", "logprobs", "top_tokens", "top_logprobs", "probs", "status")

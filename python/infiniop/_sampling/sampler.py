@@ -5,10 +5,10 @@ from collections.abc import Set
 from copy import deepcopy
 from typing import Any
 
-from ._errors import Status, refusal, wrong_type
-from ._requests import has_axes, token_ids
-from ._sample import DEFAULTS, SampleResult, sample
-from ._scalars import word
+from .._core.errors import Status, refusal, wrong_type
+from .params import has_axes, token_ids
+from .sample import DEFAULTS, SampleResult, sample
+from .._core.scalars import word
 
 # Of the pickled state. A later release has to go on reading each earlier one.
 _FORMAT = 1

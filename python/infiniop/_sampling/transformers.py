@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from ._errors import Status, refusal
-from ._requests import has_axes
-from ._sample import sample
-from ._sampler import own_settings
-from ._scalars import flag, word
+from .._core.errors import Status, refusal
+from .params import has_axes
+from .sample import sample
+from .sampler import own_settings
+from .._core.scalars import flag, word
 
 
 class _Processor:

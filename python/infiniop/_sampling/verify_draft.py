@@ -4,14 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._arrays import Layout, borrow, to_numpy
-from ._descriptors import OperatorDescriptor, TensorDescriptor, tensor_descriptor
-from ._errors import Status, refusal, wrong_type
-from ._native import CData, ffi, lib
-from ._requests import UNWRITTEN, both_sources, failure, split_rows
-from ._runtime import Handle, handle_for
-from ._sampling import borrow_logits
-from ._scalars import integer, word
+from .._core.arrays import Layout, borrow, to_numpy
+from .._core.descriptors import OperatorDescriptor, TensorDescriptor, tensor_descriptor
+from .._core.errors import Status, refusal, wrong_type
+from .._core.native import CData, ffi, lib
+from .params import UNWRITTEN, both_sources, failure, split_rows
+from .._core.runtime import Handle, handle_for
+from .random_sample import borrow_logits
+from .._core.scalars import integer, word
 
 _TARGET_PROBS = "verify_draft: target_probs"
 _DRAFT_TOKENS = "verify_draft: draft_tokens"

@@ -1,4 +1,4 @@
-#include "cpu/map.h"
+#include "cpu/layout/map.h"
 
 namespace infiniop::cpu {
 

@@ -2,8 +2,8 @@
 // the kernel's type passes through a block on the stack.
 #pragma once
 
-#include "cpu/transfer.h"
-#include "cpu/traversal.h"
+#include "cpu/layout/transfer.h"
+#include "cpu/layout/traversal.h"
 
 namespace infiniop::cpu {
 

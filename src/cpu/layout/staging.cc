@@ -1,4 +1,4 @@
-#include "cpu/staging.h"
+#include "cpu/layout/staging.h"
 
 namespace infiniop::cpu {
 

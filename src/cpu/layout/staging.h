@@ -1,8 +1,8 @@
 // Copies of whole tensors, and dense stand-ins for those that a kernel cannot use as they are.
 #pragma once
 
-#include "cpu/transfer.h"
-#include "cpu/traversal.h"
+#include "cpu/layout/transfer.h"
+#include "cpu/layout/traversal.h"
 
 #include <utility>
 

@@ -1,4 +1,4 @@
-#include "cpu/transfer.h"
+#include "cpu/layout/transfer.h"
 
 #include <algorithm>
 

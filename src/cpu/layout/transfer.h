@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/dtype.h"
-#include "cpu/row_kernels.h"
+#include "cpu/ops/row_kernels.h"
 
 namespace infiniop::cpu {
 

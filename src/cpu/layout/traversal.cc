@@ -1,4 +1,4 @@
-#include "cpu/traversal.h"
+#include "cpu/layout/traversal.h"
 
 namespace infiniop::cpu {
 

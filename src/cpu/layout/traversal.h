@@ -3,7 +3,7 @@
 
 #include "core/loop.h"
 #include "cpu/backend.h"
-#include "cpu/row_kernels.h"
+#include "cpu/ops/row_kernels.h"
 
 namespace infiniop::cpu {
 

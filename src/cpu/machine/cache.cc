@@ -1,4 +1,4 @@
-#include "cpu/cache.h"
+#include "cpu/machine/cache.h"
 
 #include <unistd.h>
 

@@ -1,4 +1,4 @@
-#include "cpu/isa.h"
+#include "cpu/machine/isa.h"
 
 #include "core/error.h"
 

@@ -1,7 +1,7 @@
 // The pool holds no mutex, so a fork cannot catch one locked, and it is never destroyed, so it
 // works while the process exits. A caller waits only for workers that have joined its job: one that
 // is asleep or has lost its core delays nobody.
-#include "cpu/team.h"
+#include "cpu/machine/team.h"
 
 #include "core/error.h"
 

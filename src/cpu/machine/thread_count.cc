@@ -1,4 +1,4 @@
-#include "cpu/thread_count.h"
+#include "cpu/machine/thread_count.h"
 
 #include "core/error.h"
 

@@ -3,10 +3,10 @@
 // No part's bounds depend on the thread count.
 #include "ops/attention.h"
 
-#include "cpu/attention_kernels.h"
-#include "cpu/elements.h"
-#include "cpu/matmul_kernels.h"
-#include "cpu/staging.h"
+#include "cpu/ops/attention_kernels.h"
+#include "cpu/layout/elements.h"
+#include "cpu/ops/matmul_kernels.h"
+#include "cpu/layout/staging.h"
 #include "ops/matmul.h"
 
 #include <cmath>

@@ -1,7 +1,7 @@
 // The vector loops of softmax, rotary embedding and attention, for each instruction set.
 #pragma once
 
-#include "cpu/row_kernels.h"
+#include "cpu/ops/row_kernels.h"
 
 namespace infiniop::cpu {
 

@@ -1,10 +1,10 @@
 #include "ops/copy.h"
 
 #include "core/overlap.h"
-#include "cpu/elements.h"
-#include "cpu/map.h"
-#include "cpu/quantised.h"
-#include "cpu/staging.h"
+#include "cpu/layout/elements.h"
+#include "cpu/layout/map.h"
+#include "cpu/ops/quantized.h"
+#include "cpu/layout/staging.h"
 
 namespace infiniop::cpu {
 

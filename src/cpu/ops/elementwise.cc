@@ -1,6 +1,6 @@
 #include "ops/elementwise.h"
 
-#include "cpu/map.h"
+#include "cpu/layout/map.h"
 
 namespace infiniop::cpu {
 

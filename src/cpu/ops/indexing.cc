@@ -1,9 +1,9 @@
 #include "ops/indexing.h"
 
-#include "cpu/elements.h"
-#include "cpu/quantised.h"
-#include "cpu/row_sum.h"
-#include "cpu/staging.h"
+#include "cpu/layout/elements.h"
+#include "cpu/ops/quantized.h"
+#include "cpu/ops/row_sum.h"
+#include "cpu/layout/staging.h"
 
 namespace infiniop::cpu {
 

@@ -2,8 +2,8 @@
 // Threads split the rows of w and of x but never K, so every sum has one order.
 #include "ops/matmul.h"
 
-#include "cpu/matmul_kernels.h"
-#include "cpu/staging.h"
+#include "cpu/ops/matmul_kernels.h"
+#include "cpu/layout/staging.h"
 
 namespace infiniop::cpu {
 namespace {

@@ -1,7 +1,7 @@
 // The vector loops of matrix products and of the quantised formats, for each instruction set.
 #pragma once
 
-#include "cpu/isa.h"
+#include "cpu/machine/isa.h"
 
 #include <infinicore.h>
 #include <infiniop/limits.h>

@@ -1,7 +1,7 @@
 #include "ops/norm.h"
 
-#include "cpu/elements.h"
-#include "cpu/staging.h"
+#include "cpu/layout/elements.h"
+#include "cpu/layout/staging.h"
 
 namespace infiniop::cpu {
 namespace {

@@ -1,7 +1,7 @@
 // x goes to its place in y. Then the margins grow round it, an axis at a time from the last: each
 // is a copy of a view of what y holds so far, or of the constant.
-#include "cpu/elements.h"
-#include "cpu/staging.h"
+#include "cpu/layout/elements.h"
+#include "cpu/layout/staging.h"
 #include "ops/copy.h"
 
 namespace infiniop::cpu {

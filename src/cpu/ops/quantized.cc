@@ -1,7 +1,7 @@
-#include "cpu/quantised.h"
+#include "cpu/ops/quantized.h"
 
-#include "cpu/elements.h"
-#include "cpu/staging.h"
+#include "cpu/layout/elements.h"
+#include "cpu/layout/staging.h"
 
 #include <atomic>
 #include <cmath>

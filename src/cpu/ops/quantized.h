@@ -2,8 +2,8 @@
 #pragma once
 
 #include "cpu/backend.h"
-#include "cpu/matmul_kernels.h"
-#include "cpu/transfer.h"
+#include "cpu/ops/matmul_kernels.h"
+#include "cpu/layout/transfer.h"
 #include "ops/copy.h"
 
 namespace infiniop::cpu {

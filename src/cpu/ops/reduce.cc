@@ -1,8 +1,8 @@
 #include "ops/reduce.h"
 
-#include "cpu/elements.h"
-#include "cpu/row_sum.h"
-#include "cpu/staging.h"
+#include "cpu/layout/elements.h"
+#include "cpu/ops/row_sum.h"
+#include "cpu/layout/staging.h"
 
 #include <atomic>
 

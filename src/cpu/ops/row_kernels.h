@@ -2,7 +2,7 @@
 // Where one takes `stream`, it may then write past the cache, and the caller has to fence.
 #pragma once
 
-#include "cpu/isa.h"
+#include "cpu/machine/isa.h"
 #include "ops/functions.h"
 
 #include <infinicore.h>

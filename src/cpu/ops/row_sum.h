@@ -1,7 +1,7 @@
 // Adds up dense rows, column by column.
 #pragma once
 
-#include "cpu/row_kernels.h"
+#include "cpu/ops/row_kernels.h"
 
 #include <algorithm>
 

@@ -1,9 +1,9 @@
 #include "ops/sample.h"
 
 #include "cpu/backend.h"
-#include "cpu/elements.h"
-#include "cpu/first_fault.h"
-#include "cpu/sampling_kernels.h"
+#include "cpu/layout/elements.h"
+#include "cpu/ops/first_fault.h"
+#include "cpu/ops/sampling_kernels.h"
 #include "ops/randomness.h"
 
 #include <cmath>

@@ -1,7 +1,7 @@
 // What src/cpu/simd/sampling.cc offers for each instruction set.
 #pragma once
 
-#include "cpu/isa.h"
+#include "cpu/machine/isa.h"
 #include "ops/sampling_rule.h"
 
 #include <infiniop/ops/sample.h>

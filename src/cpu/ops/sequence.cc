@@ -1,7 +1,7 @@
 #include "ops/sequence.h"
 
-#include "cpu/elements.h"
-#include "cpu/staging.h"
+#include "cpu/layout/elements.h"
+#include "cpu/layout/staging.h"
 #include "ops/linspace.h"
 
 #include <cmath>

@@ -1,8 +1,8 @@
 #include "ops/softmax.h"
 
-#include "cpu/attention_kernels.h"
-#include "cpu/elements.h"
-#include "cpu/staging.h"
+#include "cpu/ops/attention_kernels.h"
+#include "cpu/layout/elements.h"
+#include "cpu/layout/staging.h"
 
 namespace infiniop::cpu {
 

@@ -1,7 +1,7 @@
 // A row passes a vector filter, whose bound rises to the k-th best so far. What gets through is
 // collected, and cut back to k whenever it has doubled, so any order of input takes linear time.
-#include "cpu/elements.h"
-#include "cpu/staging.h"
+#include "cpu/layout/elements.h"
+#include "cpu/layout/staging.h"
 #include "ops/reduce.h"
 
 #include <cmath>

@@ -1,8 +1,8 @@
 // Both modes work a row of y at a time, from a table of where its columns lie in x.
 #include "ops/upscale.h"
 
-#include "cpu/elements.h"
-#include "cpu/staging.h"
+#include "cpu/layout/elements.h"
+#include "cpu/layout/staging.h"
 
 #include <cstring>
 

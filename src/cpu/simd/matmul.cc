@@ -1,4 +1,4 @@
-#include "cpu/simd/dispatch.h"
+#include "cpu/simd/base/dispatch.h"
 #include "cpu/simd/matmul/float_scheme.h"
 #include "cpu/simd/matmul/integer_scheme.h"
 #include "cpu/simd/matmul/packed.h"

@@ -1,8 +1,8 @@
 // A norm is two passes over a row: its sums, then its output. The first is repeated only for the
 // rare row whose sums leave the type's range or cancel.
-#include "cpu/row_kernels.h"
-#include "cpu/simd/dispatch.h"
-#include "cpu/simd/rows.h"
+#include "cpu/ops/row_kernels.h"
+#include "cpu/simd/base/dispatch.h"
+#include "cpu/simd/base/rows.h"
 
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 namespace {

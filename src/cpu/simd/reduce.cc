@@ -1,6 +1,6 @@
-#include "cpu/row_kernels.h"
-#include "cpu/simd/dispatch.h"
-#include "cpu/simd/rows.h"
+#include "cpu/ops/row_kernels.h"
+#include "cpu/simd/base/dispatch.h"
+#include "cpu/simd/base/rows.h"
 
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 namespace {

@@ -1,7 +1,7 @@
 // A span of the sines and cosines is loaded once, and serves every head.
-#include "cpu/attention_kernels.h"
-#include "cpu/simd/dispatch.h"
-#include "cpu/simd/rows.h"
+#include "cpu/ops/attention_kernels.h"
+#include "cpu/simd/base/dispatch.h"
+#include "cpu/simd/base/rows.h"
 
 #include <utility>
 

@@ -1,8 +1,8 @@
-#include "cpu/attention_kernels.h"
-#include "cpu/matmul_kernels.h"
-#include "cpu/simd/dispatch.h"
-#include "cpu/simd/math.h"
-#include "cpu/simd/rows.h"
+#include "cpu/ops/attention_kernels.h"
+#include "cpu/ops/matmul_kernels.h"
+#include "cpu/simd/base/dispatch.h"
+#include "cpu/simd/base/math.h"
+#include "cpu/simd/base/rows.h"
 
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 namespace {

@@ -1,7 +1,7 @@
 // Comparisons of float or double vectors that give one bit a lane, and packing by those bits.
 #pragma once
 
-#include "cpu/simd/vec.h"
+#include "cpu/simd/base/vec.h"
 
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 

@@ -1,7 +1,7 @@
 // From a dtype to the C++ type that stores it: each calls body(Tag<T>{}).
 #pragma once
 
-#include "cpu/simd/half.h"
+#include "cpu/simd/base/half.h"
 
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 

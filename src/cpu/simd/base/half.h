@@ -1,7 +1,7 @@
 // The 16-bit floats. They are stored as bits, and loading them gives a vector of F32.
 #pragma once
 
-#include "cpu/simd/vec.h"
+#include "cpu/simd/base/vec.h"
 
 #include <infinicore.h>
 

@@ -2,7 +2,7 @@
 // unless a comment says otherwise. For F64, which no model's hot path uses, they are libm's.
 #pragma once
 
-#include "cpu/simd/vec.h"
+#include "cpu/simd/base/vec.h"
 
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 

@@ -1,7 +1,7 @@
 // A vector as pieces of 16 bytes. Within those, every instruction set shuffles cheaply.
 #pragma once
 
-#include "cpu/simd/vec.h"
+#include "cpu/simd/base/vec.h"
 
 #include <utility>
 

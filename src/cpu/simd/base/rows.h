@@ -2,7 +2,7 @@
 // the run; the last span may be short, and goes through the same code, so tails agree with bodies.
 #pragma once
 
-#include "cpu/simd/half.h"
+#include "cpu/simd/base/half.h"
 
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 

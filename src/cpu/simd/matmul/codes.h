@@ -2,9 +2,9 @@
 // so that no shuffle has to cross from one piece to another, and any width works alike.
 #pragma once
 
-#include "cpu/matmul_kernels.h"
-#include "cpu/simd/half.h"
-#include "cpu/simd/pieces.h"
+#include "cpu/ops/matmul_kernels.h"
+#include "cpu/simd/base/half.h"
+#include "cpu/simd/base/pieces.h"
 
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 

@@ -1,10 +1,10 @@
 // Products in F32, for weights of any type.
 #pragma once
 
-#include "cpu/simd/math.h"
+#include "cpu/simd/base/math.h"
 #include "cpu/simd/matmul/formats.h"
 #include "cpu/simd/matmul/strips.h"
-#include "cpu/simd/rows.h"
+#include "cpu/simd/base/rows.h"
 
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 

@@ -1,9 +1,9 @@
 // A few rows of x against weights that are read once, in order, straight from memory.
 #pragma once
 
-#include "cpu/simd/math.h"
+#include "cpu/simd/base/math.h"
 #include "cpu/simd/matmul/formats.h"
-#include "cpu/simd/rows.h"
+#include "cpu/simd/base/rows.h"
 
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 

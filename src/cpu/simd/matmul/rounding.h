@@ -1,7 +1,7 @@
 // Activations rounded to 8 bits, a chunk at a time.
 #pragma once
 
-#include "cpu/simd/math.h"
+#include "cpu/simd/base/math.h"
 #include "cpu/simd/matmul/codes.h"
 
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {

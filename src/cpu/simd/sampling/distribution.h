@@ -1,7 +1,7 @@
 // A row's final distribution, and what can be reported of it.
 #pragma once
 
-#include "cpu/sampling_kernels.h"
+#include "cpu/ops/sampling_kernels.h"
 #include "cpu/simd/sampling/row.h"
 
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {

@@ -2,7 +2,7 @@
 // in proportion to their number: of the array of entries, only the edited ones are ever touched.
 #pragma once
 
-#include "cpu/simd/vec.h"
+#include "cpu/simd/base/vec.h"
 
 #include <infiniop/ops/sample.h>
 

@@ -1,8 +1,8 @@
 // Draws, in the order of ids, from what a target distribution has beyond a draft's.
 #pragma once
 
-#include "cpu/simd/compress.h"
-#include "cpu/simd/half.h"
+#include "cpu/simd/base/compress.h"
+#include "cpu/simd/base/half.h"
 #include "cpu/simd/sampling/weights.h"
 #include "ops/sampling_rule.h"
 

@@ -1,7 +1,7 @@
 // A row of logits as the caller stores it.
 #pragma once
 
-#include "cpu/simd/half.h"
+#include "cpu/simd/base/half.h"
 #include "cpu/simd/sampling/row.h"
 
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {

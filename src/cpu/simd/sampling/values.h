@@ -1,7 +1,7 @@
 // Arrays of logits without their ids, and the passes over them.
 #pragma once
 
-#include "cpu/simd/compress.h"
+#include "cpu/simd/base/compress.h"
 #include "cpu/simd/sampling/weights.h"
 
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {

@@ -1,7 +1,7 @@
 // What a token counts for: its softmax weight, or 1. And how weights are added up.
 #pragma once
 
-#include "cpu/simd/vec.h"
+#include "cpu/simd/base/vec.h"
 
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 

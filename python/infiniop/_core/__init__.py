@@ -1,0 +1,1 @@
+"""What all operators share: the libraries, arrays, handles, descriptors and errors."""

@@ -1,0 +1,1 @@
+"""The operators, in one module for each family of src/ops."""
