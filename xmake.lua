@@ -142,8 +142,11 @@ target("infiniop", function ()
     end
     after_install(function (target)
         local version = io.readfile("include/infinicore.h"):match('INFINI_VERSION "(.-)"')
-        io.writefile(path.join(target:installdir(), "lib/pkgconfig/infiniop.pc"),
-                     (io.readfile("src/infiniop.pc.in"):gsub("@VERSION@", version)))
+        for _, template in ipairs(os.files("src/install/**.in")) do
+            local file = path.relative(template, "src/install"):gsub("%.in$", "")
+            io.writefile(path.join(target:installdir(), "lib", file),
+                         (io.readfile(template):gsub("@VERSION@", version)))
+        end
     end)
 end)
 
