@@ -4,19 +4,25 @@
  * run it any number of times, destroy it. Outputs come before inputs. A descriptor copies what it
  * needs, so it outlives its handle and its tensor descriptors. Destroying NULL does nothing.
  *
+ * Tensors. Axes are row-major, so ggml's ne0 is the last. A tensor may be empty. The floats are
+ * F16, BF16, F32 and F64; the first two are computed in F32 and rounded once. NaN, infinities and
+ * -0 behave as in torch. An error bound is that of an F32 result, and EPS in one is 2^-23.
+ *
  * Memory. A data pointer addresses index (0, ..., 0) and is aligned to its element's size; it may
  * be NULL if the tensor is empty. An output shares no memory with itself, another tensor or the
- * workspace, unless the operator says that it may run in place. The workspace may have any contents
- * and any alignment, and a run allocates nothing else.
+ * workspace, unless the operator says that it may be an input, which then has the same layout and
+ * element size. Views that interleave without sharing an element do not overlap. The workspace may
+ * have any contents and any alignment, and a run allocates nothing else.
  *
  * Threads. Any number of threads may run one descriptor at once, each with its own workspace.
- * Results depend neither on the thread count nor on the caller's floating-point mode.
+ * Results depend neither on the thread count nor on the caller's floating-point mode. The
+ * instruction set may change their last bits.
  *
  * Graphs. While a thread captures (see infinirt.h), its runs on the CPU are checked and recorded.
  * The samplers refuse then, since each token needs new parameters.
  *
  * Errors. A failure returns a status and leaves its reason in infiniLastError(). A call refused for
- * its arguments has written nothing.
+ * its arguments has written nothing. A device that lacks an operator answers NOT_IMPLEMENTED.
  */
 #ifndef INFINIOP_H
 #define INFINIOP_H

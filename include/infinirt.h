@@ -86,10 +86,15 @@ infiniStatus_t infinirtMemsetAsync(void *ptr, int value, size_t size, infinirtSt
 /* Graphs, on the CPU only: a list of calls that is checked once and run often.
  *
  * From BeginCapture to EndCapture, the calling thread's operators, MemcpyAsync, MemsetAsync and
- * GraphLuanch are recorded instead of run; calls that would wait for them refuse. A CPU stream is
- * NULL, so a capture belongs to its thread, whatever the stream and the mode. A graph keeps what it
- * needs of descriptors, but only the addresses of tensors and workspaces. A launch stops at the
- * first call that refuses its data. "Luanch" is InfiniCore's spelling. */
+ * GraphLuanch are recorded instead of run. A CPU stream is NULL, so a capture belongs to its
+ * thread, whatever the stream and the mode. Refused meanwhile, with the capture left open, are the
+ * samplers, synchronizing, recording an event, the blocking Memcpy and Memset, FreeAsync and a
+ * second capture. All else, Free included, runs at once.
+ *
+ * A graph keeps what it needs of descriptors, but only the addresses of tensors and workspaces. So
+ * any thread may launch it, but one at a time. A launch allocates nothing. It checks data such as
+ * ids and positions, and stops at the first call that refuses. "Luanch" is InfiniCore's
+ * spelling. */
 
 typedef enum INFINI_ANY_INT {
     INFINIRT_STREAM_CAPTURE_MODE_GLOBAL = 0,

@@ -1,4 +1,5 @@
-/* A handle names a device and holds the settings that new descriptors take over. */
+/* A handle names a device and holds the settings that new descriptors take over. The environment is
+ * read when a handle is created, and a bad value there is refused. */
 #ifndef INFINIOP_HANDLE_H
 #define INFINIOP_HANDLE_H
 

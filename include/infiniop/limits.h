@@ -4,7 +4,8 @@
 
 /* Axes of a tensor. */
 #define INFINIOP_MAX_RANK 8
-/* Elements of a tensor, and bytes from its first to its last: 2^56, so that sums cannot wrap. */
+/* Elements of a tensor, bytes that it spans, and bytes of a workspace: 2^56, so sums cannot
+ * wrap. */
 #define INFINIOP_MAX_EXTENT 72057594037927936
 /* Logits in a sampler's row: 2^24, up to which F32 counts tokens exactly. */
 #define INFINIOP_MAX_VOCABULARY 16777216
@@ -12,7 +13,7 @@
 #define INFINIOP_MAX_BATCH 2147483647
 /* Each array of a sampler's parameters, such as a history. A run refuses a longer one. */
 #define INFINIOP_MAX_REQUEST_LENGTH 2147483647
-/* An axis that Upscale changes, and TimestepEmbedding's dim: 2^24, as far as F32 counts. */
+/* An axis whose positions an operator works out in F32: 2^24, as far as F32 counts. */
 #define INFINIOP_MAX_RESIZED_LENGTH 16777216
 /* Packed weights have a multiple of this many rows. */
 #define INFINIOP_PACKED_ROWS 16

@@ -1,4 +1,4 @@
-/* Rotary embedding, and attention over a cache of keys and values. */
+/* Rotary position embedding, and grouped-query attention over a KV cache. */
 #ifndef INFINIOP_OPS_ATTENTION_H
 #define INFINIOP_OPS_ATTENTION_H
 
@@ -16,7 +16,8 @@ typedef enum INFINI_ANY_INT {
 /* Pair i of each head, (u, v), becomes (u c - v s, u s + v c), with s = sin[pos, i] and c likewise.
  *   y, x      [S, H, D] or [B, S, H, D]   a float type; D is even; any strides; y may be x
  *   pos       [S] or [B, S]               any integer type; outside [0, L) it refuses the run
- *   sin, cos  [L, D / 2]                  x's type, with a last stride of 1 */
+ *   sin, cos  [L, D / 2]                  x's type, with a last stride of 1
+ * Within 1 ulp + EPS times the sum of the two products' magnitudes. */
 typedef struct InfiniopDescriptor *infiniopRoPEDescriptor_t;
 infiniStatus_t
 infiniopCreateRoPEDescriptor(infiniopHandle_t handle, infiniopRoPEDescriptor_t *desc,
@@ -35,7 +36,8 @@ infiniStatus_t infiniopDestroyRoPEDescriptor(infiniopRoPEDescriptor_t desc);
  *   q                 [Hq, S, D]             out's type; any strides
  *   k, v              [Hkv, S, D]            the same; Hkv divides Hq
  *   k_cache, v_cache  [Hkv, >= pos + S, D]   both of any one of those types; a last stride of 1
- * Scores, weights and sums are F32, and are never all in memory. */
+ * Scores, weights and sums are F32, and are never all in memory. A value of v that is not finite in
+ * the cache's type may also make NaN of earlier tokens of the same call. */
 typedef struct InfiniopDescriptor *infiniopAttentionDescriptor_t;
 infiniStatus_t infiniopCreateAttentionDescriptor(
     infiniopHandle_t handle, infiniopAttentionDescriptor_t *desc, infiniopTensorDescriptor_t out,
@@ -47,7 +49,7 @@ infiniStatus_t infiniopAttention(infiniopAttentionDescriptor_t desc, void *works
 infiniStatus_t infiniopGetAttentionWorkspaceSize(infiniopAttentionDescriptor_t desc, size_t *size);
 infiniStatus_t infiniopDestroyAttentionDescriptor(infiniopAttentionDescriptor_t desc);
 
-/* The same, with pos a tensor of one integer that each run reads. So one descriptor, or one
+/* Attention, with pos a tensor of one integer that each run reads. So one descriptor, or one
  * captured graph, serves a whole decoding loop. A pos that does not fit refuses the run. */
 infiniStatus_t infiniopCreateAttentionAtDescriptor(
     infiniopHandle_t handle, infiniopOperatorDescriptor_t *desc, infiniopTensorDescriptor_t out,

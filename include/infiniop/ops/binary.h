@@ -4,7 +4,8 @@
  * On each axis, a has c's length or 1, and b has a length that divides c's: index i of c reads
  * index i % length of b. At least one of them has c's length. So NumPy's broadcasting and ggml's
  * tiling both work. The three have any float types, and are computed in F64 if one is F64, else in
- * F32; or they share one integer type, and wrap round. Div takes no integers. */
+ * F32; or they share one integer type, and wrap round. Div takes no integers. In F32 the four are
+ * correctly rounded. */
 #ifndef INFINIOP_OPS_BINARY_H
 #define INFINIOP_OPS_BINARY_H
 
@@ -51,7 +52,8 @@ infiniStatus_t infiniopDiv(infiniopOperatorDescriptor_t desc, void *workspace,
                            size_t workspace_size, void *c, const void *a, const void *b,
                            void *stream);
 
-/* dy * s * (1 + x * (1 - s)) with s = sigmoid(x). One shape and one float type. */
+/* dy * s * (1 + x * (1 - s)) with s = sigmoid(x). One shape and one float type. Within 4 ulps + EPS
+ * * |dy|. */
 infiniStatus_t infiniopCreateSiluBackDescriptor(infiniopHandle_t handle,
                                                 infiniopOperatorDescriptor_t *desc,
                                                 infiniopTensorDescriptor_t dx,
@@ -61,7 +63,8 @@ infiniStatus_t infiniopSiluBack(infiniopOperatorDescriptor_t desc, void *workspa
                                 size_t workspace_size, void *dx, const void *dy, const void *x,
                                 void *stream);
 
-/* a * b * sigmoid(b): a is "up" and b is the gate. One shape and one float type. */
+/* a * b * sigmoid(b): a is "up" and b is the gate. One shape and one float type. Within 1 ulp + |a|
+ * times Silu's bound. */
 typedef struct InfiniopDescriptor *infiniopSwiGLUDescriptor_t;
 infiniStatus_t infiniopCreateSwiGLUDescriptor(infiniopHandle_t handle,
                                               infiniopSwiGLUDescriptor_t *desc,

@@ -18,7 +18,7 @@ infiniStatus_t infiniopDup(infiniopOperatorDescriptor_t desc, void *workspace,
 /* The n-th element of src, in row-major order, goes to the n-th of dst: the shapes may differ, but
  * not the counts. It converts between any float and integer types. Floats round to nearest even;
  * a float becomes an integer by truncating and saturating, with 0 for NaN; integers wrap round.
- * A quantised src goes to a float type or its own. Floats go, by way of F32, to Q4_0, Q4_1, Q5_0,
+ * A quantized src goes to a float type or its own. Floats go, by way of F32, to Q4_0, Q4_1, Q5_0,
  * Q5_1 or Q8_0; a block that is not finite, or whose scales overflow F16, refuses the run.
  * Q4_0 and Q8_0 also go to their packed forms, of the same shape. dst may be src. */
 infiniStatus_t infiniopCreateCpyDescriptor(infiniopHandle_t handle,
@@ -63,10 +63,10 @@ infiniStatus_t infiniopPad(infiniopPadDescriptor_t desc, void *workspace, size_t
 infiniStatus_t infiniopGetPadWorkspaceSize(infiniopPadDescriptor_t desc, size_t *size);
 infiniStatus_t infiniopDestroyPadDescriptor(infiniopPadDescriptor_t desc);
 
-/* y = a, but a + b inside a window of b's shape. The window lies in y's row-major order, whatever
- * y's own strides: it starts at element `offset`, and has `strides`, one for each axis of b. NULL
- * takes those of y's last axes. Where a window overlaps itself, the last of b's elements counts.
- * Floats or integers. y may be a. */
+/* y = a, but a + b inside a window of b's shape. The window lies within y's row-major order,
+ * whatever y's own strides: it starts at element `offset`, and has `strides`, one for each axis of
+ * b. NULL takes those of y's last axes. Where a window overlaps itself, the last of b's elements
+ * counts. b has no more axes or elements than a. Floats or integers. y may be a. */
 infiniStatus_t
 infiniopCreateAccDescriptor(infiniopHandle_t handle, infiniopOperatorDescriptor_t *desc,
                             infiniopTensorDescriptor_t y, infiniopTensorDescriptor_t a,

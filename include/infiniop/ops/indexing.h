@@ -8,7 +8,7 @@
 INFINI_API_BEGIN
 
 /* y[b..., n..., :] = table[b..., ids[b..., n...], :], for table [b..., V, D] and ids [b..., n...].
- * y has the table's dtype or, for a table of floats, any float type. A quantised table gives
+ * y has the table's dtype or, for a table of floats, any float type. A quantized table gives
  * floats. */
 infiniStatus_t infiniopCreateGetRowsDescriptor(infiniopHandle_t handle,
                                                infiniopOperatorDescriptor_t *desc,
@@ -20,7 +20,7 @@ infiniStatus_t infiniopGetRows(infiniopOperatorDescriptor_t desc, void *workspac
                                void *stream);
 
 /* dtable [V, D] is the sum of the rows of dy [n..., D], each in the row that ids [n...] names, and
- * 0 elsewhere. One float type; the sums are F32 or better. */
+ * 0 elsewhere. One float type. Within 1 ulp + 8 EPS times the sum of the terms' magnitudes. */
 infiniStatus_t infiniopCreateGetRowsBackDescriptor(infiniopHandle_t handle,
                                                    infiniopOperatorDescriptor_t *desc,
                                                    infiniopTensorDescriptor_t dtable,

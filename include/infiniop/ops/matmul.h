@@ -7,7 +7,7 @@
 INFINI_API_BEGIN
 
 typedef enum INFINI_ANY_INT {
-    /* Beside quantised weights, x is rounded to 8 bits in groups of 32: each element moves by at
+    /* Beside quantized weights, x is rounded to 8 bits in groups of 32: each element moves by at
      * most 1/254 of its group's largest magnitude, or by 2^-120. A group with an infinity gives
      * NaN. */
     INFINIOP_ACTIVATIONS_Q8 = 0,
@@ -16,12 +16,13 @@ typedef enum INFINI_ANY_INT {
 } infiniopActivations_t;
 
 /* y = x @ w^T, as ggml's mul_mat.
- *   w  [P, Q, M, K]    F16, BF16, F32, quantised or packed
+ *   w  [P, Q, M, K]    F16, BF16, F32, quantized or packed
  *   x  [P', Q', N, K]  F16, BF16 or F32
  *   y  [P', Q', N, M]  F16, BF16 or F32
  * Leading axes may be left out, down to [M, K] for w and [K] for x; y has x's rank, and w no batch
- * axis that x lacks. P divides P' and Q divides Q': batch (p, q) uses w[p / (P' / P), q / (Q' /
- * Q)]. Any strides. */
+ * axis that x lacks. P divides P' and Q divides Q', and as in grouped-query attention, batch (p, q)
+ * uses w[p / (P' / P), q / (Q' / Q)]. Any strides. K = 0 gives zeros. A NaN or an infinity in x
+ * affects only its row of y. */
 infiniStatus_t
 infiniopCreateMulMatDescriptor(infiniopHandle_t handle, infiniopOperatorDescriptor_t *desc,
                                infiniopTensorDescriptor_t y, infiniopTensorDescriptor_t w,
@@ -36,8 +37,9 @@ infiniStatus_t infiniopMulMat(infiniopOperatorDescriptor_t desc, void *workspace
 infiniStatus_t infiniopGetMulMatPath(infiniopOperatorDescriptor_t desc, const char **name);
 
 /* c = alpha * a @ b + beta * c, for a [m, k], b [k, n] and c [m, n] of one type: F16, BF16 or F32.
- * Each may have a batch axis in front, which for a and b may also have length 1 or be absent. c is
- * not read if beta is 0. Any strides. */
+ * Each may have a batch axis in front, which for a and b may also have length 1 or be absent. Any
+ * strides. alpha and beta are finite. c is not read if beta is 0, but unlike in BLAS, a and b are
+ * read even if alpha is 0. */
 typedef struct InfiniopDescriptor *infiniopGemmDescriptor_t;
 infiniStatus_t infiniopCreateGemmDescriptor(infiniopHandle_t handle, infiniopGemmDescriptor_t *desc,
                                             infiniopTensorDescriptor_t c,

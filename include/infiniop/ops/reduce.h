@@ -29,7 +29,7 @@ infiniStatus_t infiniopCountEqual(infiniopOperatorDescriptor_t desc, void *works
                                   void *stream);
 
 /* The gradient of Repeat: each element of dx is the sum of those of dy that it tiles. One float
- * type. */
+ * type. Within 1 ulp + 8 EPS times the sum of the terms' magnitudes. */
 infiniStatus_t infiniopCreateRepeatBackDescriptor(infiniopHandle_t handle,
                                                   infiniopOperatorDescriptor_t *desc,
                                                   infiniopTensorDescriptor_t dx,

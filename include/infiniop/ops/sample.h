@@ -27,7 +27,7 @@
 
 INFINI_API_BEGIN
 
-/* Each filter acts on what the one before it kept, renormalised. */
+/* Each filter acts on what the one before it kept, renormalized. */
 typedef enum INFINI_ANY_INT {
     INFINIOP_SAMPLE_ORDER_TRANSFORMERS = 0, /* temperature, top-k, top-p, min-p */
     INFINIOP_SAMPLE_ORDER_VLLM = 1,         /* temperature, min-p, top-k, top-p */

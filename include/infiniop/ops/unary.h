@@ -1,5 +1,6 @@
 /* Functions of each element. y and x have one shape and one float type, and any strides; y may be
- * x. F16 and BF16 are computed in F32. NaN gives NaN, unless a comment says otherwise. */
+ * x. F16 and BF16 are computed in F32. NaN gives NaN, unless a comment says otherwise. An F32
+ * result is correctly rounded, unless a comment gives a bound; F64 calls libm. */
 #ifndef INFINIOP_OPS_UNARY_H
 #define INFINIOP_OPS_UNARY_H
 
@@ -90,7 +91,7 @@ infiniStatus_t infiniopCreateRoundDescriptor(infiniopHandle_t handle,
 infiniStatus_t infiniopRound(infiniopOperatorDescriptor_t desc, void *workspace,
                              size_t workspace_size, void *y, const void *x, void *stream);
 
-/* e^x */
+/* e^x, within 3 ulps. */
 infiniStatus_t infiniopCreateExpDescriptor(infiniopHandle_t handle,
                                            infiniopOperatorDescriptor_t *desc,
                                            infiniopTensorDescriptor_t y,
@@ -98,7 +99,7 @@ infiniStatus_t infiniopCreateExpDescriptor(infiniopHandle_t handle,
 infiniStatus_t infiniopExp(infiniopOperatorDescriptor_t desc, void *workspace,
                            size_t workspace_size, void *y, const void *x, void *stream);
 
-/* e^x - 1 */
+/* e^x - 1, within 2 ulps. */
 infiniStatus_t infiniopCreateExpm1Descriptor(infiniopHandle_t handle,
                                              infiniopOperatorDescriptor_t *desc,
                                              infiniopTensorDescriptor_t y,
@@ -106,7 +107,7 @@ infiniStatus_t infiniopCreateExpm1Descriptor(infiniopHandle_t handle,
 infiniStatus_t infiniopExpm1(infiniopOperatorDescriptor_t desc, void *workspace,
                              size_t workspace_size, void *y, const void *x, void *stream);
 
-/* The natural logarithm. */
+/* The natural logarithm, within 2 ulps. */
 infiniStatus_t infiniopCreateLogDescriptor(infiniopHandle_t handle,
                                            infiniopOperatorDescriptor_t *desc,
                                            infiniopTensorDescriptor_t y,
@@ -114,7 +115,7 @@ infiniStatus_t infiniopCreateLogDescriptor(infiniopHandle_t handle,
 infiniStatus_t infiniopLog(infiniopOperatorDescriptor_t desc, void *workspace,
                            size_t workspace_size, void *y, const void *x, void *stream);
 
-/* The sine. */
+/* The sine, within 2.5 ulps. */
 infiniStatus_t infiniopCreateSinDescriptor(infiniopHandle_t handle,
                                            infiniopOperatorDescriptor_t *desc,
                                            infiniopTensorDescriptor_t y,
@@ -122,7 +123,7 @@ infiniStatus_t infiniopCreateSinDescriptor(infiniopHandle_t handle,
 infiniStatus_t infiniopSin(infiniopOperatorDescriptor_t desc, void *workspace,
                            size_t workspace_size, void *y, const void *x, void *stream);
 
-/* The cosine. */
+/* The cosine, within 2.5 ulps. */
 infiniStatus_t infiniopCreateCosDescriptor(infiniopHandle_t handle,
                                            infiniopOperatorDescriptor_t *desc,
                                            infiniopTensorDescriptor_t y,
@@ -130,7 +131,7 @@ infiniStatus_t infiniopCreateCosDescriptor(infiniopHandle_t handle,
 infiniStatus_t infiniopCos(infiniopOperatorDescriptor_t desc, void *workspace,
                            size_t workspace_size, void *y, const void *x, void *stream);
 
-/* The hyperbolic tangent. */
+/* The hyperbolic tangent, within 3 ulps. */
 typedef struct InfiniopDescriptor *infiniopTanhDescriptor_t;
 infiniStatus_t infiniopCreateTanhDescriptor(infiniopHandle_t handle, infiniopTanhDescriptor_t *desc,
                                             infiniopTensorDescriptor_t y,
@@ -150,7 +151,7 @@ infiniStatus_t infiniopRelu(infiniopReluDescriptor_t desc, void *workspace, size
 infiniStatus_t infiniopGetReluWorkspaceSize(infiniopReluDescriptor_t desc, size_t *size);
 infiniStatus_t infiniopDestroyReluDescriptor(infiniopReluDescriptor_t desc);
 
-/* x if x > 0, else e^x - 1 */
+/* x if x > 0, else e^x - 1, within 2 ulps. */
 infiniStatus_t infiniopCreateEluDescriptor(infiniopHandle_t handle,
                                            infiniopOperatorDescriptor_t *desc,
                                            infiniopTensorDescriptor_t y,
@@ -158,7 +159,7 @@ infiniStatus_t infiniopCreateEluDescriptor(infiniopHandle_t handle,
 infiniStatus_t infiniopElu(infiniopOperatorDescriptor_t desc, void *workspace,
                            size_t workspace_size, void *y, const void *x, void *stream);
 
-/* 1 / (1 + e^-x) */
+/* 1 / (1 + e^-x), within 4 ulps + 1e-38. */
 typedef struct InfiniopDescriptor *infiniopSigmoidDescriptor_t;
 infiniStatus_t infiniopCreateSigmoidDescriptor(infiniopHandle_t handle,
                                                infiniopSigmoidDescriptor_t *desc,
@@ -169,7 +170,7 @@ infiniStatus_t infiniopSigmoid(infiniopSigmoidDescriptor_t desc, void *workspace
 infiniStatus_t infiniopGetSigmoidWorkspaceSize(infiniopSigmoidDescriptor_t desc, size_t *size);
 infiniStatus_t infiniopDestroySigmoidDescriptor(infiniopSigmoidDescriptor_t desc);
 
-/* x * sigmoid(x) */
+/* x * sigmoid(x), within 4 ulps + 1e-36. */
 typedef struct InfiniopDescriptor *infiniopSiluDescriptor_t;
 infiniStatus_t infiniopCreateSiluDescriptor(infiniopHandle_t handle, infiniopSiluDescriptor_t *desc,
                                             infiniopTensorDescriptor_t y,
@@ -179,7 +180,7 @@ infiniStatus_t infiniopSilu(infiniopSiluDescriptor_t desc, void *workspace, size
 infiniStatus_t infiniopGetSiluWorkspaceSize(infiniopSiluDescriptor_t desc, size_t *size);
 infiniStatus_t infiniopDestroySiluDescriptor(infiniopSiluDescriptor_t desc);
 
-/* clamp((x + 3) / 6, 0, 1) */
+/* clamp((x + 3) / 6, 0, 1), within 2 ulps. */
 infiniStatus_t infiniopCreateHardSigmoidDescriptor(infiniopHandle_t handle,
                                                    infiniopOperatorDescriptor_t *desc,
                                                    infiniopTensorDescriptor_t y,
@@ -187,7 +188,7 @@ infiniStatus_t infiniopCreateHardSigmoidDescriptor(infiniopHandle_t handle,
 infiniStatus_t infiniopHardSigmoid(infiniopOperatorDescriptor_t desc, void *workspace,
                                    size_t workspace_size, void *y, const void *x, void *stream);
 
-/* x * hardsigmoid(x) */
+/* x * hardsigmoid(x), within 3 ulps. */
 typedef struct InfiniopDescriptor *infiniopHardSwishDescriptor_t;
 infiniStatus_t infiniopCreateHardSwishDescriptor(infiniopHandle_t handle,
                                                  infiniopHardSwishDescriptor_t *desc,
@@ -198,7 +199,7 @@ infiniStatus_t infiniopHardSwish(infiniopHardSwishDescriptor_t desc, void *works
 infiniStatus_t infiniopGetHardSwishWorkspaceSize(infiniopHardSwishDescriptor_t desc, size_t *size);
 infiniStatus_t infiniopDestroyHardSwishDescriptor(infiniopHardSwishDescriptor_t desc);
 
-/* x / 2 * (1 + erf(x / sqrt(2))), which ggml calls gelu_erf. */
+/* x / 2 * (1 + erf(x / sqrt(2))), within 4 ulps + 2e-7. ggml calls it gelu_erf. */
 typedef struct InfiniopDescriptor *infiniopGeluDescriptor_t;
 infiniStatus_t infiniopCreateGeluDescriptor(infiniopHandle_t handle, infiniopGeluDescriptor_t *desc,
                                             infiniopTensorDescriptor_t y,
@@ -208,7 +209,8 @@ infiniStatus_t infiniopGelu(infiniopGeluDescriptor_t desc, void *workspace, size
 infiniStatus_t infiniopGetGeluWorkspaceSize(infiniopGeluDescriptor_t desc, size_t *size);
 infiniStatus_t infiniopDestroyGeluDescriptor(infiniopGeluDescriptor_t desc);
 
-/* x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x^3))), which ggml calls gelu. */
+/* x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x^3))), within 4 ulps + 2e-8. ggml calls it
+ * gelu. */
 typedef struct InfiniopDescriptor *infiniopGeluTanhDescriptor_t;
 infiniStatus_t infiniopCreateGeluTanhDescriptor(infiniopHandle_t handle,
                                                 infiniopGeluTanhDescriptor_t *desc,
@@ -219,7 +221,7 @@ infiniStatus_t infiniopGeluTanh(infiniopGeluTanhDescriptor_t desc, void *workspa
 infiniStatus_t infiniopGetGeluTanhWorkspaceSize(infiniopGeluTanhDescriptor_t desc, size_t *size);
 infiniStatus_t infiniopDestroyGeluTanhDescriptor(infiniopGeluTanhDescriptor_t desc);
 
-/* x * sigmoid(1.702 * x) */
+/* x * sigmoid(1.702 * x), within 4 ulps + 2e-8. */
 typedef struct InfiniopDescriptor *infiniopQuickGeluDescriptor_t;
 infiniStatus_t infiniopCreateQuickGeluDescriptor(infiniopHandle_t handle,
                                                  infiniopQuickGeluDescriptor_t *desc,
@@ -238,8 +240,9 @@ infiniStatus_t infiniopCreateLeakyReluDescriptor(infiniopHandle_t handle,
 infiniStatus_t infiniopLeakyRelu(infiniopOperatorDescriptor_t desc, void *workspace,
                                  size_t workspace_size, void *y, const void *x, void *stream);
 
-/* x if beta * x > threshold, else log(1 + e^(beta * x)) / beta. beta is finite and not 0. ggml's
- * has beta 1 and threshold 20. */
+/* x if beta * x > threshold, else log(1 + e^(beta * x)) / beta. beta is finite, and neither 0 nor
+ * subnormal; threshold is not NaN. With ggml's beta of 1 and threshold of 20, it is within 4.5
+ * ulps. */
 typedef struct InfiniopDescriptor *infiniopSoftplusDescriptor_t;
 infiniStatus_t infiniopCreateSoftplusDescriptor(infiniopHandle_t handle,
                                                 infiniopSoftplusDescriptor_t *desc,

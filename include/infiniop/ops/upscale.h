@@ -17,7 +17,8 @@ typedef enum INFINI_ANY_INT {
 
 /* y and x have one rank and one dtype, and any strides; x is not empty. An axis that changes may
  * shrink too, and is at most INFINIOP_MAX_RESIZED_LENGTH long. `mode` is an infiniopUpscaleMode_t.
- */
+ * Nearest follows ggml; for some sizes torch picks the pixel beside it. Bilinear is within 1 ulp +
+ * 4 EPS * max |x|. */
 infiniStatus_t infiniopCreateUpscaleDescriptor(infiniopHandle_t handle,
                                                infiniopOperatorDescriptor_t *desc,
                                                infiniopTensorDescriptor_t y,
