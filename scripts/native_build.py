@@ -1,9 +1,9 @@
-"""Drives xmake for both scripts/build and pip, and derives the cffi module from the headers."""
+"""Drives xmake for both scripts/build and pip."""
 
 import contextlib
 import fcntl
 import os
-import re
+import runpy
 import shlex
 import shutil
 import subprocess
@@ -11,8 +11,6 @@ import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-
-import cffi
 
 ROOT = Path(__file__).resolve().parent.parent
 PACKAGE = ROOT / "python" / "infiniop"
@@ -39,24 +37,6 @@ def xmake(build_dir: Path, task: str, *arguments: str) -> None:
         raise SystemExit(f"xmake {task} failed")
 
 
-def declarations() -> str:
-    """The public headers as cffi can parse them: each after its includes, without the C++."""
-    seen: set[Path] = set()
-
-    def expand(header: Path) -> str:
-        if header in seen:
-            return ""
-        seen.add(header)
-        text = header.read_text().replace("\\\n", "")
-        text = re.sub(r"^#ifdef __cplusplus$.*?^#endif$", "", text, flags=re.M | re.S)
-        text = text.replace("enum INFINI_ANY_INT", "enum")
-        includes = re.findall(r'^#include "(.+)"$', text, flags=re.M)
-        text = re.sub(r"^(#(?!define \w+ \d+$).*|INFINI_API_(BEGIN|END))$", "", text, flags=re.M)
-        return "".join(expand((header.parent / name).resolve()) for name in includes) + text
-
-    return "".join(expand(header) for header in sorted((ROOT / "include").glob("*.h")))
-
-
 def configure(build_dir: Path, options: Sequence[str]) -> None:
     if not shutil.which(os.environ.get("CXX", "g++")):
         raise SystemExit("infiniop is built from source and needs g++; install it, or set CXX")
@@ -65,24 +45,21 @@ def configure(build_dir: Path, options: Sequence[str]) -> None:
 
 
 def build(build_dir: Path, package: Path, options: Sequence[str] = ()) -> list[Path]:
-    """Puts lib/, include/ and _ffi.py into `package`, and returns those files."""
+    """Puts lib/, include/ and the generated modules into `package`, and returns those files."""
     configure(build_dir, options)
     xmake(build_dir, "build")
     with tempfile.TemporaryDirectory(dir=build_dir) as name:
         stage = Path(name)
         xmake(build_dir, "install", "-o", name)
-        ffi = cffi.FFI()
-        ffi.cdef(declarations())
-        ffi.set_source("infiniop._ffi", None)
-        with contextlib.redirect_stdout(None):
-            ffi.emit_python_code(str(stage / "_ffi.py"))
         files = [file.relative_to(stage) for file in stage.rglob("*") if file.is_file()]
         for file in files:
             # A new file, not new contents: a running process may have the old one mapped.
             (package / file).parent.mkdir(parents=True, exist_ok=True)
             (package / file).unlink(missing_ok=True)
             shutil.move(stage / file, package / file)
-    return [package / file for file in files]
+    # Loaded by its path, since scripts/ is not on sys.path when pip builds.
+    generated = runpy.run_path(str(ROOT / "scripts" / "bindings.py"))["generate"](package)
+    return [*(package / file for file in files), *generated]
 
 
 def test(build_dir: Path) -> None:
