@@ -11,7 +11,7 @@ from pathlib import Path
 
 import infiniop
 from harness import run
-from infiniop._cli.main import _parser
+from infiniop._cli import _parser
 from infiniop._core.native import ffi, lib
 
 PROMISES = Path(__file__).with_name("api.txt")

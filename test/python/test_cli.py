@@ -4,7 +4,6 @@ import io
 import json
 import os
 import pickle
-import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -14,9 +13,8 @@ import numpy as np
 import pytest
 
 import infiniop
-from infiniop._cli import logits_file
+from infiniop._cli import logits_file, main
 from infiniop._cli import sample as sample_command
-from infiniop._cli.main import main
 
 ROWS = np.array([[0, 2, 1], [3, 0, 1]], np.float32)
 
@@ -249,6 +247,7 @@ def test_unreadable_file(refusal, tmp_path):
         ("sample --temp 1", "--temp"),
         ("config", "--root"),
         ("config --root --libs", "--root"),
+        ("config --cmake-dir --cflags", "--cmake-dir"),
         ("dance", "dance"),
     ],
 )
@@ -285,10 +284,13 @@ def test_info(run):
         assert part in out
 
 
-def test_config_builds_a_c_program(run, tmp_path):
-    assert (Path(run("config", "--root")[1].rstrip("\n")) / "lib" / "libinfiniop.so").exists()
-    source, program = tmp_path / "main.c", tmp_path / "main"
-    source.write_text("#include <infiniop.h>\nint main(void) { return !infiniopAvailableIsa(0); }")
-    flags = shlex.split(run("config", "--cflags", "--libs")[1])
-    subprocess.run(["gcc", source, "-o", program, *flags], check=True)
-    subprocess.run([program], check=True)
+def test_config_builds_a_c_program_where_the_path_has_a_space(monkeypatch, run, tmp_path):
+    root = tmp_path / "a user's folder"
+    root.symlink_to(infiniop.root())
+    monkeypatch.setattr("infiniop._cli.root", lambda: root)
+    assert run("config", "--root")[1] == f"{root}\n"
+    assert run("config", "--cmake-dir")[1] == f"{root}/lib/cmake/infiniop\n"
+    source = "#include <infiniop.h>\nint main(void) { return !infiniopAvailableIsa(0); }"
+    (tmp_path / "main.c").write_text(source)
+    flags = run("config", "--cflags", "--libs")[1].strip()
+    subprocess.run(f"gcc main.c {flags} && ./a.out", shell=True, cwd=tmp_path, check=True)
