@@ -31,7 +31,9 @@ def main() -> None:
         rate = batch * NEW_TOKENS / (time.perf_counter() - start)
         return rate, tokenizer.decode(ids[0, -NEW_TOKENS:])
 
-    settings = {"temperature": 0.8, "top_k": 50, "top_p": 0.95, "repetition_penalty": 1.1}
+    settings = infiniop.SampleSettings(
+        temperature=0.8, top_k=50, top_p=0.95, repetition_penalty=1.1
+    )
     samplers = {
         "transformers": {"do_sample": True, **settings},
         "infiniop": infiniop.generate_options(**settings),  # the one line
@@ -39,7 +41,7 @@ def main() -> None:
     for name, options in samplers.items():  # This also warms the model up.
         print(f"{name}: {generate(1, options)[1]!r}")
     for batch in (1, 8):
-        # They take turns and the best round counts, since a busy machine only ever slows one.
+        # The samplers take turns and the best round counts, since noise only ever slows one.
         rounds = [[generate(batch, o)[0] for o in samplers.values()] for _ in range(ROUNDS)]
         before, after = map(max, zip(*rounds, strict=True))
         print(f"batch of {batch}: {before:.1f} tokens a second before, {after:.1f} after")

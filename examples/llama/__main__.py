@@ -5,11 +5,10 @@ import os
 import sys
 import time
 from collections.abc import Iterator
-from typing import Any
 
 import infiniop
 
-from .checkpoint import load
+from .checkpoint import Array, load
 from .model import Llama
 from .text import Refusal
 from .weights import TYPES
@@ -44,8 +43,10 @@ def parse_options() -> argparse.Namespace:
 
 
 def answer(options: argparse.Namespace) -> None:
-    settings = {name: getattr(options, name) for name in ("temperature", "top_k", "top_p", "seed")}
-    infiniop.sample([0.0], **settings)  # A bad one is refused before the model is loaded.
+    settings = infiniop.SampleSettings(
+        temperature=options.temperature, top_k=options.top_k, top_p=options.top_p, seed=options.seed
+    )
+    infiniop.sample([0.0], **settings)  # Refuses a bad setting before the model is loaded.
     sampler = infiniop.Sampler(**settings)
     checkpoint = load(options.model)
     prompt = checkpoint.text.encode(options.prompt, chat=not options.raw)
@@ -56,7 +57,7 @@ def answer(options: argparse.Namespace) -> None:
     context = min(len(prompt) + options.tokens - 1, checkpoint.context)
     model = Llama(checkpoint, context, options.type, options.threads)
 
-    def generate(logits: Any) -> Iterator[int]:
+    def generate(logits: Array) -> Iterator[int]:
         while (token := int(sampler.sample(logits).tokens)) not in checkpoint.text.stops:
             yield token
             if model.position == context:

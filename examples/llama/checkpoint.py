@@ -5,14 +5,18 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import ml_dtypes
 import numpy as np
+from numpy.typing import NDArray
 
 import infiniop
 
 from .text import Refusal, Text
+
+Array: TypeAlias = NDArray[Any]
+Weights: TypeAlias = Array | infiniop.QuantizedArray
 
 # Tensors go by their names in GGUF. These are the parts that transformers spells otherwise.
 _SAFETENSORS_NAMES = {
@@ -39,17 +43,18 @@ class Checkpoint:
     kv_heads: int
     context: int
     eps: float
-    rope_rates: list[float]  # radians a position, for each pair of a head
-    rope_layout: str
-    find: Callable[[str], Any]  # a NumPy array or a QuantizedArray; None for a tied output
+    rope_rates: list[float]  # RoPE's inverse frequencies: radians a position, for each pair
+    rope_layout: Literal["gpt_j", "gpt_neox"]
+    find: Callable[[str], Weights | None]  # None for an output that is tied to the embeddings
     text: Text
 
     def __post_init__(self) -> None:
         for name in "layers", "heads", "kv_heads", "context":
-            if not (isinstance(count := getattr(self, name), int) and count > 0):
+            count = getattr(self, name)
+            if not (isinstance(count, int) and count > 0):
                 raise ValueError(f"{name} is {count!r}, expected a positive integer")
 
-    def __getitem__(self, name: str) -> Any:
+    def __getitem__(self, name: str) -> Weights:
         if (tensor := self.find(name)) is None:
             raise Refusal(f"the model has no tensor {name}")
         return tensor
@@ -80,7 +85,7 @@ def _download(name: str) -> Path:
         raise Refusal(f"{missing} ({type(error).__name__})") from error
 
 
-def _require(what: str, value: Any, *supported: Any) -> None:
+def _require(what: str, value: object, *supported: object) -> None:
     if value not in supported:
         known = " or ".join(map(repr, supported))
         raise Refusal(f"the model's {what} is {value!r}, but this runner supports only {known}")
@@ -91,7 +96,7 @@ def _rates(base: float, width: int) -> list[float]:
 
 
 def _llama3_rate(rate: float, rope: dict[str, Any]) -> float:
-    """Llama 3.1 slows the pairs that turn only a few times within its first context."""
+    """Llama 3.1's RoPE scaling: it slows the pairs that turn few times in the original context."""
     turns = rope["original_max_position_embeddings"] * rate / math.tau
     kept = (turns - rope["low_freq_factor"]) / (rope["high_freq_factor"] - rope["low_freq_factor"])
     kept = min(max(kept, 0), 1)
@@ -116,15 +121,15 @@ def _from_folder(folder: Path) -> Checkpoint:
         files = [safetensors.safe_open(f, "numpy") for f in sorted(folder.glob("*.safetensors"))]
     except safetensors.SafetensorError as error:
         raise ValueError(error) from error
-    homes = {name: file for file in files for name in file.keys()}  # noqa: SIM118
+    holders = {name: file for file in files for name in file.keys()}  # noqa: SIM118
 
-    def find(name: str) -> Any:
+    def find(name: str) -> Weights | None:
         name = ".".join(_SAFETENSORS_NAMES.get(part, part) for part in name.split("."))
         if name == "lm_head.weight" and config.get("tie_word_embeddings"):
             return None
-        if name not in homes:
+        if name not in holders:
             raise Refusal(f"{folder} has no *.safetensors file that holds {name}")
-        return homes[name].get_tensor(name)
+        return np.asarray(holders[name].get_tensor(name))
 
     return Checkpoint(
         layers=config["num_hidden_layers"],
@@ -153,14 +158,14 @@ def _from_gguf(path: Path) -> Checkpoint:
     width = fields.get("llama.attention.key_length") or fields["llama.embedding_length"] // heads
     _require("RoPE width", fields.get("llama.rope.dimension_count", width), width)
     rates = _rates(fields.get("llama.rope.freq_base", 10000), width)
-    if slowing := tensors.get("rope_freqs.weight"):
-        rates = [rate / float(factor) for rate, factor in zip(rates, slowing.data, strict=True)]
+    if factors := tensors.get("rope_freqs.weight"):
+        rates = [rate / float(factor) for rate, factor in zip(rates, factors.data, strict=True)]
 
-    def find(name: str) -> Any:
+    def find(name: str) -> Weights | None:
         if (tensor := tensors.get(name)) is None:
             return None
         if tensor.tensor_type.name == "BF16":
-            return np.asarray(tensor.data).view(ml_dtypes.bfloat16)
+            return np.asarray(tensor.data.view(ml_dtypes.bfloat16))
         if tensor.data.dtype != np.uint8:
             return np.asarray(tensor.data)
         return infiniop.QuantizedArray.from_gguf(tensor)

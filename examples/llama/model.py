@@ -1,17 +1,16 @@
 """The decoder."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 import infiniop
 
-from .checkpoint import Checkpoint
+from .checkpoint import Array, Checkpoint, Weights
 from .text import Refusal
 from .weights import Linear, converted
 
-# A longer prompt goes through in parts, which bounds the activations' memory.
+# A longer prompt is prefilled in chunks, which bounds the activations' memory.
 BATCH = 512
 
 
@@ -21,20 +20,20 @@ class Layer:
         checkpoint: Checkpoint,
         index: int,
         type: str | None,
-        cache: Any,
+        kv_cache: Array,
         handle: infiniop.Handle,
     ) -> None:
-        def tensors(*names: str) -> list[Any]:
+        def tensors(*names: str) -> list[Weights]:
             return [checkpoint[f"blk.{index}.{name}.weight"] for name in names]
 
         self.attention_norm, self.mlp_norm = (
             converted(w, "f32") for w in tensors("attn_norm", "ffn_norm")
         )
         self.qkv = Linear(tensors("attn_q", "attn_k", "attn_v"), type, handle)
-        self.project = Linear(tensors("attn_output"), type, handle)
+        self.attention_output = Linear(tensors("attn_output"), type, handle)
         self.gate_up = Linear(tensors("ffn_gate", "ffn_up"), type, handle)
         self.down = Linear(tensors("ffn_down"), type, handle)
-        self.keys, self.values = cache
+        self.k_cache, self.v_cache = kv_cache
 
 
 class Llama:
@@ -47,8 +46,9 @@ class Llama:
         type: str | None = None,
         threads: int | None = None,
     ) -> None:
-        self.checkpoint, self.context, self.position = checkpoint, context, 0
-        self._handle = handle = infiniop.Handle(threads=threads)
+        handle = infiniop.Handle(threads=threads)
+        self.checkpoint, self.context, self._handle = checkpoint, context, handle
+        self.position = 0
 
         self._embeddings = checkpoint["token_embd.weight"]
         output = checkpoint.find("output.weight")
@@ -69,12 +69,12 @@ class Llama:
         angles = infiniop.mul(infiniop.arange(0, context)[:, None], rates)
         self._tables = infiniop.sin(angles), infiniop.cos(angles)
 
-        # One token's hundreds of calls are checked here, once, and replayed without Python.
-        self._token, self._place = np.zeros(1, np.int64), np.zeros(1, np.int64)
-        with infiniop.capture() as self._step:
-            self._logits = self._forward(self._token, self._place, 1)
+        # A decode step's hundreds of calls are checked here, once, and replayed without Python.
+        self._token, self._position = np.zeros(1, np.int64), np.zeros(1, np.int64)
+        with infiniop.capture() as self._decode:
+            self._logits = self._forward(self._token, self._position, 1)
 
-    def feed(self, tokens: Sequence[int], *, every: bool = False) -> Any:
+    def feed(self, tokens: Sequence[int], *, every: bool = False) -> Array:
         """Appends tokens. Returns the logits after the last one or, with `every`, after each."""
         if not 0 < len(tokens) <= self.context - self.position:
             room = self.context - self.position
@@ -82,34 +82,35 @@ class Llama:
                 f"there are {len(tokens)} tokens, but the context has room for 1 to {room}"
             )
         if len(tokens) == 1 and not every:
-            self._token[0], self._place[0] = tokens[0], self.position
-            self._step.run()
+            self._token[0], self._position[0] = tokens[0], self.position
+            self._decode.run()
             self.position += 1
-            return self._logits[0].copy()
+            return self._logits.flatten()  # a copy
         logits = []
         for start in range(0, len(tokens), BATCH):
-            part = np.array(tokens[start : start + BATCH])
-            places = np.arange(self.position, self.position + len(part))
-            logits.append(self._forward(part, places, len(part) if every else 1))
-            self.position += len(part)
+            chunk = np.array(tokens[start : start + BATCH])
+            positions = np.arange(self.position, self.position + len(chunk))
+            logits.append(self._forward(chunk, positions, len(chunk) if every else 1))
+            self.position += len(chunk)
         return np.concatenate(logits) if every else logits[-1][0]
 
-    def _forward(self, tokens: Any, places: Any, wanted: int) -> Any:
+    def _forward(self, tokens: Array, positions: Array, wanted: int) -> Array:
         """The logits of the last `wanted` tokens."""
-        model, handle, first, count = self.checkpoint, self._handle, self._layers[0], len(tokens)
-        heads, width, eps = model.heads, 2 * len(model.rope_rates), model.eps
+        model, handle, first = self.checkpoint, self._handle, self._layers[0]
+        count, heads, eps = len(tokens), model.heads, model.eps
+        width = 2 * len(model.rope_rates)
 
-        def buffer(columns: int) -> Any:
+        def buffer(columns: int) -> Array:
             return np.empty((count, columns), np.float32)
 
         residual, x = buffer(first.down.rows), buffer(first.down.rows)
-        qkv, mixed = buffer(first.qkv.rows), buffer(heads * width)
+        qkv, attended = buffer(first.qkv.rows), buffer(heads * width)
         hidden = buffer(first.gate_up.rows)
         by_head = qkv.reshape(count, -1, width)
-        turned = by_head[:, : heads + model.kv_heads]
+        q_and_k = by_head[:, : heads + model.kv_heads]
         q, k, v = np.split(by_head.swapaxes(0, 1), [heads, heads + model.kv_heads])
         gate, up = np.split(hidden, 2, axis=1)
-        attended = mixed.reshape(count, heads, width)
+        attended_heads = attended.reshape(count, heads, width)
 
         infiniop.embedding(tokens, self._embeddings, out=residual, handle=handle)
         infiniop.rms_norm(residual, eps, first.attention_norm, out=x, handle=handle)
@@ -117,16 +118,23 @@ class Llama:
         for layer, next_norm in zip(self._layers, next_norms, strict=True):
             layer.qkv(x, qkv)
             infiniop.rope(
-                turned, places, *self._tables, model.rope_layout, out=turned, handle=handle
+                q_and_k, positions, *self._tables, model.rope_layout, out=q_and_k, handle=handle
             )
             infiniop.attention(
-                q, k, v, layer.keys, layer.values, places[:1], out=attended, handle=handle
+                q,
+                k,
+                v,
+                layer.k_cache,
+                layer.v_cache,
+                positions[:1],
+                out=attended_heads,
+                handle=handle,
             )
             if layer is self._layers[-1]:  # No later layer needs the other tokens.
-                x, residual, mixed, hidden, gate, up = (
-                    a[-wanted:] for a in (x, residual, mixed, hidden, gate, up)
+                x, residual, attended, hidden, gate, up = (
+                    a[-wanted:] for a in (x, residual, attended, hidden, gate, up)
                 )
-            layer.project(mixed, x)
+            layer.attention_output(attended, x)
             infiniop.add_rms_norm(
                 x, residual, eps, layer.mlp_norm, out=(x, residual), handle=handle
             )

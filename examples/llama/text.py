@@ -23,7 +23,7 @@ class Refusal(Exception):
 
 @dataclass
 class Text:
-    tokenizer: Any
+    tokenizer: Tokenizer
     template: str | None  # for a chat, in Jinja
     opening: list[int]  # what goes before plain text
     bos: int | None
@@ -34,7 +34,7 @@ class Text:
         source = (folder / "tokenizer.json").read_text()
         try:
             tokenizer = Tokenizer.from_str(source)
-        except Exception as error:  # It raises nothing narrower.
+        except Exception as error:  # tokenizers raises nothing narrower.
             raise ValueError(f"tokenizer.json: {error}") from error
         template = None
         if (file := folder / "chat_template.jinja").exists():
@@ -43,8 +43,10 @@ class Text:
             template = json.loads(file.read_text()).get("chat_template")
         if isinstance(template, list):
             template = {entry["name"]: entry["template"] for entry in template}.get("default")
-        file, stops = folder / "generation_config.json", []
-        for settings in config, json.loads(file.read_text()) if file.exists() else {}:
+        file = folder / "generation_config.json"
+        generation = json.loads(file.read_text()) if file.exists() else {}
+        stops = []
+        for settings in config, generation:
             if (stop := settings.get("eos_token_id")) is not None:
                 stops += stop if isinstance(stop, list) else [stop]
         return cls(tokenizer, template, tokenizer.encode("").ids, config.get("bos_token_id"), stops)

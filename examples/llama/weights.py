@@ -1,7 +1,6 @@
 """Matrices in the type and the layout that they run in."""
 
 from itertools import groupby
-from typing import Any
 
 import ml_dtypes
 import numpy as np
@@ -9,42 +8,47 @@ import numpy as np
 import infiniop
 from infiniop import QuantizedArray
 
+from .checkpoint import Array, Weights
 from .text import Refusal
 
 FLOATS = {"f32": np.float32, "f16": np.float16, "bf16": ml_dtypes.bfloat16}
 TYPES = (*FLOATS, "q8_0", "q5_1", "q5_0", "q4_1", "q4_0")
 
 
-def converted(matrix: Any, type: str | None) -> Any:
-    """None keeps the type."""
+def converted(matrix: Weights, type: str | None) -> Weights:
+    """The matrix in one of TYPES, or as it is for None."""
     if type is None or matrix.dtype == FLOATS.get(type, type):
         return matrix
     if type in FLOATS:
         return infiniop.cpy(matrix, np.empty(matrix.shape, FLOATS[type]))
     if matrix.shape[-1] % 32:
-        raise Refusal(f"a matrix has rows of {matrix.shape[-1]}, but quantising takes blocks of 32")
-    quantized = isinstance(matrix, QuantizedArray)
-    return infiniop.quantize(infiniop.dequantize(matrix) if quantized else matrix, type)
+        raise Refusal(f"a matrix has rows of {matrix.shape[-1]}, but quantizing takes blocks of 32")
+    if isinstance(matrix, QuantizedArray):
+        matrix = infiniop.dequantize(matrix)
+    return infiniop.quantize(matrix, type)
 
 
-def _stacked(matrices: list[Any]) -> Any:
-    if not isinstance(first := matrices[0], QuantizedArray):
-        return np.concatenate(matrices) if matrices[1:] else first
-    stack = QuantizedArray(_stacked([matrix.data for matrix in matrices]), first.dtype)
+def _fused(matrices: list[Weights]) -> Weights:
+    """The rows of matrices of one type as one matrix, packed if it can be."""
+    parts = [m.data if isinstance(m, QuantizedArray) else m for m in matrices]
+    rows = np.concatenate(parts) if len(parts) > 1 else parts[0]
+    if not isinstance(matrices[0], QuantizedArray):
+        return rows
+    stack = QuantizedArray(rows, matrices[0].dtype)
     packs = stack.dtype in ("q4_0", "q8_0") and stack.shape[0] % 16 == 0
     return infiniop.pack(stack) if packs else stack
 
 
 class Linear:
-    """Several matrices that take one input. Neighbours of one type become one product."""
+    """Several matrices that take one input. Neighbours of one type are fused into one product."""
 
-    def __init__(self, matrices: list[Any], type: str | None, handle: infiniop.Handle) -> None:
+    def __init__(self, matrices: list[Weights], type: str | None, handle: infiniop.Handle) -> None:
         runs = groupby((converted(matrix, type) for matrix in matrices), lambda m: str(m.dtype))
-        self._parts = [_stacked(list(run)) for _, run in runs]
+        self._parts = [_fused(list(run)) for _, run in runs]
         self._handle = handle
         self.rows = sum(part.shape[0] for part in self._parts)
 
-    def __call__(self, x: Any, out: Any) -> None:
+    def __call__(self, x: Array, out: Array) -> None:
         for part in self._parts:
             infiniop.mul_mat(part, x, out=out[:, : part.shape[0]], handle=self._handle)
             out = out[:, part.shape[0] :]

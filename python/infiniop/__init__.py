@@ -1,149 +1,54 @@
-"""A small, fast operator runtime for LLM inference."""
+"""A small, fast operator runtime for LLM inference.
 
-from ._ops.attention import attention, causal_softmax, log_softmax, rope, softmax
-from ._ops.copy import acc, concat, cpy, dup, embedding, get_rows, pad, rearrange, repeat, upscale
-from ._core.descriptors import TensorDescriptor
-from ._ops.elementwise import (
-    abs,
-    add,
-    ceil,
-    cos,
-    div,
-    elu,
-    exp,
-    expm1,
-    floor,
-    gelu,
-    gelu_quick,
-    gelu_tanh,
-    hardsigmoid,
-    hardswish,
-    leaky_relu,
-    log,
-    mul,
-    neg,
-    relu,
-    round,
-    sgn,
-    sigmoid,
-    silu,
-    silu_back,
-    sin,
-    softplus,
-    sqr,
-    sqrt,
-    step,
-    sub,
-    swiglu,
-    tanh,
-    trunc,
-)
-from ._core.errors import Error, Status
-from ._core.graph import Graph, capture
-from ._ops.linspace import linspace, mindspore_plugin
-from ._ops.matmul import dequantize, gemm, mul_mat, mul_mat_path, pack, quantize
-from ._core.native import root
-from ._ops.norm import add_rms_norm, group_norm, l2_norm, layer_norm, norm, rms_norm, rms_norm_back
-from ._core.quantized import QuantizedArray
-from ._ops.reduce import argmax, count_equal, get_rows_back, repeat_back, topk
-from ._core.runtime import Device, Handle, available_isas, devices, version
-from ._sampling.sample import SampleResult, sample
-from ._sampling.sampler import Sampler
-from ._sampling.random_sample import RandomSampleDescriptor, random_sample
-from ._ops.sequence import arange, timestep_embedding
-from ._sampling.verify_draft import DraftVerdict, verify_draft
-from ._sampling.transformers import generate_options
+Operators read NumPy arrays (with ml_dtypes' bfloat16), torch tensors and other DLPack producers in
+host memory where they are. Lists, and byte-swapped or misaligned arrays, are copied first.
 
-__version__ = version()
+An operator writes to ``out`` and returns it, if that is given. Otherwise it returns a new torch
+tensor if an input is one, and else a new NumPy array. No gradient is recorded. ``out`` may be an
+input only where the operator says so. Without ``handle``, a call uses a shared Handle for the CPU.
 
-__all__ = [
-    "Device",
-    "DraftVerdict",
-    "Error",
-    "Graph",
-    "Handle",
-    "QuantizedArray",
-    "RandomSampleDescriptor",
-    "SampleResult",
-    "Sampler",
-    "Status",
-    "TensorDescriptor",
-    "abs",
-    "acc",
-    "add",
-    "add_rms_norm",
-    "arange",
-    "argmax",
-    "attention",
-    "available_isas",
-    "capture",
-    "causal_softmax",
-    "ceil",
-    "concat",
-    "cos",
-    "count_equal",
-    "cpy",
-    "dequantize",
-    "devices",
-    "div",
-    "dup",
-    "elu",
-    "embedding",
-    "exp",
-    "expm1",
-    "floor",
-    "gelu",
-    "gelu_quick",
-    "gelu_tanh",
-    "gemm",
-    "generate_options",
-    "get_rows",
-    "get_rows_back",
-    "group_norm",
-    "hardsigmoid",
-    "hardswish",
-    "l2_norm",
-    "layer_norm",
-    "leaky_relu",
-    "linspace",
-    "log",
-    "log_softmax",
-    "mindspore_plugin",
-    "mul",
-    "mul_mat",
-    "mul_mat_path",
-    "neg",
-    "norm",
-    "pack",
-    "pad",
-    "quantize",
-    "random_sample",
-    "rearrange",
-    "relu",
-    "repeat",
-    "repeat_back",
-    "rms_norm",
-    "rms_norm_back",
-    "root",
-    "rope",
-    "round",
-    "sample",
-    "sgn",
-    "sigmoid",
-    "silu",
-    "silu_back",
-    "sin",
-    "softmax",
-    "softplus",
-    "sqr",
-    "sqrt",
-    "step",
-    "sub",
-    "swiglu",
-    "tanh",
-    "timestep_embedding",
-    "topk",
-    "trunc",
-    "upscale",
-    "verify_draft",
-]
+Calls release the GIL and are safe from any thread. Every refusal is an Error.
+"""
+
+import typing as _typing
+
+try:
+    from ._unary import *
+except ModuleNotFoundError as _error:
+    if _error.name not in ("infiniop._ffi", "infiniop._unary"):
+        raise
+    raise ImportError(
+        f"infiniop is not built: run `pip install .` or scripts/build ({_error.name}, which "
+        "scripts/bindings.py generates, is missing)"
+    ) from None
+
+from . import _pickles
+from ._core.descriptors import *
+from ._core.errors import *
+from ._core.graph import *
+from ._core.native import *
+from ._core.quantized import *
+from ._core.runtime import *
+from ._core.runtime import version as _version
+from ._ops.attention import *
+from ._ops.copy import *
+from ._ops.elementwise import *
+from ._ops.linspace import *
+from ._ops.matmul import *
+from ._ops.norm import *
+from ._ops.reduce import *
+from ._ops.sequence import *
+from ._sampling.random_sample import *
+from ._sampling.results import *
+from ._sampling.sample import *
+from ._sampling.sampler import *
+from ._sampling.settings import *
+from ._sampling.transformers import *
+from ._sampling.verify_draft import *
+
+__version__ = _version()
+
+# Type checkers cannot evaluate this list. Without it, they export what the stars import.
+if not _typing.TYPE_CHECKING:
+    __all__ = sorted(name for name in globals() if not name.startswith("_"))
+    _pickles.register(__all__)

@@ -7,6 +7,7 @@ import argparse
 import enum
 import inspect
 import re
+import typing
 from pathlib import Path
 
 import infiniop
@@ -56,6 +57,8 @@ def python():
         value = getattr(infiniop, name)
         if not inspect.isclass(value):
             yield from parameters(name, value)
+        elif typing.is_typeddict(value):
+            yield from (f"python {name}[{key}]" for key in value.__annotations__)
         elif issubclass(value, enum.Enum):
             yield from (f"python {name}.{member.name} = {member.value}" for member in value)
         else:

@@ -9,13 +9,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sampling import strategies
 from harness import raises
 from infiniop import Handle, random_sample
 from infiniop._core import runtime as _runtime
 from infiniop._core import workspace as _workspace
-from sampling.rows import make_row
+from sampling import strategies
 from sampling.random_sample_calls import sample
+from sampling.rows import make_row
 
 ROW = np.float32([0, 2, 1])  # u = 0.5, 0.8 and 0.95 draw tokens 1, 2 and 0
 BATCH = np.stack([ROW] * 3)

@@ -2,6 +2,7 @@
 
 import base64
 import copy
+import inspect
 import pickle
 from array import array
 from decimal import Decimal
@@ -22,7 +23,9 @@ from sampling.test_sample_properties import spread_of_requests
 
 ROW = make_row("normal", 100)
 BATCH = np.stack([ROW, ROW[::-1]])
-SETTINGS = [name for name in sample.__kwdefaults__ if name != "handle"]
+SETTINGS = [
+    name for name in inspect.signature(sample).parameters if name not in ("logits", "handle")
+]
 
 # Later releases must go on reading this: add a pickle of each new format beside it.
 FORMAT_1 = base64.b64decode(
@@ -162,6 +165,14 @@ def test_with_a_status_no_bad_value_fails_another_row(settings):
     assert result.status.tolist() == [Status.BAD_PARAM, Status.SUCCESS]
 
 
+@pytest.mark.parametrize("value", [1, None])
+def test_an_unknown_setting_is_refused_on_both_paths(value):
+    sample(ROW)
+    for probs in (False, True):
+        with raises(TypeError, "BAD_PARAM", "is 'topk', expected a setting"):
+            sample(ROW, topk=value, probs=probs)
+
+
 def test_an_error_holds_the_other_rows():
     for _ in range(2):  # the second call finds its descriptor
         with raises(ValueError, "BAD_PARAM", "row 0 of logits holds a NaN") as caught:
@@ -192,7 +203,7 @@ def outcome(call, *arguments, **settings):
 
 
 def check_both_paths_agree(name, values):
-    """A call takes the short path only if it finds its descriptor and asks for no output."""
+    """A call takes the fast path only if it finds its descriptor and asks for no output."""
     for logits in (ROW, BATCH):
         sample(logits)
         for value in values:

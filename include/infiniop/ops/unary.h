@@ -8,7 +8,7 @@
 
 INFINI_API_BEGIN
 
-/* |x| */
+/* The absolute value. */
 infiniStatus_t infiniopCreateAbsDescriptor(infiniopHandle_t handle,
                                            infiniopOperatorDescriptor_t *desc,
                                            infiniopTensorDescriptor_t y,
@@ -83,7 +83,7 @@ infiniStatus_t infiniopCreateTruncDescriptor(infiniopHandle_t handle,
 infiniStatus_t infiniopTrunc(infiniopOperatorDescriptor_t desc, void *workspace,
                              size_t workspace_size, void *y, const void *x, void *stream);
 
-/* Rounds to the nearest integer, halves away from 0. */
+/* Rounds to the nearest integer, halves away from 0, as in ggml and unlike NumPy and torch. */
 infiniStatus_t infiniopCreateRoundDescriptor(infiniopHandle_t handle,
                                              infiniopOperatorDescriptor_t *desc,
                                              infiniopTensorDescriptor_t y,
@@ -199,7 +199,7 @@ infiniStatus_t infiniopHardSwish(infiniopHardSwishDescriptor_t desc, void *works
 infiniStatus_t infiniopGetHardSwishWorkspaceSize(infiniopHardSwishDescriptor_t desc, size_t *size);
 infiniStatus_t infiniopDestroyHardSwishDescriptor(infiniopHardSwishDescriptor_t desc);
 
-/* x / 2 * (1 + erf(x / sqrt(2))), within 4 ulps + 2e-7. ggml calls it gelu_erf. */
+/* x / 2 * (1 + erf(x / sqrt(2))), within 4 ulps + 2e-7. It is torch's gelu, and ggml's gelu_erf. */
 typedef struct InfiniopDescriptor *infiniopGeluDescriptor_t;
 infiniStatus_t infiniopCreateGeluDescriptor(infiniopHandle_t handle, infiniopGeluDescriptor_t *desc,
                                             infiniopTensorDescriptor_t y,
@@ -209,8 +209,8 @@ infiniStatus_t infiniopGelu(infiniopGeluDescriptor_t desc, void *workspace, size
 infiniStatus_t infiniopGetGeluWorkspaceSize(infiniopGeluDescriptor_t desc, size_t *size);
 infiniStatus_t infiniopDestroyGeluDescriptor(infiniopGeluDescriptor_t desc);
 
-/* x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x^3))), within 4 ulps + 2e-8. ggml calls it
- * gelu. */
+/* x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x^3))), within 4 ulps + 2e-8. This
+ * approximation of Gelu is ggml's gelu. */
 typedef struct InfiniopDescriptor *infiniopGeluTanhDescriptor_t;
 infiniStatus_t infiniopCreateGeluTanhDescriptor(infiniopHandle_t handle,
                                                 infiniopGeluTanhDescriptor_t *desc,

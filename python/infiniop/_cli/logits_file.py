@@ -3,10 +3,11 @@
 import io
 import json
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+
+from .._core.types import NumPyArray
 
 
 class BadFile(Exception):
@@ -15,7 +16,7 @@ class BadFile(Exception):
 
 class Logits(NamedTuple):
     source: str
-    rows: NDArray[Any]  # [B, V]
+    rows: NumPyArray  # [B, V]
     prompts: list[str] | None = None
     vocabulary: list[str] | None = None
 
@@ -39,7 +40,7 @@ def load(path: str) -> Logits:
     return Logits(path, np.atleast_2d(array))
 
 
-def read_npy(path: str) -> NDArray[Any]:
+def read_npy(path: str) -> NumPyArray:
     # Not numpy.load, which cannot read a pipe and takes any unknown file for a pickle.
     try:
         with open(path, "rb") as file:
@@ -50,7 +51,7 @@ def read_npy(path: str) -> NDArray[Any]:
     except OSError as error:
         raise BadFile(f"cannot read {path}: {error.strerror}") from error
     try:
-        array: NDArray[Any] = np.lib.format.read_array(contents, allow_pickle=False)
+        array: NumPyArray = np.lib.format.read_array(contents, allow_pickle=False)
     except Exception as error:  # A damaged header raises anything from SyntaxError to MemoryError.
         if "allow_pickle" in str(error):
             raise BadFile(f"{path} holds pickled objects, expected numbers") from error

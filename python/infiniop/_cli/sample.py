@@ -10,12 +10,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from numpy.typing import NDArray
+import numpy as np
 
-from . import logits_file
 from .. import Error, Handle, SampleResult, devices, random_sample, sample
 from .._core.native import lib
-from .._sampling.params import ORDERS
+from .._core.types import NumPyArray, Tokens
+from .._sampling.settings import GROUPS, SETTINGS, Kind
+from . import logits_file
 
 _TIMING_SECONDS = 0.02  # Long enough to warm the caches, too short to notice.
 
@@ -41,36 +42,25 @@ def _biases(text: str) -> list[tuple[int, float]]:
         raise argparse.ArgumentTypeError(f"{text!r} is not pairs such as 7=1.5,42=-inf") from None
 
 
-# By heading, the arguments of `sample` that have a flag: type, placeholder and help.
-_SETTINGS: dict[str, dict[str, tuple[Callable[[str], Any], str, str]]] = {
-    "filters": {
-        "temperature": (float, "T", "divide the logits by T; 0 picks the best token (default: 1)"),
-        "top_k": (int, "K", "keep the K best tokens (default: 0, all)"),
-        "top_p": (float, "P", "keep the fewest best that hold P of the probability (default: 1)"),
-        "min_p": (float, "P", "keep those at least P times as likely as the best (default: 0)"),
-        "order": (str, "NAME", f"{', '.join(ORDERS)} (default: the first; on bang, joint)"),
-    },
-    "edits, which come before the filters": {
-        "mask": (str, "FILE.npy", "a grammar's int32 bitmask, for all rows or for each"),
-        "bias": (_biases, "ID=VALUE,...", "add to these tokens' logits; -inf forbids"),
-        "history": (_token_ids, "ID,...", "the tokens generated so far"),
-        "prompt": (_token_ids, "ID,...", "tokens that only the repetition penalty counts"),
-        "repetition_penalty": (float, "R", "scale a seen token's logit down by R (default: 1)"),
-        "frequency_penalty": (float, "F", "subtract F for each use in the history (default: 0)"),
-        "presence_penalty": (float, "P", "subtract P for any use in the history (default: 0)"),
-        "vocab_size": (int, "N", "ignore the logits from N on, as padding"),
-    },
-    "randomness": {
-        "seed": (_seed, "N", "row i draws with seed N + i (default: a new one, printed)"),
-        "step": (int, "N", "the position in the seed's sequence (default: 0)"),
-        "uniform": (float, "U", "draw at U instead, from 0 (the best token) to 1 (the last kept)"),
-    },
-    "logprobs": {
-        "logprobs": (str, "KIND", "show the token's log-probability: raw or processed"),
-        "top_logprobs": (int, "N", "show the N likeliest tokens with theirs"),
-    },
+# For each kind of setting, its parser and its placeholder in the help.
+_SYNTAX: dict[Kind, tuple[Callable[[str], object], str]] = {
+    "real": (float, "X"),
+    "count": (int, "N"),
+    "size": (int, "N"),
+    "order": (str, "NAME"),
+    "tokens": (_token_ids, "ID,..."),
+    "bias": (_biases, "ID=VALUE,..."),
+    "mask": (str, "FILE.npy"),
+    "seed": (_seed, "N"),
+    "step": (int, "N"),
+    "uniform": (float, "U"),
+    "logprobs": (str, "KIND"),
+    "top_count": (int, "N"),
 }
-_NAMES = [name for group in _SETTINGS.values() for name in group]
+_NOTES = {
+    "filters": "On other devices than the CPU, the order is joint.",
+    "randomness": "Row i draws with the seed + i. The default is a new seed, which is printed.",
+}
 # What RandomSample, the only sampler on other devices than the CPU, can do. Its order is joint.
 _ON_ANY_DEVICE = ("temperature", "top_k", "top_p", "order", "seed", "uniform")
 
@@ -84,12 +74,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--device", default="cpu", help="see `infiniop info` (default: cpu)")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
-    for heading, settings in _SETTINGS.items():
-        group = parser.add_argument_group(heading)
-        for name, (kind, placeholder, text) in settings.items():
-            action = "extend" if kind in (_token_ids, _biases) else "store"
+    for heading, settings in GROUPS.items():
+        group = parser.add_argument_group(heading, _NOTES.get(heading))
+        for name, kind, default, text in settings:
+            parse, placeholder = _SYNTAX[kind]
             group.add_argument(
-                _flag(name), type=kind, action=action, metavar=placeholder, help=text
+                _flag(name),
+                type=parse,
+                action="extend" if kind in ("tokens", "bias") else "store",
+                metavar=placeholder,
+                help=text if default is None else f"{text} (default: {default})",
             )
 
 
@@ -103,7 +97,8 @@ def run(options: argparse.Namespace) -> None:
     settings = _settings(options, on_cpu)
     logits = logits_file.shipped() if options.file is None else logits_file.load(options.file)
     handle, count = Handle(options.device), len(logits.rows)
-    draw = (_with_sample if on_cpu else _with_random_sample)(logits.rows, settings, handle)
+    prepare = _with_sample if on_cpu else _with_random_sample
+    draw = prepare(logits.rows, settings, handle)
 
     failure = seconds = None
     try:
@@ -116,11 +111,12 @@ def run(options: argparse.Namespace) -> None:
         failure = error  # The sound rows still have their answers.
         result = draw(status=True) if on_cpu else _result(error.tokens)
 
+    given = [name for name in SETTINGS if name in settings]
     report = {
         "source": logits.source,
         "dtype": logits.rows.dtype.name,
         "vocabulary_size": logits.rows.shape[1],
-        "flags": [word for name in _NAMES if name in settings for word in _spell(name, settings)],
+        "flags": [word for name in given for word in _spell(name, settings)],
         "order": settings["order"],
         "seed": settings.get("seed"),
         "device": handle.device,
@@ -137,7 +133,7 @@ def run(options: argparse.Namespace) -> None:
 
 def _settings(options: argparse.Namespace, on_cpu: bool) -> dict[str, Any]:
     """The flags that were given, and the order and the seed that stand in for missing ones."""
-    settings = {name: value for name in _NAMES if (value := getattr(options, name)) is not None}
+    settings = {name: value for name in SETTINGS if (value := getattr(options, name)) is not None}
     if "uniform" not in settings:
         settings.setdefault("seed", secrets.randbits(32))
     elif "seed" in settings or "step" in settings:
@@ -169,7 +165,7 @@ def _row_seeds(settings: dict[str, Any], rows: int) -> list[int]:
 
 
 def _with_sample(
-    rows: NDArray[Any], settings: dict[str, Any], handle: Handle
+    rows: NumPyArray, settings: dict[str, Any], handle: Handle
 ) -> Callable[..., SampleResult]:
     arguments = dict(settings)
     if "seed" in settings:
@@ -177,14 +173,15 @@ def _with_sample(
     if "mask" in settings:
         arguments["mask"] = logits_file.read_npy(settings["mask"])
     if "bias" in settings:
-        totals = arguments["bias"] = {}
+        totals: dict[int, float] = {}
         for token, bias in settings["bias"]:
             totals[token] = totals.get(token, 0) + bias
+        arguments["bias"] = totals
     return partial(sample, rows, **arguments, handle=handle)
 
 
 def _with_random_sample(
-    rows: NDArray[Any], settings: dict[str, Any], handle: Handle
+    rows: NumPyArray, settings: dict[str, Any], handle: Handle
 ) -> Callable[..., SampleResult]:
     get = settings.get
     if (draws := get("uniform")) is None:
@@ -193,7 +190,7 @@ def _with_random_sample(
     return lambda: _result(random_sample(rows, draws, *filters, handle=handle))
 
 
-def _result(tokens: Any) -> SampleResult:
+def _result(tokens: Tokens) -> SampleResult:
     result = SampleResult()
     result.tokens = tokens
     return result
@@ -217,7 +214,7 @@ def _best_time(call: Callable[[], object]) -> float:
 def _row_report(
     logits: logits_file.Logits, result: SampleResult, row: int, vocab_size: int | None
 ) -> dict[str, Any]:
-    def entry(token: Any, logprob: Any) -> dict[str, Any]:
+    def entry(token: int, logprob: float | None) -> dict[str, Any]:
         found: dict[str, Any] = {"token": int(token)}
         if logits.vocabulary and token >= 0:
             found["text"] = logits.vocabulary[token]
@@ -225,17 +222,18 @@ def _row_report(
             found["logprob"] = float(logprob) if math.isfinite(logprob) else None  # as JSON has it
         return found
 
-    report = entry(result.tokens[row], None if result.logprobs is None else result.logprobs[row])
+    logprob = None if result.logprobs is None else np.asarray(result.logprobs)[row]
+    report = entry(np.asarray(result.tokens)[row], logprob)
     report["rank"] = _rank(logits.rows[row, :vocab_size], report["token"])
     if logits.prompts:
         report["prompt"] = logits.prompts[row]
-    if result.top_tokens is not None:
+    if result.top_tokens is not None and result.top_logprobs is not None:
         top = zip(result.top_tokens[row], result.top_logprobs[row], strict=True)
         report["top"] = [entry(token, logprob) for token, logprob in top if token >= 0]
     return report
 
 
-def _rank(row: NDArray[Any], token: int) -> int | None:
+def _rank(row: NumPyArray, token: int) -> int | None:
     """1 for the best of the unedited logits. It shows a reader how unlikely an odd choice was."""
     if token < 0:
         return None
@@ -258,7 +256,8 @@ def _describe(report: dict[str, Any]) -> str:
     if (microseconds := report["microseconds_per_token"]) is not None:
         where = report["device"]
         if threads := report["max_threads"]:
-            where += f" ({report['isa']}, {'up to ' * (threads > 1)}{_count(threads, 'thread')})"
+            how_many = f"up to {threads:,} threads" if threads > 1 else "1 thread"
+            where += f" ({report['isa']}, {how_many})"
         lines += ["", f"{microseconds:,.1f} microseconds a token on {where}"]
     if report["simulated"]:
         lines += [

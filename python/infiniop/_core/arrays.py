@@ -4,18 +4,21 @@
 """
 
 import sys
+from collections.abc import Hashable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from .dtypes import dtype_name
 from .errors import Status, refusal, wrong_type
 from .native import CData, ffi
 from .quantized import QuantizedArray
+from .types import NumPyArray
 
-# A NumPy array or a torch tensor, as its own library gives them: dtype, shape and strides. Quick to
-# make and to hash, so it keys the caches.
-Layout: TypeAlias = tuple[Any, tuple[int, ...], tuple[int, ...]]
+# An array's dtype, shape and strides, as NumPy or torch gives them. A layout is quick to make and
+# to hash, so it keys the caches.
+Layout: TypeAlias = tuple[Hashable, tuple[int, ...], tuple[int, ...]]
 # The array, which must outlive the pointer; the pointer; the layout.
 Borrowed: TypeAlias = tuple[Any, CData, Layout]
 
@@ -23,20 +26,20 @@ _ndarray = np.ndarray
 _from_buffer = ffi.from_buffer
 _cast = ffi.cast
 _POINTER = ffi.typeof("void *")
-_tensor_type: Any = None
+tensor_type: Any = None  # torch.Tensor, once `is_tensor` has found it
 
 
 def is_tensor(value: object) -> bool:
     # Whoever has a tensor has imported torch, and nobody else should pay for that.
-    global _tensor_type
-    _tensor_type = getattr(sys.modules.get("torch"), "Tensor", None)
-    return _tensor_type is not None and isinstance(value, _tensor_type)
+    global tensor_type
+    tensor_type = getattr(sys.modules.get("torch"), "Tensor", None)
+    return tensor_type is not None and isinstance(value, tensor_type)
 
 
 def borrow(name: str, array: Any) -> Borrowed:
-    """An input. It is copied only if C could not read it where it is."""
+    """Borrows an input, which is copied only if C could not read it where it is."""
     if type(array) is not _ndarray:
-        if type(array) is _tensor_type or is_tensor(array):
+        if type(array) is tensor_type or is_tensor(array):
             return _borrow_tensor(name, array)
         if isinstance(array, QuantizedArray):
             return array, array._pointer, array._layout
@@ -54,26 +57,29 @@ def borrow(name: str, array: Any) -> Borrowed:
 
 
 def borrow_output(name: str, array: Any) -> Borrowed:
-    """An output, which a copy cannot stand in for."""
+    """Borrows an output, which a copy cannot stand in for."""
     if isinstance(array, QuantizedArray):
         borrow_output(name, array.data)
         return borrow(name, array)
     if not hasattr(array, "__dlpack__"):
         raise wrong_type(name, array, "an array to write to")
-    source = array if is_tensor(array) else _to_numpy(name, array)
+    source: Any = array if is_tensor(array) else _to_numpy(name, array)
     borrowed = borrow(name, source)
     refuse_copy(name, source, borrowed[0], "it cannot be written to")
-    if source.requires_grad if is_tensor(source) else not source.flags.writeable:
-        problem = "requires a gradient" if is_tensor(source) else "is read-only"
+    if is_tensor(source):
+        unwritable, problem = source.requires_grad, "requires a gradient"
+    else:
+        unwritable, problem = not source.flags.writeable, "is read-only"
+    if unwritable:
         raise refusal(Status.BAD_PARAM, f"{name} {problem}, so it cannot be written to")
     return borrowed
 
 
-def refuse_copy(name: str, array: Any, borrowed: Any, consequence: str) -> None:
+def refuse_copy(name: str, array: object, borrowed: Any, consequence: str) -> None:
     """Refuses memory that `borrow` had to copy. A number or a list has none to follow."""
     if borrowed is array or array is None or isinstance(array, int | float | list | tuple | range):
         return
-    # A view of another's memory has a base.
+    # A NumPy view has a base, and a copy has none.
     if is_tensor(array) or (borrowed.base is None and not isinstance(array, np.generic)):
         message = f"{name} is byte-swapped, misaligned or lazily negated, so {consequence}"
         raise refusal(Status.BAD_PARAM, message)
@@ -90,20 +96,20 @@ def describe(name: str, layout: Layout) -> tuple[tuple[int, ...], str, tuple[int
     return tuple(shape), spelling, strides
 
 
-def no_memory_for(name: str, shape: Any) -> Exception:
+def no_memory_for(name: str, shape: Sequence[int]) -> Exception:
     return refusal(
         Status.INTERNAL_ERROR, f"{name} has shape {list(shape)}, but there is no memory for that"
     )
 
 
-def new_array(name: str, shape: tuple[int, ...], dtype: Any) -> Any:
+def new_array(name: str, shape: tuple[int, ...], dtype: DTypeLike) -> NumPyArray:
     try:
         return np.empty(shape, dtype)
     except (MemoryError, ValueError) as error:
         raise no_memory_for(name, shape) from error
 
 
-def dense_copy(array: Any) -> Any:
+def dense_copy(array: Any) -> object:
     return array.contiguous() if is_tensor(array) else np.ascontiguousarray(array)
 
 
@@ -120,14 +126,14 @@ def _borrow_tensor(name: str, tensor: Any) -> Borrowed:
         raise wrong_type(name, tensor.layout, "a strided tensor with storage") from None
 
 
-def to_numpy(name: str, value: Any) -> Any:
+def to_numpy(name: str, value: object) -> NumPyArray:
     """Anything that `borrow` takes, as a NumPy array."""
     if is_tensor(value):
         value = _borrow_tensor(name, value)[0].detach()
     return _to_numpy(name, value)
 
 
-def _to_numpy(name: str, value: Any) -> Any:
+def _to_numpy(name: str, value: object) -> NumPyArray:
     if isinstance(value, _ndarray):
         # Only a program that has loaded numpy.ma can have one of its arrays.
         masked = sys.modules.get("numpy.ma")

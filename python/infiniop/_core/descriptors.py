@@ -1,7 +1,9 @@
 """Tensor descriptors, and what all operator descriptors share."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, SupportsIndex
 
 from .arrays import Layout, borrow, borrow_output, describe
 from .dtypes import dtype_code, dtype_name
@@ -9,6 +11,9 @@ from .errors import Error, Status, check, refusal, wrong_type
 from .native import CData, ffi, lib
 from .runtime import Handle, Resource, query
 from .scalars import integer
+from .types import DType
+
+__all__ = ["TensorDescriptor"]
 
 
 def integers(name: str, values: Any) -> tuple[int, ...]:
@@ -19,10 +24,17 @@ def integers(name: str, values: Any) -> tuple[int, ...]:
 
 
 class TensorDescriptor(Resource):
-    """A shape, a dtype (NumPy's, torch's or its name) and strides in elements; None is dense."""
+    """The layout of a tensor, without its data, as in the C API.
+
+    ``dtype`` is NumPy's, torch's or a name such as "float16" or "q4_0". ``strides`` count elements,
+    and are those of a dense row-major tensor by default.
+    """
 
     def __init__(
-        self, shape: Iterable[int], dtype: Any, strides: Iterable[int] | None = None
+        self,
+        shape: Iterable[SupportsIndex],
+        dtype: DType,
+        strides: Iterable[SupportsIndex] | None = None,
     ) -> None:
         self._shape = integers("tensor descriptor: shape", shape)
         self._dtype = dtype_name("tensor descriptor: the tensor", dtype)
@@ -40,14 +52,17 @@ class TensorDescriptor(Resource):
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The length of each axis."""
         return self._shape
 
     @property
     def dtype(self) -> str:
+        """The name of the element type."""
         return self._dtype
 
     @property
     def strides(self) -> tuple[int, ...]:
+        """The step along each axis, in elements."""
         if self._strides is not None:
             return self._strides
         strides, step = [], 1
@@ -59,7 +74,7 @@ class TensorDescriptor(Resource):
     def __repr__(self) -> str:
         return f"TensorDescriptor({self.shape}, {self.dtype!r}, {self.strides})"
 
-    def _data(self, name: str, array: Any, *, written: bool = False) -> tuple[Any, CData]:
+    def _data(self, name: str, array: object, *, written: bool = False) -> tuple[object, CData]:
         """The array and its pointer. C would take the layout on trust, so it is checked here."""
         array, pointer, layout = (borrow_output if written else borrow)(name, array)
         shape, dtype, strides = describe(name, layout)
@@ -80,10 +95,12 @@ def tensor_descriptor(name: str, layout: Layout) -> TensorDescriptor:
     return named_tensor(name, *describe(name, layout))
 
 
-def named_tensor(name: str, *arguments: Any) -> TensorDescriptor:
+def named_tensor(
+    name: str, shape: Iterable[int], dtype: str, strides: Iterable[int] | None = None
+) -> TensorDescriptor:
     """A TensorDescriptor whose refusal says which argument it describes, as C cannot."""
     try:
-        return TensorDescriptor(*arguments)
+        return TensorDescriptor(shape, dtype, strides)
     except Error as error:
         raise refusal(error.status, error.message.replace("tensor descriptor", name, 1)) from None
 
@@ -91,15 +108,11 @@ def named_tensor(name: str, *arguments: Any) -> TensorDescriptor:
 class OperatorDescriptor(Resource):
     """An operator, prepared for tensors of given layouts. Many threads may run it at once."""
 
-    def __init__(self, create: Any, handle: Handle, *arguments: Any) -> None:
+    def __init__(self, create: CData, handle: Handle, *arguments: object) -> None:
         if not isinstance(handle, Handle):
             raise wrong_type("handle", handle, "a Handle")
         created = ffi.new("infiniopOperatorDescriptor_t *")
-        values = [
-            a._pointer if isinstance(a, TensorDescriptor) else ffi.NULL if a is None else a
-            for a in arguments
-        ]
-        check(create(handle._pointer, created, *values))
+        check(create(handle._pointer, created, *map(_c_argument, arguments)))
         self._pointer = ffi.gc(created[0], lib.infiniopDestroyDescriptor)
         self._workspace_size: int = query("size_t", lib.infiniopGetWorkspaceSize, self._pointer)
 
@@ -109,7 +122,13 @@ class OperatorDescriptor(Resource):
         return self._workspace_size
 
 
-def writable_bytes(name: str, buffer: Any) -> tuple[CData, int]:
+def _c_argument(value: object) -> CData:
+    if isinstance(value, TensorDescriptor):
+        return value._pointer
+    return ffi.NULL if value is None else value
+
+
+def writable_bytes(name: str, buffer: object) -> tuple[CData, int]:
     """The pointer and size of a caller's workspace. None is an empty one."""
     if buffer is None:
         return ffi.NULL, 0

@@ -4,9 +4,9 @@ import ctypes
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .dtypes import numpy_dtype
+from .types import NumPyArray
 
 _CPU, _UINT, _BFLOAT = 1, 1, 4  # kDLCPU, kDLUInt and kDLBfloat
 # Where DLTensor.dtype lies in a capsule of each name.
@@ -30,7 +30,7 @@ class _Relabelled:
     def __dlpack_device__(self) -> tuple[int, int]:
         return _CPU, 0
 
-    def __dlpack__(self, **options: Any) -> Any:
+    def __dlpack__(self, **options: object) -> Any:
         capsule = self._producer.__dlpack__(**options)
         name = _capsule_name(capsule)
         address = _capsule_pointer(capsule, name) + _DTYPE_OFFSETS[name]
@@ -41,7 +41,7 @@ class _Relabelled:
         return capsule
 
 
-def from_dlpack(producer: Any) -> NDArray[Any]:
+def from_dlpack(producer: object) -> NumPyArray:
     source = _Relabelled(producer)
     array = np.from_dlpack(source)
     return array.view(numpy_dtype("bfloat16")) if source.was_bfloat16 else array

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .errors import Status, refusal, shown
-from .native import lib
+from .native import enumerators, lib
 
 _CODES: dict[str, int] = {
     "bool": lib.INFINI_DTYPE_BOOL,
@@ -25,10 +25,15 @@ _CODES: dict[str, int] = {
     "complex64": lib.INFINI_DTYPE_C64,
     "complex128": lib.INFINI_DTYPE_C128,
 }
-# ggml's block formats.
-QUANTIZED = ("q4_0", "q4_1", "q5_0", "q5_1", "q8_0", "q4_k", "q5_k", "q6_k")
-PACKED = ("q4_0_packed", "q8_0_packed")
-_CODES |= {name: getattr(lib, f"INFINI_DTYPE_{name.upper()}") for name in QUANTIZED + PACKED}
+# ggml's block formats are numbered from 1000.
+_FORMATS = {
+    name: code
+    for name, code in enumerators("infiniDtype_t", "INFINI_DTYPE_").items()
+    if code >= 1000
+}
+_CODES |= _FORMATS
+PACKED = tuple(name for name in _FORMATS if name.endswith("_packed"))
+QUANTIZED = tuple(name for name in sorted(_FORMATS, key=_CODES.__getitem__) if name not in PACKED)
 
 
 def dtype_name(name: str, dtype: Any) -> str:
@@ -43,9 +48,11 @@ def dtype_name(name: str, dtype: Any) -> str:
     return spelling
 
 
-def result_dtype(name: str, asked: Any, of_out: str | None) -> str:
+def result_dtype(name: str, asked: object, of_out: str | None) -> str:
     """For a function with both `dtype=` and `out=`, which have to agree; float32 by default."""
-    spelling = (of_out or "float32") if asked is None else dtype_name(name, asked)
+    if asked is None:
+        return of_out or "float32"
+    spelling = dtype_name(name, asked)
     if of_out not in (None, spelling):
         raise refusal(Status.BAD_TENSOR_DTYPE, f"{name} has dtype {of_out}, expected {spelling}")
     return spelling
@@ -61,4 +68,4 @@ def numpy_dtype(spelling: str) -> np.dtype[Any]:
 
         dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
         return dtype
-    return np.dtype("uint8" if spelling in QUANTIZED + PACKED else spelling)
+    return np.dtype("uint8" if spelling in _FORMATS else spelling)

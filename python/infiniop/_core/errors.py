@@ -1,13 +1,15 @@
 """Statuses, and the exceptions that carry them."""
 
 from enum import IntEnum
-from typing import Any
 
 from .native import lib, text
+from .types import Tokens
+
+__all__ = ["Error", "Status"]
 
 
 class Status(IntEnum):
-    """C's infiniStatus_t."""
+    """Why a call, or a row of ``sample``, failed: C's infiniStatus_t."""
 
     SUCCESS = lib.INFINI_STATUS_SUCCESS
     INTERNAL_ERROR = lib.INFINI_STATUS_INTERNAL_ERROR
@@ -25,14 +27,16 @@ class Status(IntEnum):
 
 
 class Error(Exception):
-    """A refused or failed call. It is also a TypeError, a ValueError or a RuntimeError.
+    """A refused or failed call, with C's ``status`` and ``message``.
 
-    After a sampler has met a row without a token, `tokens` holds its result, with -1 for that row.
+    It is also a TypeError for a wrong type or dtype, a RuntimeError when the system fails, and
+    otherwise a ValueError. If a sampler met a row that has no token, ``tokens`` holds its result,
+    with -1 for that row.
     """
 
     status: Status
     message: str
-    tokens: Any = None
+    tokens: Tokens | None = None
 
     def __init__(self, status: Status, message: str) -> None:
         super().__init__(status, message)

@@ -1,5 +1,7 @@
 """Calls that are checked once and run often, without passing through Python again."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,12 +14,18 @@ from .native import CData, ffi, lib
 from .runtime import Resource
 from .workspace import allocate
 
+__all__ = ["Graph", "capture"]
+
 
 class Graph(Resource):
-    """What `capture` recorded. It keeps the calls' arrays alive, and has a workspace of its own."""
+    """The calls that ``capture`` recorded, which ``run`` replays in one call into C.
+
+    A graph keeps the calls' arrays alive and has a workspace of its own, until it is closed or
+    collected. Do not resize those arrays meanwhile. Any thread may run it, but one at a time.
+    """
 
     def __init__(self) -> None:
-        self._kept: list[Any] = []
+        self._kept: list[object] = []
         self._scratch: CData = allocate(0)
 
     def run(self) -> None:
@@ -39,12 +47,12 @@ class Graph(Resource):
         return self._scratch
 
 
-# By thread. It is usually empty, which is the quickest thing for a call to find out.
+# The open captures, by thread. A dict, since every call tests it and an empty one tests quickly.
 captures: dict[int, Graph] = {}
 
 
 def _forget_other_threads() -> None:
-    """A forked child has none of them, and reuses their identities."""
+    """A forked child has only the thread that forked, and reuses the others' identities."""
     for thread in captures.keys() - {get_ident()}:
         del captures[thread]
 
@@ -58,10 +66,16 @@ def capturing() -> Graph | None:
 
 @contextmanager
 def capture() -> Iterator[Graph]:
-    """Records this thread's operators instead of running them. The samplers refuse meanwhile.
+    """Records this thread's operator calls in a Graph, instead of running them::
 
-    Their results exist, but hold nothing until `Graph.run`. Parameters, numbers and lists are fixed
-    now; only the arrays that are an operator's tensors are read at each run.
+        with infiniop.capture() as graph:
+            y = infiniop.silu(x)
+        graph.run()
+
+    The calls' results exist, but hold nothing until ``Graph.run``. Parameters, numbers and lists
+    are fixed now; only the arrays that are an operator's tensors are read at each run. The samplers
+    are refused, as is an array that would have to be copied. NumPy's and torch's own work runs at
+    once. An exception in the block leaves no graph.
     """
     graph, made = Graph(), ffi.new("void **")
     check(lib.infinirtStreamBeginCapture(ffi.NULL, lib.INFINIRT_STREAM_CAPTURE_MODE_THREAD_LOCAL))

@@ -1,25 +1,23 @@
-"""The C libraries. The build derives `_ffi`, their declarations, from the public headers."""
+"""The C libraries. scripts/bindings.py derives `_ffi`, their declarations, from the headers."""
 
 import os
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from .._ffi import ffi as _generated
+
 if TYPE_CHECKING:
     from pathlib import Path
 
+__all__ = ["root"]
+
+# cffi makes its objects at run time, so a type checker knows nothing of them.
 CData: TypeAlias = Any
 
 _ROOT = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 
-try:
-    from .._ffi import ffi as _generated
-except ModuleNotFoundError as error:
-    if error.name != "infiniop._ffi":
-        raise
-    raise ImportError("infiniop is not built: run `pip install .` or scripts/build") from None
-
-ffi: Any = _generated
-# libinfinirt's functions are found through this one, which links it.
-lib: Any = ffi.dlopen(os.path.join(_ROOT, "lib", "libinfiniop.so"))
+ffi: CData = _generated
+# libinfinirt's functions are found through libinfiniop, which links it.
+lib: CData = ffi.dlopen(os.path.join(_ROOT, "lib", "libinfiniop.so"))
 
 
 def root() -> "Path":
@@ -34,5 +32,6 @@ def text(pointer: CData) -> str:
 
 
 def enumerators(c_type: str, prefix: str) -> dict[str, int]:
-    """The values of a C enum by their names, less the prefix."""
-    return {name.removeprefix(prefix): n for name, n in ffi.typeof(c_type).relements.items()}
+    """The values of a C enum by their names, in lower case and less the prefix."""
+    values = ffi.typeof(c_type).relements
+    return {name.removeprefix(prefix).lower(): value for name, value in values.items()}

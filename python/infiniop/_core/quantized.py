@@ -1,6 +1,9 @@
 """Arrays in ggml's block formats."""
 
-from typing import Any
+from __future__ import annotations
+
+from types import EllipsisType
+from typing import Any, Protocol, SupportsIndex, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,9 +11,21 @@ from numpy.typing import NDArray
 from .dtypes import PACKED, QUANTIZED, dtype_code
 from .errors import Status, check, refusal, wrong_type
 from .native import ffi, lib
+from .types import NumPyArray
+
+__all__ = ["QuantizedArray"]
+
+_Index: TypeAlias = SupportsIndex | slice | EllipsisType | list[int] | NumPyArray | None
 
 
-def block_of(name: str, dtype: Any) -> tuple[str, int, int]:
+class GGUFTensor(Protocol):
+    @property
+    def data(self) -> NumPyArray: ...
+    @property
+    def tensor_type(self) -> Any: ...  # an enum
+
+
+def block_of(name: str, dtype: object) -> tuple[str, int, int]:
     """A format's name, and the values and the bytes of one of its blocks."""
     spelling = dtype.lower() if isinstance(dtype, str) else None
     if spelling is None or spelling not in QUANTIZED + PACKED:
@@ -22,13 +37,12 @@ def block_of(name: str, dtype: Any) -> tuple[str, int, int]:
 
 
 class QuantizedArray:
-    """Blocks of a format such as "q4_0", viewed without a copy.
+    """A tensor in one of ggml's block formats, such as "q4_0" or "q4_k", viewed without a copy.
 
-    `data` is a uint8 NumPy array with a row's bytes along its last axis, as the `gguf` package has
-    them. Indexing selects along the other axes.
+    ``data`` is a uint8 NumPy array with a row's bytes along its last axis, as the gguf package has
+    them. Indexing selects whole rows. ``mul_mat``, ``get_rows``, ``embedding``, ``cpy``, ``dup``
+    and ``rearrange`` take a QuantizedArray, and other operators refuse it.
     """
-
-    __module__ = "infiniop"
 
     def __init__(self, data: NDArray[np.uint8], dtype: str) -> None:
         self._dtype, length, size = block_of("QuantizedArray: dtype", dtype)
@@ -42,55 +56,55 @@ class QuantizedArray:
             step if n > 1 and data.size else 0
             for n, step in zip(data.shape, data.strides, strict=True)
         ]
-        if steps[-1] != (data.size > 0) or any(step % size for step in steps[:-1]):
+        dense_rows = steps[-1] == 1 or data.size == 0
+        if not dense_rows or any(step % size for step in steps[:-1]):
             rule = f"expected dense rows that lie whole blocks of {size} bytes apart"
-            raise refusal(
-                Status.BAD_TENSOR_STRIDES,
-                f"QuantizedArray: data has strides {data.strides}, {rule}",
-            )
+            message = f"QuantizedArray: data has strides {data.strides}, {rule}"
+            raise refusal(Status.BAD_TENSOR_STRIDES, message)
         self._data = np.asarray(data).view()  # a view of our own, which nobody reshapes
-        self._shape = *data.shape[:-1], data.shape[-1] // size * length
-        self._layout = (
-            self._dtype,
-            self._shape,
-            (*(step // size * length for step in steps[:-1]), 1),
-        )
+        self._shape = (*data.shape[:-1], data.shape[-1] // size * length)
+        row_strides = [step // size * length for step in steps[:-1]]
+        self._layout = self._dtype, self._shape, (*row_strides, 1)
         self._pointer = ffi.cast("void *", data.ctypes.data)
 
     @classmethod
-    def from_gguf(cls, tensor: Any) -> "QuantizedArray":
-        """Wraps a quantised tensor of a `gguf.GGUFReader`."""
+    def from_gguf(cls, tensor: GGUFTensor) -> QuantizedArray:
+        """A view of a quantized tensor of a ``gguf.GGUFReader``, which stays in the mapped file."""
         if not hasattr(tensor, "tensor_type"):
             raise wrong_type("QuantizedArray: tensor", tensor, "one of a GGUFReader's tensors")
         return cls(tensor.data, tensor.tensor_type.name)
 
     @property
     def data(self) -> NDArray[np.uint8]:
+        """The blocks' bytes."""
         return self._data.view()
 
     @property
     def dtype(self) -> str:
+        """The name of the format."""
         return self._dtype
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """In values."""
+        """The length of each axis, in values."""
         return self._shape
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self._shape)
 
     @property
     def nbytes(self) -> int:
+        """The size of the blocks, in bytes."""
         return self._data.nbytes
 
-    def __getitem__(self, index: Any) -> "QuantizedArray":
+    def __getitem__(self, index: _Index | tuple[_Index, ...]) -> QuantizedArray:
         if self._dtype in PACKED and (type(index) not in (int, slice) or self.ndim < 3):
             rule = "expected one that leaves packed matrices whole"
             message = f"QuantizedArray: index is {index!r}, {rule}"
             raise refusal(Status.BAD_PARAM, message)
-        leading = index if isinstance(index, tuple) else (index,)
+        leading: tuple[Any, ...] = index if isinstance(index, tuple) else (index,)
         if leading and isinstance(leading[-1], slice) and leading[-1] == slice(None):
             leading = leading[:-1]
         elif any(entry is ... for entry in leading[:-1]):
@@ -100,7 +114,7 @@ class QuantizedArray:
             leading = *leading, ...
         return QuantizedArray(self._data[(*leading, slice(None))], self._dtype)
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> tuple[object, ...]:
         if self._dtype in PACKED:
             raise TypeError("packed weights cannot be pickled, since their layout may change")
         return QuantizedArray, (np.ascontiguousarray(self._data), self._dtype)

@@ -2,19 +2,18 @@
 
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, NoReturn, Self, TypeVar
 
 from .errors import Status, check, refusal, wrong_type
 from .native import CData, enumerators, ffi, lib, text
 from .scalars import integer
 
+__all__ = ["Device", "Handle", "available_isas", "devices"]
+
 _T = TypeVar("_T")
 
-_DEVICE_CODES = {
-    name.lower(): code
-    for name, code in enumerators("infiniDevice_t", "INFINI_DEVICE_").items()
-    if name != "TYPE_COUNT"
-}
+_DEVICE_CODES = enumerators("infiniDevice_t", "INFINI_DEVICE_")
+del _DEVICE_CODES["type_count"]
 _DEVICE_NAMES = {code: name for name, code in _DEVICE_CODES.items() if name != "cambricon"}
 
 # A model has a few dozen distinct calls for each length of prompt, and a descriptor is about 2 kB.
@@ -22,6 +21,8 @@ CACHE_LIMIT = 1024
 
 
 class Device(NamedTuple):
+    """A device's ``type`` and ``id``, as Handle takes them, and its product ``name``."""
+
     type: str
     id: int
     name: str
@@ -60,7 +61,7 @@ def current_device(device: str, device_id: int) -> Iterator[None]:
         check(lib.infinirtSetDevice(previous[0][0], previous[1][0]))
 
 
-def query(c_type: str, function: Any, *arguments: Any) -> Any:
+def query(c_type: str, function: CData, *arguments: object) -> CData:
     """Calls a C function whose last argument receives its answer."""
     answer = ffi.new(f"{c_type} *")
     check(function(*arguments, answer))
@@ -73,6 +74,7 @@ class Resource:
     _pointer: CData = ffi.NULL
 
     def close(self) -> None:
+        """Frees the C object now, as leaving a ``with`` block does."""
         # A call that is under way in another thread holds the pointer, and frees it as it ends.
         self._pointer = ffi.NULL
 
@@ -82,15 +84,18 @@ class Resource:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> NoReturn:
         raise TypeError(f"a {type(self).__name__} cannot be pickled or copied")
 
 
 class Handle(Resource):
     """A device, with the thread count and instruction set that CPU operators use on it.
 
-    Those default to INFINIOP_NUM_THREADS and INFINIOP_ISA, or else to what the machine has. With
-    checks="ggml-cuda", operators also refuse whatever ggml's CUDA kernels cannot run.
+    ``device`` is "cpu" or "bang". ``threads`` and ``isa``, one of ``available_isas()``, default to
+    INFINIOP_NUM_THREADS and INFINIOP_ISA, or else to what the machine has. With
+    ``checks="ggml-cuda"``, operators also refuse whatever ggml's CUDA kernels cannot run.
+
+    Pass it to a call as ``handle``. It caches the descriptors of up to 1,024 distinct calls.
     """
 
     def __init__(
@@ -127,25 +132,31 @@ class Handle(Resource):
 
     @property
     def device(self) -> str:
+        """The type of the device."""
         return self._device
 
     @property
     def device_id(self) -> int:
+        """The device's number among those of its type."""
         return self._device_id
 
     @property
     def threads(self) -> int:
+        """The most threads that a call uses."""
         return int(query("int", lib.infiniopGetThreadCount, self._pointer))
 
     @property
     def isa(self) -> str:
+        """The instruction set of the CPU kernels."""
         return text(query("const char *", lib.infiniopGetIsa, self._pointer))
 
     @property
     def checks(self) -> str:
+        """The name of the limits that operators enforce."""
         return text(query("const char *", lib.infiniopGetChecks, self._pointer))
 
     def close(self) -> None:
+        """Frees the handle and its cached descriptors now."""
         super().close()
         self._cache = {}
 
@@ -161,17 +172,17 @@ class Handle(Resource):
         return value
 
 
-_default_handles: dict[str, Handle] = {}
+default_handles: dict[str, Handle] = {}
 
 
 def handle_for(device: str, handle: Handle | None) -> Handle:
     """The handle that a call with these two arguments uses."""
     if handle is None:
         try:
-            return _default_handles[device]
+            return default_handles[device]
         except (KeyError, TypeError):
             created = Handle(device)
-            return _default_handles.setdefault(device, created)
+            return default_handles.setdefault(device, created)
     if not isinstance(handle, Handle):
         raise wrong_type("handle", handle, "a Handle")
     if device != "cpu" and handle.device != (named := handle_for(device, None).device):

@@ -28,14 +28,15 @@ def _too_wide(name: str, number: int, bits: int) -> Error:
     return refusal(Status.BAD_PARAM, f"{name} is {shown}, which does not fit in {bits} bits")
 
 
-def integer(name: str, value: Any, bits: int = 32) -> int:
+def integer(name: str, value: object, bits: int = 32) -> int:
     """`value` as a signed integer that fits in `bits` bits."""
-    if not -(1 << bits - 1) <= (number := _index(name, value)) < 1 << bits - 1:
+    number, limit = _index(name, value), 1 << (bits - 1)
+    if not -limit <= number < limit:
         raise _too_wide(name, number, bits)
     return number
 
 
-def whole(name: str, value: Any, depth: int = 1) -> Any:
+def whole(name: str, value: Any, depth: int = 1) -> int | tuple[object, ...]:
     """An integer, or sequences of them `depth` deep, as ints and tuples.
 
     Parameters key the cache, where 2.0 would pass for the 2 of an earlier call.
@@ -49,19 +50,20 @@ def whole(name: str, value: Any, depth: int = 1) -> Any:
     return integer(name, value, 64)
 
 
-def word(name: str, value: Any) -> int:
+def word(name: str, value: object) -> int:
     """A seed or a step, of 64 bits. A negative one wraps, as torch's seeds do."""
-    if not -(2**63) <= (number := _index(name, value)) < 2**64:
+    number = _index(name, value)
+    if not -(2**63) <= number < 2**64:
         raise _too_wide(name, number, 64)
     return number % 2**64
 
 
-def count(name: str, value: Any) -> int:
+def count(name: str, value: object) -> int:
     """An integer such as top-k, for which any past INT_MAX means as much as INT_MAX."""
     return max(-INT_MAX, min(_index(name, value), INT_MAX))
 
 
-def flag(name: str, value: Any) -> bool:
+def flag(name: str, value: object) -> bool:
     if value is None or isinstance(value, int | np.bool_):
         return bool(value)
     raise wrong_type(name, value, "True or False")
@@ -93,19 +95,20 @@ class Column:
         self._dtype = np.dtype({"float": np.float32, "int": np.int32}[c_type])
         self._scalar_type = float if c_type == "float" else int
         # A loop passes the same scalars again and again, and C only reads these arrays.
-        self._last: tuple[Any, int, CData] = None, 0, ffi.NULL
+        self._last: tuple[object, int, CData] = None, 0, ffi.NULL
 
-    def __call__(self, value: Any, rows: int) -> CData:
+    def __call__(self, value: object, rows: int) -> CData:
         if type(value) is self._scalar_type:
             last = self._last
             if last[0] != value or last[1] != rows:
-                self._last = last = value, rows, self._convert(value, rows)
+                last = value, rows, self._convert(value, rows)
+                self._last = last
             return last[2]
         if type(value) is np.ndarray and value.dtype is self._dtype and value.shape == (rows,):
             return ffi.from_buffer(self._array_type, value.copy())
         return self._convert(value, rows)
 
-    def _convert(self, value: Any, rows: int) -> CData:
+    def _convert(self, value: object, rows: int) -> CData:
         is_float = self._scalar_type is float
         expected = f"{'a number' if is_float else 'an integer'}, or one for each row"
         try:
@@ -130,9 +133,9 @@ class Column:
             with np.errstate(over="ignore"):  # C refuses the infinity by name
                 column[:] = array
         else:
-            # As `count` does.
+            # Clamped, as `count` clamps one value.
             column[:] = np.minimum(np.maximum(array, -float(INT_MAX)), INT_MAX, dtype=np.float64)
         return ffi.from_buffer(self._array_type, column)
 
-    def _number(self, value: Any) -> float:
+    def _number(self, value: object) -> float:
         return real(self._name, value) if self._scalar_type is float else count(self._name, value)

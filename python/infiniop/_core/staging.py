@@ -23,14 +23,14 @@ def staged(
 ) -> Iterator[list[CData]]:
     """Device pointers to a workspace, the outputs and the inputs. The outputs then come back.
 
-    They go to the device too, so that what a call leaves unwritten stays as it was.
+    The outputs go to the device too, so that what a call leaves unwritten stays as it was.
     """
     with current_device(device, device_id), ExitStack() as blocks:
         workspace = _allocate(blocks, workspace_size)
-        twins = [_Twin(blocks, *tensor) for tensor in (*outputs, *inputs)]
-        yield [workspace, *(twin.pointer for twin in twins)]
-        for twin in twins[: len(outputs)]:
-            twin.download()
+        copies = [_DeviceCopy(blocks, *tensor) for tensor in (*outputs, *inputs)]
+        yield [workspace, *(copy.pointer for copy in copies)]
+        for copy in copies[: len(outputs)]:
+            copy.download()
 
 
 def _allocate(blocks: ExitStack, size: int) -> CData:
@@ -40,8 +40,8 @@ def _allocate(blocks: ExitStack, size: int) -> CData:
     return ffi.cast("char *", block[0])
 
 
-class _Twin:
-    """A copy on the device, with the same strides. Gaps between the elements are not touched."""
+class _DeviceCopy:
+    """A tensor on the device, with the same strides. Gaps between the elements are not touched."""
 
     def __init__(self, blocks: ExitStack, tensor: TensorDescriptor, host: CData) -> None:
         self._host = ffi.cast("char *", host)

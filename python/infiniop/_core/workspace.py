@@ -19,7 +19,7 @@ class _Scratch(threading.local):
     memory: CData = ffi.NULL
 
     def __init__(self) -> None:
-        self.integer: CData = ffi.new("int64_t *")  # for a result that is read at once
+        self.token: CData = ffi.new("int64_t *")  # a sampler's result for one row
 
 
 scratch = _Scratch()

@@ -1,6 +1,8 @@
 """Softmax, rotary embedding and attention."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -9,82 +11,100 @@ from .._core.native import lib
 from .._core.operator import Operator, Planned, Spec
 from .._core.runtime import Handle
 from .._core.scalars import integer, whole
+from .._core.types import Input, Out, T
 
+__all__ = ["attention", "causal_softmax", "log_softmax", "rope", "softmax"]
+
+RopeLayout: TypeAlias = Literal["gpt_j", "gpt_neox"]
 _LAYOUTS = {"gpt_j": lib.INFINIOP_ROPE_ALGO_GPT_J, "gpt_neox": lib.INFINIOP_ROPE_ALGO_GPT_NEOX}
 
 
-def _along_axis(name: str, c_name: str) -> Any:
-    return Operator(
-        name, c_name, "y x", lambda x, _, axis: (x, [integer(f"{name}: axis", axis)])
-    ).run
+def _along_axis(name: str, c_name: str) -> Operator:
+    return Operator(name, c_name, "y x", lambda x, _, axis: (x, [integer(f"{name}: axis", axis)]))
 
 
-def _plan_rope(x: Spec, pos: Spec, sin: Spec, cos: Spec, _: Spec | None, layout: Any) -> Planned:
+def _plan_rope(x: Spec, pos: Spec, sin: Spec, cos: Spec, _: Spec | None, layout: object) -> Planned:
     if not isinstance(layout, str) or layout not in _LAYOUTS:
         message = f'rope: layout is {shown(layout)}, expected "gpt_j" or "gpt_neox"'
         raise refusal(Status.BAD_PARAM, message)
     return x, [_LAYOUTS[layout]]
 
 
-_softmax = _along_axis("softmax", "Softmax")
-_log_softmax = _along_axis("log_softmax", "LogSoftmax")
+def _plan_attention(q: Spec, *_: Spec | None) -> Planned:
+    return Spec((*reversed(q.shape[:2]), *q.shape[2:]), q.dtype), ()
+
+
+_softmax = _along_axis("softmax", "Softmax").run
+_log_softmax = _along_axis("log_softmax", "LogSoftmax").run
 _causal_softmax = Operator("causal_softmax", "CausalSoftmax", "y x").run
 _rope = Operator("rope", "RoPE", "y x pos sin cos", _plan_rope).run
 _attention = Operator(
-    "attention_at",
-    "AttentionAt",
-    "out q k v k_cache! v_cache! pos",
-    lambda q, *_: (Spec((*q.shape[1::-1], *q.shape[2:]), q.dtype), ()),
+    "attention_at", "AttentionAt", "out q k v k_cache! v_cache! pos", _plan_attention
 ).call
 
 
-def softmax(x: Any, axis: int = -1, *, out: Any = None, handle: Handle | None = None) -> Any:
-    """exp(x) / sum(exp(x)) along an axis."""
+def softmax(x: Input[T], axis: int = -1, *, out: Out[T] = None, handle: Handle | None = None) -> T:
+    """exp(x) / sum(exp(x)) along an axis of a float array. ``out`` may be x.
+
+    A row that holds NaN or +inf, or only -inf, gives NaN.
+    """
     return _softmax(handle, out, (whole("softmax: axis", axis, 0),), x)
 
 
-def log_softmax(x: Any, axis: int = -1, *, out: Any = None, handle: Handle | None = None) -> Any:
-    """x - log(sum(exp(x))) along an axis."""
+def log_softmax(
+    x: Input[T], axis: int = -1, *, out: Out[T] = None, handle: Handle | None = None
+) -> T:
+    """x - log(sum(exp(x))) along an axis of a float array. ``out`` may be x."""
     return _log_softmax(handle, out, (whole("log_softmax: axis", axis, 0),), x)
 
 
-def causal_softmax(x: Any, *, out: Any = None, handle: Handle | None = None) -> Any:
-    """For x [..., S, T], row i is a softmax of its first T - S + i + 1 columns, and then zeros."""
+def causal_softmax(x: Input[T], *, out: Out[T] = None, handle: Handle | None = None) -> T:
+    """A softmax under a causal mask, of x [..., S, T] with T >= S. ``out`` may be x.
+
+    Row i is a softmax of its first T - S + i + 1 columns, and then zeros.
+    """
     return _causal_softmax(handle, out, (), x)
 
 
 def rope(
-    x: Any,
-    pos: Any,
-    sin: Any,
-    cos: Any,
-    layout: str,
+    x: Input[T],
+    pos: Input[T],
+    sin: Input[T],
+    cos: Input[T],
+    layout: RopeLayout,
     *,
-    out: Any = None,
+    out: Out[T] = None,
     handle: Handle | None = None,
-) -> Any:
-    """Turns the pairs of x [S, H, D] or [B, S, H, D] by the rows `pos` of the tables [L, D / 2].
+) -> T:
+    """Rotary position embedding of x [S, H, D] or [B, S, H, D]. ``out`` may be x.
 
-    With layout "gpt_j" a pair is two neighbours. With "gpt_neox" they lie D / 2 apart.
+    ``pos`` is [S] or [B, S], and holds rows of the tables ``sin`` and ``cos``, which are [L, D / 2]
+    and of x's dtype. Pair i of each head is rotated by the angle in column i. With the layout
+    "gpt_j" that pair is elements 2i and 2i + 1, and with "gpt_neox" it is i and i + D / 2.
     """
     return _rope(handle, out, (layout,), x, pos, sin, cos)
 
 
 def attention(
-    q: Any,
-    k: Any,
-    v: Any,
-    k_cache: Any,
-    v_cache: Any,
-    pos: Any,
+    q: Input[T],
+    k: Input[T],
+    v: Input[T],
+    k_cache: Input[T],
+    v_cache: Input[T],
+    pos: Input[T],
     *,
-    out: Any = None,
+    out: Out[T] = None,
     handle: Handle | None = None,
-) -> Any:
-    """Stores k and v [Hkv, S, D] in the caches from row `pos`, and attends causally to those.
+) -> T:
+    """Causal grouped-query attention over a KV cache, scaled by 1 / sqrt(D). Returns [S, Hq, D].
 
-    q is [Hq, S, D], and the result [S, Hq, D]. `pos` is an integer, or an array of one.
+    q is [Hq, S, D], and k and v are [Hkv, S, D], where Hkv divides Hq. The call stores k and v in
+    rows pos to pos + S - 1 of the caches, [Hkv, at least pos + S, D], and attends to the rows up to
+    there. All are float16, bfloat16 or float32, and the caches may have another of these than q.
+
+    ``pos`` is an integer, or an array of one, which a Graph reads anew at each run.
     """
     if type(pos) is int:
         pos = np.array(integer("attention_at: pos", pos, 64))
-    return _attention(handle, [out], (), (q, k, v, k_cache, v_cache, pos))[0]
+    result: T = _attention(handle, [out], (), (q, k, v, k_cache, v_cache, pos))[0]
+    return result

@@ -1,4 +1,6 @@
-"""Functions of each element, or of each pair."""
+"""Element-wise functions with coefficients or two operands. The others are generated: _unary.py."""
+
+from __future__ import annotations
 
 import functools
 import math
@@ -13,62 +15,12 @@ from .._core.errors import Status, refusal, shown
 from .._core.operator import Operator, Planned, Spec
 from .._core.runtime import Handle
 from .._core.scalars import real
+from .._core.types import Input, NumPyArray, Out, T
 
+__all__ = ["add", "div", "leaky_relu", "mul", "silu_back", "softplus", "sub", "swiglu"]
 
-class UnaryFunction(Protocol):
-    def __call__(self, x: Any, *, out: Any = None, handle: Handle | None = None) -> Any: ...
-
-
-class BinaryFunction(Protocol):
-    def __call__(self, a: Any, b: Any, *, out: Any = None, handle: Handle | None = None) -> Any: ...
-
-
-def _named(function: Any, name: str, doc: str) -> None:
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = doc
-
-
-def _unary(name: str, c_name: str, doc: str) -> UnaryFunction:
-    run = Operator(name, c_name, "y x").run
-
-    def function(x: Any, *, out: Any = None, handle: Handle | None = None) -> Any:
-        return run(handle, out, (), x)
-
-    _named(function, name, doc)
-    return function
-
-
-abs = _unary("abs", "Abs", "The absolute value.")
-neg = _unary("neg", "Neg", "-x.")
-sqr = _unary("sqr", "Sqr", "x * x.")
-sqrt = _unary("sqrt", "Sqrt", "The square root.")
-sgn = _unary("sgn", "Sgn", "1, -1 or 0; 0 for NaN.")
-step = _unary("step", "Step", "1 if x > 0, else 0.")
-floor = _unary("floor", "Floor", "Rounds down.")
-ceil = _unary("ceil", "Ceil", "Rounds up.")
-trunc = _unary("trunc", "Trunc", "Rounds toward 0.")
-round = _unary(
-    "round",
-    "Round",
-    "Rounds to the nearest integer. Halves go away from 0, as in ggml and unlike NumPy.",
-)
-exp = _unary("exp", "Exp", "e ** x.")
-expm1 = _unary("expm1", "Expm1", "e ** x - 1.")
-log = _unary("log", "Log", "The natural logarithm.")
-sin = _unary("sin", "Sin", "The sine.")
-cos = _unary("cos", "Cos", "The cosine.")
-tanh = _unary("tanh", "Tanh", "The hyperbolic tangent.")
-relu = _unary("relu", "Relu", "max(x, 0).")
-elu = _unary("elu", "Elu", "x if x > 0, else e ** x - 1.")
-sigmoid = _unary("sigmoid", "Sigmoid", "1 / (1 + e ** -x).")
-silu = _unary("silu", "Silu", "x * sigmoid(x).")
-hardsigmoid = _unary("hardsigmoid", "HardSigmoid", "(x + 3) / 6, clamped to [0, 1].")
-hardswish = _unary("hardswish", "HardSwish", "x * hardsigmoid(x).")
-gelu = _unary(
-    "gelu", "Gelu", "x times the normal distribution function: torch's gelu, and ggml's gelu_erf."
-)
-gelu_tanh = _unary("gelu_tanh", "GeluTanh", "The tanh approximation of gelu, which is ggml's gelu.")
-gelu_quick = _unary("gelu_quick", "QuickGelu", "x * sigmoid(1.702 * x).")
+_NUMBERS = {int, float}
+_FLOAT32_OVERFLOW = 2.0**128 - 2.0**103  # the least that rounds to infinity
 
 _leaky_relu = Operator("leaky_relu", "LeakyRelu", "y x", lambda x, _, slope, sign: (x, [slope])).run
 _softplus = Operator("softplus", "Softplus", "y x", lambda x, _, *numbers: (x, numbers)).run
@@ -77,34 +29,37 @@ _swiglu = Operator("swiglu", "SwiGLU", "c a b").run
 
 
 def leaky_relu(
-    x: Any, slope: float = 0.01, *, out: Any = None, handle: Handle | None = None
-) -> Any:
-    """x if x > 0, else slope * x."""
+    x: Input[T], slope: float = 0.01, *, out: Out[T] = None, handle: Handle | None = None
+) -> T:
+    """x if x > 0, else slope * x, for a float array and a finite slope. ``out`` may be x."""
     slope = real("leaky_relu: slope", slope)
     # The sign keeps -0.0 apart from 0.0 in the cache.
     return _leaky_relu(handle, out, (slope, math.copysign(1, slope)), x)
 
 
 def softplus(
-    x: Any,
+    x: Input[T],
     beta: float = 1.0,
     threshold: float = 20.0,
     *,
-    out: Any = None,
+    out: Out[T] = None,
     handle: Handle | None = None,
-) -> Any:
-    """log(1 + e ** (beta * x)) / beta, or x where beta * x is above the threshold."""
+) -> T:
+    """log(1 + e ** (beta * x)) / beta, or x where beta * x is above the threshold.
+
+    x is a float array, and beta is finite and not 0. ``out`` may be x.
+    """
     numbers = real("softplus: beta", beta), real("softplus: threshold", threshold)
     return _softplus(handle, out, numbers, x)
 
 
-def silu_back(dy: Any, x: Any, *, out: Any = None, handle: Handle | None = None) -> Any:
-    """The gradient of silu at x, times dy."""
+def silu_back(dy: Input[T], x: Input[T], *, out: Out[T] = None, handle: Handle | None = None) -> T:
+    """The gradient of silu at x, times dy of the same shape and dtype. ``out`` may be either."""
     return _silu_back(handle, out, (), dy, x)
 
 
-def swiglu(up: Any, gate: Any, *, out: Any = None, handle: Handle | None = None) -> Any:
-    """up * silu(gate)."""
+def swiglu(up: Input[T], gate: Input[T], *, out: Out[T] = None, handle: Handle | None = None) -> T:
+    """up * silu(gate), for float arrays of one shape and dtype. ``out`` may be either."""
     return _swiglu(handle, out, (), up, gate)
 
 
@@ -113,34 +68,31 @@ def _plan_binary(a: Spec, b: Spec, out: Spec | None, weak: int | None = None) ->
     pairs = zip_longest(reversed(a.shape), reversed(b.shape), fillvalue=1)
     shape = tuple(m if n == 1 else n for n, m in pairs)[::-1]
     dtypes = {spec.dtype for place, spec in enumerate((a, b)) if place != weak}
-    dtype = dtypes.pop() if len(dtypes) == 1 else "float64" if "float64" in dtypes else "float32"
-    return Spec(shape, dtype), ()
+    if len(dtypes) == 1:
+        return Spec(shape, dtypes.pop()), ()
+    return Spec(shape, "float64" if "float64" in dtypes else "float32"), ()
 
 
-def _beside(op: str, name: str, number: float, other_name: str, other: Any) -> Any:
+def _as_operand(op: str, name: str, number: object, other_name: str, other: Any) -> NumPyArray:
     """A Python number as an array that can be combined with `other`."""
-    dtype = (
-        other.dtype
-        if type(other) is np.ndarray or is_tensor(other)
-        else to_numpy(f"{op}: {other_name}", other).dtype
-    )
-    scalar, least, most = _scalar_type(dtype)
+    if type(other) is not np.ndarray and not is_tensor(other):
+        other = to_numpy(f"{op}: {other_name}", other)
+    scalar, least, most = _scalar_type(other.dtype)
     if type(number) is int and issubclass(scalar, np.integer):
         if not least <= number <= most:
-            message = (
-                f"{op}: {name} is {shown(number)}, expected a number that {scalar.__name__} holds"
-            )
-            raise refusal(Status.BAD_PARAM, message)
+            rule = f"expected a number that {scalar.__name__} holds"
+            raise refusal(Status.BAD_PARAM, f"{op}: {name} is {shown(number)}, {rule}")
         return np.array(number, scalar)
     value = real(name, number)
     if scalar is np.float64:
         return np.array(value)
-    # NumPy would warn of the overflow.
-    return np.array(value * math.inf if math.fabs(value) >= _PAST_FLOAT32 else value, np.float32)
+    if abs(value) >= _FLOAT32_OVERFLOW:
+        value *= math.inf  # NumPy would warn of the overflow
+    return np.array(value, np.float32)
 
 
 @functools.cache
-def _scalar_type(dtype: Any) -> tuple[Any, int, int]:
+def _scalar_type(dtype: object) -> tuple[type[np.generic], int, int]:
     """The type of a whole number beside an array of this dtype and, for an integer, its range."""
     name = getattr(dtype, "name", None) or str(dtype).removeprefix("torch.")
     if re.fullmatch("u?int(8|16|32|64)", name):
@@ -148,23 +100,35 @@ def _scalar_type(dtype: Any) -> tuple[Any, int, int]:
     return np.float64 if name == "float64" else np.float32, 0, 0
 
 
-def _binary(name: str, c_name: str, formula: str) -> BinaryFunction:
+class Arithmetic(Protocol):
+    def __call__(
+        self, a: Input[T], b: Input[T], *, out: Out[T] = None, handle: Handle | None = None
+    ) -> T: ...
+
+
+def _arithmetic(name: str, c_name: str, summary: str) -> Arithmetic:
     run = Operator(name, c_name, "c a b", _plan_binary).run
 
-    def function(a: Any, b: Any, *, out: Any = None, handle: Handle | None = None) -> Any:
+    def function(
+        a: Input[T], b: Input[T], *, out: Out[T] = None, handle: Handle | None = None
+    ) -> T:
         if type(b) in _NUMBERS:
-            return run(handle, out, (1,), a, _beside(name, "b", b, "a", a))
+            return run(handle, out, (1,), a, _as_operand(name, "b", b, "a", a))
         if type(a) in _NUMBERS:
-            return run(handle, out, (0,), _beside(name, "a", a, "b", b), b)
+            return run(handle, out, (0,), _as_operand(name, "a", a, "b", b), b)
         return run(handle, out, (), a, b)
 
-    _named(function, name, f"{formula}, with NumPy's broadcasting. b may also tile a, as in ggml.")
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = f"""{summary} ``out`` may be a or b.
+
+    Shapes broadcast as in NumPy, and b may also tile a, as in ggml. Two different float types give
+    float32, or float64 if one is that. Either operand may be an int or a float, and the result then
+    has the array's dtype.
+    """
     return function
 
 
-_NUMBERS = {int, float}
-_PAST_FLOAT32 = 2.0**128 - 2.0**103  # the least that rounds to infinity
-add = _binary("add", "Add", "a + b")
-sub = _binary("sub", "Sub", "a - b")
-mul = _binary("mul", "Mul", "a * b")
-div = _binary("div", "Div", "a / b")
+add = _arithmetic("add", "Add", "a + b, for floats or for one integer type, which wraps.")
+sub = _arithmetic("sub", "Sub", "a - b, for floats or for one integer type, which wraps.")
+mul = _arithmetic("mul", "Mul", "a * b, for floats or for one integer type, which wraps.")
+div = _arithmetic("div", "Div", "a / b, for floats.")

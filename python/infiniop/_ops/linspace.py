@@ -1,23 +1,33 @@
 """Linspace, and the MindSpore plugin that is built on it."""
 
+from __future__ import annotations
+
 import os
 import struct
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, SupportsFloat
 
 import numpy as np
 
 from .._core.arrays import Layout, borrow_output, new_array
-from .._core.descriptors import OperatorDescriptor, TensorDescriptor, named_tensor, tensor_descriptor
+from .._core.descriptors import (
+    OperatorDescriptor,
+    TensorDescriptor,
+    named_tensor,
+    tensor_descriptor,
+)
 from .._core.dtypes import numpy_dtype, result_dtype
 from .._core.errors import Status, last_error, refusal, wrong_type
 from .._core.graph import captures, capturing
 from .._core.native import CData, ffi, lib, root
 from .._core.runtime import Handle, handle_for
 from .._core.scalars import integer, real, word
+from .._core.types import DType, Out, T
 
 if TYPE_CHECKING:
     from pathlib import Path
+
+__all__ = ["linspace", "mindspore_plugin"]
 
 _NULL = ffi.NULL
 _run = lib.infiniopLinspace
@@ -37,15 +47,19 @@ def _end_point(name: str, value: Any) -> tuple[bytes, str]:
 
 
 def linspace(
-    start: Any,
-    end: Any,
+    start: SupportsFloat,
+    end: SupportsFloat,
     steps: int,
-    dtype: Any = None,
+    dtype: DType | None = None,
     *,
-    out: Any = None,
+    out: Out[T] = None,
     handle: Handle | None = None,
-) -> Any:
-    """`steps` evenly spaced values from start to end, as a NumPy array; float32 by default."""
+) -> T:
+    """``steps`` evenly spaced values from start to end, as a NumPy array; float32 by default.
+
+    ``dtype`` is any float or integer type that holds both end points. No steps give an empty array,
+    and one gives ``start``.
+    """
     handle = handle_for("cpu", handle)
     first, first_type = _end_point("linspace: start", start)
     last, last_type = _end_point("linspace: end", end)
@@ -53,34 +67,35 @@ def linspace(
         if isinstance(steps, bool):
             raise wrong_type("linspace: steps", steps, "an integer")
         steps = integer("linspace: steps", steps, 64)
+    result: Any = out
     layout = held = None
     if out is not None:
         held, pointer, layout = borrow_output("linspace: y", out)
 
     # The end points are no part of the key, so a new range costs no new descriptor.
-    key = linspace, steps, dtype, layout, first_type, last_type
+    key: Any = linspace, steps, dtype, layout, first_type, last_type
     try:
         descriptor, y_dtype = handle._cache[key]
     except (KeyError, TypeError):
         descriptor, y_dtype = handle._remember(key, _prepare(handle, *key[1:]))
     if out is None:
-        out = new_array("linspace: y", (steps,), y_dtype)
-        pointer = _from_buffer(out)
+        result = new_array("linspace: y", (steps,), y_dtype)
+        pointer = _from_buffer(result)
     if captures and (graph := capturing()):
-        graph._keep(out, held, first, last)
+        graph._keep(result, held, first, last)
     if status := _run(descriptor, _NULL, 0, pointer, first, last, _NULL):
         raise last_error(status)
-    return out
+    return result  # type: ignore[no-any-return]
 
 
 def _prepare(
-    handle: Handle, steps: int, dtype: Any, layout: Layout | None, *end_types: str
-) -> tuple[CData, np.dtype[Any]]:
+    handle: Handle, steps: int, dtype: DType | None, layout: Layout | None, *end_types: str
+) -> tuple[CData, np.dtype[np.generic]]:
     if integer("linspace: steps", steps, 64) < 0:
         raise refusal(Status.BAD_PARAM, f"linspace: steps is {steps}, expected 0 or more")
     y = None if layout is None else tensor_descriptor("linspace: y", layout)
-    dtype = result_dtype("linspace: y", dtype, y.dtype if y else None)
-    y = y or named_tensor("linspace: y", [steps], dtype)
+    spelling = result_dtype("linspace: y", dtype, y.dtype if y else None)
+    y = y or named_tensor("linspace: y", [steps], spelling)
     if y.shape != (steps,):
         message = f"linspace: y has shape {list(y.shape)}, expected [{steps}]"
         raise refusal(Status.BAD_TENSOR_SHAPE, message)
@@ -89,10 +104,11 @@ def _prepare(
     return operator._pointer, numpy_dtype(y.dtype)
 
 
-def mindspore_plugin(*, enable: bool = False) -> "Path":
-    """The path of the library that gives `mindspore.mint.linspace` a CPU kernel.
+def mindspore_plugin(*, enable: bool = False) -> Path:
+    """The path of the library that gives ``mindspore.mint.linspace`` a CPU kernel.
 
-    `enable` puts it in MS_OP_PLUGIN_PATH, which has to happen before MindSpore's first operator.
+    ``enable`` also sets MS_OP_PLUGIN_PATH to it, in place of any value that it had. That has to
+    happen before MindSpore's first operator.
     """
     path = root() / "lib" / "libinfiniop_mindspore.so"
     if enable:

@@ -1,11 +1,12 @@
-"""Matrix products, and the way into and out of the quantised formats."""
+"""Matrix products, and the way into and out of the quantized formats."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import Literal
 
 import numpy as np
 
 from .._core.arrays import borrow, new_array
-from .copy import cpy
 from .._core.descriptors import OperatorDescriptor, TensorDescriptor, tensor_descriptor
 from .._core.dtypes import PACKED, dtype_name, numpy_dtype
 from .._core.errors import Status, refusal, shown, wrong_type
@@ -14,11 +15,15 @@ from .._core.operator import Operator, Planned, Spec
 from .._core.quantized import QuantizedArray, block_of
 from .._core.runtime import Handle, handle_for, query
 from .._core.scalars import real
+from .._core.types import ArrayLike, DType, Input, NumPyArray, Out, T
+from .copy import cpy
+
+__all__ = ["dequantize", "gemm", "mul_mat", "mul_mat_path", "pack", "quantize"]
 
 _ACTIVATIONS = {"q8": lib.INFINIOP_ACTIVATIONS_Q8, "float32": lib.INFINIOP_ACTIVATIONS_F32}
 
 
-def _plan_mul_mat(w: Spec, x: Spec, _: Spec | None, activations: Any) -> Planned:
+def _plan_mul_mat(w: Spec, x: Spec, _: Spec | None, activations: object) -> Planned:
     if not isinstance(activations, str) or activations not in _ACTIVATIONS:
         message = f'mul_mat: activations is {shown(activations)}, expected "q8" or "float32"'
         raise refusal(Status.BAD_PARAM, message)
@@ -35,17 +40,33 @@ _mul_mat = Operator("mul_mat", "MulMat", "y w x", _plan_mul_mat).run
 
 
 def mul_mat(
-    w: Any, x: Any, *, activations: str = "q8", out: Any = None, handle: Handle | None = None
-) -> Any:
-    """x @ w.T as float32, where each batch of w serves a group of consecutive batches of x.
+    w: Input[T] | QuantizedArray,
+    x: Input[T],
+    *,
+    activations: Literal["q8", "float32"] = "q8",
+    out: Out[T] = None,
+    handle: Handle | None = None,
+) -> T:
+    """x @ w.T, as ggml's mul_mat: w [M, K] and x [N, K] or [K] give [N, M] or [M].
 
-    Beside a QuantizedArray, x is rounded to 8 bits unless `activations` is "float32".
+    Both may have up to two batch axes in front. Each batch of w then serves a group of consecutive
+    batches of x, as in grouped-query attention. Both are float16, bfloat16 or float32, and w may be
+    a QuantizedArray. The result is float32, unless ``out`` has another of those types.
+
+    Beside quantized weights, x is rounded to 8 bits unless ``activations`` is "float32".
     """
     return _mul_mat(handle, out, (activations,), w, x)
 
 
-def mul_mat_path(w: Any, x: Any, *, handle: Handle | None = None) -> str:
-    """The name of the path that `mul_mat` takes for arrays like these."""
+def mul_mat_path(
+    w: ArrayLike | QuantizedArray, x: ArrayLike, *, handle: Handle | None = None
+) -> str:
+    """The name of the kernel that ``mul_mat`` uses for arrays like these.
+
+    It is "matrix-vector" (GEMV), "general" or "batched" for float weights, and "quantised
+    matrix-vector", "quantised matrix-matrix" or "packed" for a QuantizedArray. Which shapes take
+    which may change between releases.
+    """
     inputs = [
         tensor_descriptor(name, borrow(name, array)[2])
         for name, array in (("mul_mat: w", w), ("mul_mat: x", x))
@@ -63,53 +84,65 @@ def mul_mat_path(w: Any, x: Any, *, handle: Handle | None = None) -> str:
 
 
 def gemm(
-    a: Any,
-    b: Any,
+    a: Input[T],
+    b: Input[T],
     alpha: float = 1.0,
     beta: float = 0.0,
     *,
-    out: Any = None,
+    out: Out[T] = None,
     handle: Handle | None = None,
-) -> Any:
-    """alpha * a @ b + beta * out."""
-    factors = real("gemm: alpha", alpha), real("gemm: beta", beta)
-    if out is None and factors[1] != 0:
+) -> T:
+    """alpha * a @ b + beta * out, for a [M, K] and b [K, N], with an optional batch axis in front.
+
+    All are of one type: float16, bfloat16 or float32. ``out`` is needed, and read, only if beta is
+    not 0.
+    """
+    alpha, beta = real("gemm: alpha", alpha), real("gemm: beta", beta)
+    if out is None and beta != 0:
         raise wrong_type("gemm: out", out, "an array, since beta is not 0")
-    return _gemm(handle, [out], (), (a, b), factors)[0]
+    result: T = _gemm(handle, [out], (), (a, b), (alpha, beta))[0]
+    return result
 
 
-def quantize(x: Any, dtype: str, *, handle: Handle | None = None) -> QuantizedArray:
-    """x in the format "q4_0", "q4_1", "q5_0", "q5_1" or "q8_0", in blocks along its last axis."""
+def quantize(x: ArrayLike, dtype: str, *, handle: Handle | None = None) -> QuantizedArray:
+    """x in the format "q4_0", "q4_1", "q5_0", "q5_1" or "q8_0", in blocks along its last axis.
+
+    That axis is a multiple of 32. The bytes are those of the gguf package. A NaN, an infinity or a
+    scale that overflows float16 is refused.
+    """
     dtype, length, size = block_of("quantize: dtype", dtype)
     if dtype in PACKED:
-        raise refusal(
-            Status.BAD_TENSOR_DTYPE, f"quantize: dtype is {dtype}, which only `pack` makes"
-        )
+        message = f"quantize: dtype is {dtype}, which only `pack` makes"
+        raise refusal(Status.BAD_TENSOR_DTYPE, message)
     _, _, (_, shape, _) = borrow("quantize: x", x)
     TensorDescriptor(shape, dtype)  # C refuses rows that are not whole blocks
-    data = new_array(
-        "quantize: the result", (*shape[:-1], shape[-1] // length * size), numpy_dtype(dtype)
-    )
+    row_bytes = shape[-1] // length * size
+    data = new_array("quantize: the result", (*shape[:-1], row_bytes), np.uint8)
     blocks = QuantizedArray(data, dtype)
     cpy(x, blocks, handle=handle)
     return blocks
 
 
 def pack(q: QuantizedArray, *, handle: Handle | None = None) -> QuantizedArray:
-    """A copy of q4_0 or q8_0 weights that `mul_mat` reads faster. The rows come in sixteens."""
+    """A copy of q4_0 or q8_0 weights with their rows interleaved, for a faster ``mul_mat``.
+
+    The number of rows is a multiple of 16. Only ``mul_mat`` reads the copy, and then always rounds
+    x. Its layout may change between releases, so it cannot be pickled.
+    """
     if not isinstance(q, QuantizedArray):
         raise wrong_type("pack: q", q, "a QuantizedArray")
     if (dtype := f"{q.dtype}_packed") not in PACKED:
-        raise refusal(
-            Status.BAD_TENSOR_DTYPE, f"pack: q has dtype {q.dtype}, expected q4_0 or q8_0"
-        )
+        sources = " or ".join(sorted(name.removesuffix("_packed") for name in PACKED))
+        raise refusal(Status.BAD_TENSOR_DTYPE, f"pack: q has dtype {q.dtype}, expected {sources}")
     packed = QuantizedArray(new_array("pack: the result", q.data.shape, np.uint8), dtype)
     cpy(q, packed, handle=handle)
     return packed
 
 
-def dequantize(q: QuantizedArray, dtype: Any = "float32", *, handle: Handle | None = None) -> Any:
-    """The values of q, as a NumPy array."""
+def dequantize(
+    q: QuantizedArray, dtype: DType = "float32", *, handle: Handle | None = None
+) -> NumPyArray:
+    """The values of q, as a NumPy array of a float type."""
     if not isinstance(q, QuantizedArray):
         raise wrong_type("dequantize: q", q, "a QuantizedArray")
     dtype = numpy_dtype(dtype_name("dequantize: the result", dtype))

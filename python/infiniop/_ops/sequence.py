@@ -1,22 +1,27 @@
 """Operators that compute their output from a few numbers."""
 
-from typing import Any
+from __future__ import annotations
 
 from .._core.dtypes import dtype_code, result_dtype
 from .._core.native import lib
 from .._core.operator import Operator, Planned, Spec
 from .._core.runtime import Handle, query
 from .._core.scalars import integer, real, whole
+from .._core.types import DType, Input, Out, T
+
+__all__ = ["arange", "timestep_embedding"]
 
 
-def _plan_arange(out: Spec | None, start: float, stop: float, step: float, dtype: Any) -> Planned:
+def _plan_arange(out: Spec | None, start: float, stop: float, step: float, dtype: DType) -> Planned:
     dtype = result_dtype("arange: y", dtype, out.dtype if out else None)
     numbers = start, stop, step
     length = query("size_t", lib.infiniopGetArangeLength, dtype_code(dtype), *numbers)
     return Spec((length,), dtype), numbers
 
 
-def _plan_timesteps(t: Spec, out: Spec | None, dim: Any, max_period: float, dtype: Any) -> Planned:
+def _plan_timesteps(
+    t: Spec, out: Spec | None, dim: int, max_period: float, dtype: DType
+) -> Planned:
     shape = *t.shape, integer("timestep_embedding: dim", dim)
     dtype = result_dtype("timestep_embedding: y", dtype, out.dtype if out else None)
     return Spec(shape, dtype), [max_period]
@@ -30,31 +35,34 @@ def arange(
     start: float,
     stop: float,
     step: float = 1,
-    dtype: Any = None,
+    dtype: DType | None = None,
     *,
-    out: Any = None,
+    out: Out[T] = None,
     handle: Handle | None = None,
-) -> Any:
+) -> T:
     """start, start + step, ... short of stop, as a NumPy array; float32 by default.
 
-    For float32 and the 16-bit floats the length is worked out in float32, as in ggml, and may
-    differ from NumPy's by one.
+    An integer dtype needs a whole start and step. For float32 and the 16-bit floats the length is
+    worked out in float32, as in ggml, and may differ from NumPy's by one.
     """
     numbers = real("arange: start", start), real("arange: stop", stop), real("arange: step", step)
     return _arange(handle, out, (*numbers, dtype))
 
 
 def timestep_embedding(
-    t: Any,
+    t: Input[T],
     dim: int,
     max_period: float = 10000,
-    dtype: Any = None,
+    dtype: DType | None = None,
     *,
-    out: Any = None,
+    out: Out[T] = None,
     handle: Handle | None = None,
-) -> Any:
-    """[..., dim] of cosines, then sines, of t at falling rates; float32 by default."""
-    dim = whole("timestep_embedding: dim", dim, 0)
-    return _embedding(
-        handle, out, (dim, real("timestep_embedding: max_period", max_period), dtype), t
-    )
+) -> T:
+    """The sinusoidal embedding of the timesteps t [...], as [..., dim]; float32 by default.
+
+    A row is cos(t * w), then sin(t * w), with w[j] = max_period ** (-j / h) and h = dim // 2. An
+    odd dim ends in 0. ``max_period`` is at least 1.
+    """
+    width = whole("timestep_embedding: dim", dim, 0)
+    period = real("timestep_embedding: max_period", max_period)
+    return _embedding(handle, out, (width, period, dtype), t)

@@ -1,22 +1,19 @@
 """The samplers' arguments, each one value or one for each row, as C's parameter structs."""
 
 from array import array
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Container, Iterable, Mapping
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._core.arrays import to_numpy
-from .._core.errors import BadValueError, Error, Status, check, last_error, refusal, wrong_type
+from .._core.errors import BadValueError, Error, Status, check, refusal, wrong_type
 from .._core.native import CData, ffi, lib
 from .._core.scalars import count, integer, real, word
+from .._core.types import NumPyArray
+from .settings import ORDERS, SETTINGS, Kind
 
-ORDERS: dict[str, int] = {
-    "transformers": lib.INFINIOP_SAMPLE_ORDER_TRANSFORMERS,
-    "vllm": lib.INFINIOP_SAMPLE_ORDER_VLLM,
-    "llama.cpp": lib.INFINIOP_SAMPLE_ORDER_LLAMA_CPP,
-    "joint": lib.INFINIOP_SAMPLE_ORDER_JOINT,
-}
 _LOGPROBS: dict[str | bool, int] = {
     False: lib.INFINIOP_LOGPROBS_NONE,
     True: lib.INFINIOP_LOGPROBS_RAW,
@@ -27,25 +24,37 @@ _INT32S = ffi.typeof("int32_t[]")
 _SEQUENCES = (list, tuple, range, array)
 _REFUSED = 2**64 - 1  # a vocab_size that C is sure to refuse
 
-UNWRITTEN = -2  # neither a token nor a failed row's -1
+_new = ffi.new
+_PARAMS = ffi.typeof("infiniopSampleParams_t *")
+_SEEDED, _GIVEN = lib.INFINIOP_RANDOM_SEEDED, lib.INFINIOP_RANDOM_GIVEN
 
 
-def failure(status: int, tokens: Any) -> Error:
-    """The exception for a run that was given `tokens` full of UNWRITTEN."""
-    error = last_error(status)
-    if (tokens != UNWRITTEN).any():
-        error.tokens = tokens if tokens.ndim else tokens.item()
-    return error
+def _defaults() -> CData:
+    """C's defaults, except that logprobs have to be asked for."""
+    params = _new(_PARAMS)
+    check(lib.infiniopInitSampleParams(params, ffi.sizeof(params[0])))
+    params.logprobs, params.top_logprobs = lib.INFINIOP_LOGPROBS_NONE, 0
+    return params[0]
 
 
-def has_axes(value: Any, rank: int) -> bool:
+_DEFAULTS = _defaults()
+
+
+def require_known(caller: str, names: Iterable[str], known: Container[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise wrong_type(f"{caller}: an argument", name, "a setting of `sample`")
+
+
+def has_axes(value: object, rank: int) -> bool:
     """Whether `value` has more axes than `rank`, 0 or 1. A list's first entry speaks for all."""
     if not isinstance(value, _SEQUENCES):
-        return isinstance(axes := getattr(value, "ndim", 0), int) and axes > rank
+        axes = getattr(value, "ndim", 0)
+        return isinstance(axes, int) and axes > rank
     return rank == 0 or (len(value) > 0 and (value[0] is None or has_axes(value[0], 0)))
 
 
-def split_rows(name: str, value: Any, rows: int, rank: int = 0) -> list[Any] | None:
+def split_rows(name: str, value: Any, rows: int, rank: int = 0) -> list[object] | None:
     """The rows' values, or None if `value` is one for all. One value has `rank` axes."""
     if not has_axes(value, rank):
         return None
@@ -58,8 +67,8 @@ def split_rows(name: str, value: Any, rows: int, rank: int = 0) -> list[Any] | N
     return list(value)
 
 
-def token_ids(name: str, value: Any) -> "array[int]":
-    """A copy: while C borrows an array, or a traceback remembers that it did, it cannot grow."""
+def token_ids(name: str, value: object) -> "array[int]":
+    """A copy of some ids. The original could not grow while C, or a traceback, held its buffer."""
     if isinstance(value, _SEQUENCES):
         try:
             return array("i", value)
@@ -74,7 +83,7 @@ def token_ids(name: str, value: Any) -> "array[int]":
     return array("i", narrowed.tobytes())
 
 
-def _int32s(name: str, values: Any) -> Any:
+def _int32s(name: str, values: NumPyArray) -> NDArray[np.int32]:
     if values.ndim != 1:
         message = f"{name} has shape {list(values.shape)}, expected one axis for each row"
         raise refusal(Status.BAD_TENSOR_SHAPE, message)
@@ -86,7 +95,7 @@ def both_sources(name: str) -> Error:
     return refusal(Status.BAD_PARAM, f"{name} is given together with a seed, expected only one")
 
 
-def _choice(name: str, value: Any, choices: Mapping[Any, int]) -> int:
+def _choice(name: str, value: object, choices: Mapping[Any, int]) -> int:
     if isinstance(value, str | bool) and value in choices:
         return choices[value]
     names = ", ".join(f'"{choice}"' for choice in choices if isinstance(choice, str))
@@ -95,19 +104,89 @@ def _choice(name: str, value: Any, choices: Mapping[Any, int]) -> int:
     raise refusal(Status.BAD_PARAM, f"{name} is {value!r}, expected one of {names}")
 
 
+# A setter writes a value to the struct's `member`, and calls it `name` in a refusal. It returns any
+# memory that the struct then points to.
+_Setter: TypeAlias = Callable[[CData, str, str, object], object]
+
+
+def _scalar(convert: Callable[[str, object], float]) -> _Setter:
+    return lambda params, member, name, value: setattr(params, member, convert(name, value))
+
+
+def _set_size(params: CData, member: str, name: str, value: object) -> None:
+    if (size := integer(name, value, 64)) < 1:
+        raise refusal(Status.BAD_PARAM, f"{name} is {size}, expected 1 or more")
+    setattr(params, member, max(size, getattr(params, member)))  # _REFUSED stays
+
+
+def _set_randomness(params: CData, member: str, name: str, value: object) -> None:
+    if params.random_source != lib.INFINIOP_RANDOM_FRESH:
+        raise both_sources(name.replace("seed", "uniform"))
+    if member == "seed":
+        params.random_source, params.seed = _SEEDED, word(name, value)
+    else:
+        params.random_source, params.uniform = _GIVEN, real(name, value)
+
+
+def _set_tokens(params: CData, member: str, name: str, value: object) -> CData:
+    tokens = ffi.from_buffer(_INT32S, token_ids(name, value))
+    setattr(params, member, tokens)
+    setattr(params, f"{member}_length", len(tokens))
+    return tokens
+
+
+def _set_bias(params: CData, member: str, name: str, value: object) -> CData:
+    if not isinstance(value, Mapping):
+        raise wrong_type(name, value, "a mapping from token ids to numbers")
+    values = _new("float[]", [real(name, bias) for bias in value.values()])
+    tokens = ffi.from_buffer(_INT32S, token_ids(name, list(value)))
+    params.bias_tokens, params.bias_values, params.bias_length = tokens, values, len(value)
+    return tokens, values
+
+
+def _set_mask(params: CData, member: str, name: str, value: object) -> CData:
+    words = to_numpy(name, value)
+    if isinstance(value, list | tuple) and words.dtype.kind in "iu":
+        if words.size and not -(2**31) <= words.min() <= words.max() < 2**32:
+            raise refusal(Status.BAD_PARAM, f"{name} holds a word of more than 32 bits")
+        words = words.astype(np.int32)
+    if words.dtype.kind not in "iu" or words.itemsize != 4:
+        message = f"{name} has dtype {words.dtype}, expected int32 words of 32 bits each"
+        raise refusal(Status.BAD_TENSOR_DTYPE, message)
+    mask = ffi.from_buffer(_INT32S, _int32s(name, words))
+    params.mask, params.mask_words = mask, words.size
+    return mask
+
+
+_KIND_SETTERS: dict[Kind, _Setter] = {
+    "real": _scalar(real),
+    "count": _scalar(count),
+    "size": _set_size,
+    "order": _scalar(lambda name, value: _choice(name, value, ORDERS)),
+    "tokens": _set_tokens,
+    "bias": _set_bias,
+    "mask": _set_mask,
+    "seed": _set_randomness,
+    "step": _scalar(word),
+    "uniform": _set_randomness,
+    "logprobs": _scalar(lambda name, value: _choice(name, value, _LOGPROBS)),
+    "top_count": _scalar(count),
+}
+_SETTERS = {name: _KIND_SETTERS[setting.kind] for name, setting in SETTINGS.items()}
+# One value of these settings has an axis already.
+_LISTS = {name for name, setting in SETTINGS.items() if setting.kind in ("tokens", "mask")}
+
+
 class Requests:
     """`structs` has one entry, or one for each row. It points into memory that this object owns.
 
     With `per_row_status`, a value that no struct can hold fails its rows only, as in C.
     """
 
-    def __init__(self, settings: Mapping[str, Any], rows: int, per_row_status: bool) -> None:
+    def __init__(self, settings: Mapping[str, object], rows: int, per_row_status: bool) -> None:
         self._per_row_status = per_row_status
-        self._owned: list[Any] = []
-        shared = ffi.new("infiniopSampleParams_t *")
-        check(lib.infiniopInitSampleParams(shared, ffi.sizeof(shared[0])))
-        shared.logprobs, shared.top_logprobs = lib.INFINIOP_LOGPROBS_NONE, 0
-
+        self._owned: list[object] = []
+        shared = _new(_PARAMS, _DEFAULTS)
         columns = {}
         for key, value in settings.items():
             if value is not None:
@@ -116,7 +195,7 @@ class Requests:
                     self._set(shared, key, name, value)
                 else:
                     columns[key] = column
-        self.structs = ffi.new("infiniopSampleParams_t[]", [shared[0]] * (rows if columns else 1))
+        self.structs = _new("infiniopSampleParams_t[]", [shared[0]] * (rows if columns else 1))
         for key, column in columns.items():
             for row, value in enumerate(column):
                 if value is not None:
@@ -126,92 +205,49 @@ class Requests:
         self.want_logprobs = "logprobs" in columns or bool(shared.logprobs)
         for params in self.structs:
             if params.top_logprobs > 0:
-                self.top_count, self.want_logprobs = max(self.top_count, params.top_logprobs), True
+                self.top_count = max(self.top_count, params.top_logprobs)
+                self.want_logprobs = True
                 params.logprobs = params.logprobs or lib.INFINIOP_LOGPROBS_RAW
 
-    def _set(self, params: CData, key: str, name: str, value: Any) -> None:
+    def _set(self, params: CData, key: str, name: str, value: object) -> None:
         try:
-            _SETTERS[key](self, params, key, name, value)
+            self._owned.append(_SETTERS[key](params, key, name, value))
         except BadValueError:
             if not self._per_row_status:
                 raise
             params.vocab_size = _REFUSED
 
-    def _real(self, params: CData, key: str, name: str, value: Any) -> None:
-        setattr(params, key, real(name, value))
 
-    def _count(self, params: CData, key: str, name: str, value: Any) -> None:
-        setattr(params, key, count(name, value))
-
-    def _order(self, params: CData, key: str, name: str, value: Any) -> None:
-        params.order = _choice(name, value, ORDERS)
-
-    def _logprobs(self, params: CData, key: str, name: str, value: Any) -> None:
-        params.logprobs = _choice(name, value, _LOGPROBS)
-
-    def _vocab_size(self, params: CData, key: str, name: str, value: Any) -> None:
-        if (size := integer(name, value, 64)) < 1:
-            raise refusal(Status.BAD_PARAM, f"{name} is {size}, expected 1 or more")
-        params.vocab_size = max(size, params.vocab_size)  # _REFUSED stays
-
-    def _step(self, params: CData, key: str, name: str, value: Any) -> None:
-        params.step = word(name, value)
-
-    def _randomness(self, params: CData, key: str, name: str, value: Any) -> None:
-        if params.random_source != lib.INFINIOP_RANDOM_FRESH:
-            raise both_sources(name.replace("seed", "uniform"))
-        if key == "seed":
-            params.random_source, params.seed = lib.INFINIOP_RANDOM_SEEDED, word(name, value)
-        else:
-            params.random_source, params.uniform = lib.INFINIOP_RANDOM_GIVEN, real(name, value)
-
-    def _tokens(self, params: CData, key: str, name: str, value: Any) -> None:
-        tokens = token_ids(name, value)
-        setattr(params, key, self._lend(tokens))
-        setattr(params, f"{key}_length", len(tokens))
-
-    def _bias(self, params: CData, key: str, name: str, value: Any) -> None:
-        if not isinstance(value, Mapping):
-            raise wrong_type(name, value, "a mapping from token ids to numbers")
-        values = ffi.new("float[]", [real(name, bias) for bias in value.values()])
-        self._owned.append(values)
-        params.bias_tokens = self._lend(token_ids(name, list(value)))
-        params.bias_values, params.bias_length = values, len(value)
-
-    def _mask(self, params: CData, key: str, name: str, value: Any) -> None:
-        words = to_numpy(name, value)
-        if isinstance(value, list | tuple) and words.dtype.kind in "iu":
-            if words.size and not -(2**31) <= words.min() <= words.max() < 2**32:
-                raise refusal(Status.BAD_PARAM, f"{name} holds a word of more than 32 bits")
-            words = words.astype(np.int32)
-        if words.dtype.kind not in "iu" or words.itemsize != 4:
-            message = f"{name} has dtype {words.dtype}, expected int32 words of 32 bits each"
-            raise refusal(Status.BAD_TENSOR_DTYPE, message)
-        params.mask, params.mask_words = self._lend(_int32s(name, words)), words.size
-
-    def _lend(self, int32s: Any) -> CData:
-        self._owned.append(pointer := ffi.from_buffer(_INT32S, int32s))
-        return pointer
-
-
-_LISTS = {"history", "prompt", "mask"}
-_SETTERS: dict[str, Callable[[Requests, CData, str, str, Any], None]] = {
-    "temperature": Requests._real,
-    "top_k": Requests._count,
-    "top_p": Requests._real,
-    "min_p": Requests._real,
-    "order": Requests._order,
-    "repetition_penalty": Requests._real,
-    "frequency_penalty": Requests._real,
-    "presence_penalty": Requests._real,
-    "history": Requests._tokens,
-    "prompt": Requests._tokens,
-    "bias": Requests._bias,
-    "mask": Requests._mask,
-    "vocab_size": Requests._vocab_size,
-    "seed": Requests._randomness,
-    "uniform": Requests._randomness,
-    "step": Requests._step,
-    "logprobs": Requests._logprobs,
-    "top_logprobs": Requests._count,
+# The types that cffi stores just as a setter would. It would truncate other numbers, and take an
+# array of one element, or a masked one, for a number.
+_INTEGERS: set[type] = {int, np.int32, np.int64}
+_REALS = _INTEGERS | {float, np.float32, np.float64}
+_PLAIN = {
+    "real": _REALS,
+    "uniform": _REALS,
+    "count": _INTEGERS,
+    "seed": _INTEGERS,
+    "step": _INTEGERS,
 }
+_PLAIN_TYPES = {name: _PLAIN.get(setting.kind, set()) for name, setting in SETTINGS.items()}
+
+
+def plain_params(settings: Mapping[str, Any]) -> CData | None:
+    """The struct for settings that are plain numbers, quickly. None if they need Requests."""
+    params = _new(_PARAMS, _DEFAULTS)
+    try:
+        for name, value in settings.items():
+            if type(value) in _PLAIN_TYPES[name]:
+                setattr(params, name, value)
+            elif name == "order" and type(value) is str:
+                params.order = ORDERS[value]
+            elif value is not None:
+                return None
+    except (KeyError, OverflowError):
+        return None
+    if settings.get("seed") is not None:
+        params.random_source = _SEEDED
+        return params if settings.get("uniform") is None else None
+    if settings.get("uniform") is not None:
+        params.random_source = _GIVEN
+    return params

@@ -1,26 +1,34 @@
-"""RandomSample."""
+"""RandomSample: InfiniCore's sampler, which has four parameters and also runs on other devices."""
+
+from __future__ import annotations
 
 from operator import index
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from .._core.arrays import Borrowed, borrow, dense_copy, describe
-from .._core.descriptors import OperatorDescriptor, TensorDescriptor, tensor_descriptor, writable_bytes
-from .._core.errors import check, last_error, wrong_type
+from .._core.arrays import Borrowed, Layout, borrow, dense_copy, describe
+from .._core.descriptors import (
+    OperatorDescriptor,
+    TensorDescriptor,
+    tensor_descriptor,
+    writable_bytes,
+)
+from .._core.errors import check, wrong_type
 from .._core.native import CData, ffi, lib
 from .._core.runtime import Handle, handle_for
 from .._core.scalars import Column
 from .._core.staging import staged
+from .._core.types import Array, ArrayLike, NumPyArray, Tokens
 from .._core.workspace import scratch, workspace
+from .results import UNWRITTEN, failure
+
+__all__ = ["RandomSampleDescriptor", "random_sample"]
 
 _LOGITS = "random_sample: logits"
 _random_val = Column("random_sample: random_val", "float")
 _topp = Column("random_sample: topp", "float")
 _topk = Column("random_sample: topk", "int")
 _temperature = Column("random_sample: temperature", "float")
-_UNWRITTEN = -2  # neither a token nor a failed row's -1
 
 _NULL = ffi.NULL
 _run_row = lib.infiniopRandomSample
@@ -28,7 +36,11 @@ _run_batch = lib.infiniopRandomSampleBatch
 
 
 class RandomSampleDescriptor(OperatorDescriptor):
-    """RandomSample for logits [V] and a scalar result, or its batch form for [B, V] and [B]."""
+    """``random_sample``, prepared for given layouts as in the C API. Threads may share it.
+
+    ``logits`` is [V] with a scalar ``result``, or [B, V] with [B]. The result has any integer type
+    that holds V - 1.
+    """
 
     def __init__(self, handle: Handle, result: TensorDescriptor, logits: TensorDescriptor) -> None:
         for name, tensor in (("result", result), ("logits", logits)):
@@ -46,31 +58,34 @@ class RandomSampleDescriptor(OperatorDescriptor):
 
     def run(
         self,
-        workspace: Any,
-        result: Any,
-        logits: Any,
+        workspace: bytearray | memoryview | NumPyArray | None,
+        result: Array,
+        logits: ArrayLike,
         random_val: ArrayLike,
         topp: ArrayLike = 1.0,
         topk: ArrayLike = 0,
         temperature: ArrayLike = 1.0,
     ) -> None:
-        """Writes the tokens to `result`. Both arrays have the layouts of their descriptors.
+        """Writes the tokens to ``result``. Both arrays have the layouts of their descriptors.
 
-        All three buffers are host memory. For another device they are copied there and back.
+        ``workspace`` has ``workspace_size`` bytes or more. All three buffers are host memory; for
+        another device they are copied there and back.
         """
         memory, size = writable_bytes("random_sample: workspace", workspace)
-        result, out = self._result._data("random_sample: result", result, written=True)
-        logits, data = self._logits._data(_LOGITS, logits)
+        _result, out = self._result._data("random_sample: result", result, written=True)
+        _logits, data = self._logits._data(_LOGITS, logits)
         check(self._call(memory, size, out, data, random_val, topp, topk, temperature))
 
-    def _call(self, memory: CData, size: int, out: CData, data: CData, *settings: Any) -> Any:
+    def _call(self, memory: CData, size: int, out: CData, data: CData, *settings: object) -> CData:
         if self._device is None:
             return self._launch(memory, size, out, data, settings)
         tensors = [(self._result, out)], [(self._logits, data)]
         with staged(*self._device, self._workspace_size, *tensors) as (memory, out, data):
             return self._launch(memory, size, out, data, settings)
 
-    def _launch(self, memory: CData, size: int, out: CData, data: CData, settings: Any) -> Any:
+    def _launch(
+        self, memory: CData, size: int, out: CData, data: CData, settings: tuple[object, ...]
+    ) -> CData:
         rows = self._rows
         u, p = _random_val(settings[0], rows), _topp(settings[1], rows)
         k, t = _topk(settings[2], rows), _temperature(settings[3], rows)
@@ -80,7 +95,7 @@ class RandomSampleDescriptor(OperatorDescriptor):
 
 
 def random_sample(
-    logits: Any,
+    logits: ArrayLike,
     random_val: ArrayLike,
     topp: ArrayLike = 1.0,
     topk: ArrayLike = 0,
@@ -88,16 +103,16 @@ def random_sample(
     *,
     device: str = "cpu",
     handle: Handle | None = None,
-) -> Any:
+) -> Tokens:
     """Draws a token from logits [V], as an int, or one from each row of [B, V], as int64s.
 
-    Of the `topk` best tokens (all, if it is 0), the fewest are kept that hold `topp` of the row's
-    probability at this temperature. `random_val`, a uniform number in [0, 1], chooses among those.
-    For a batch each setting is one value or one for each row.
+    Of the ``topk`` best tokens (all, if it is 0), the fewest are kept that hold ``topp`` of the
+    whole row's probability at this temperature. ``random_val`` chooses among those: give a new
+    uniform number in [0, 1] for each token. In a batch each setting is one value or one a row.
 
     The logits are host memory; for device="bang" each call copies them there.
 
-    A row with a NaN, or with nothing but -inf, raises an Error whose `tokens` holds the result.
+    A row with a NaN, or with nothing but -inf, raises an Error whose ``tokens`` holds the result.
     """
     handle = handle_for(device, handle)
     _owner, data, layout = borrow(_LOGITS, logits)
@@ -111,9 +126,9 @@ def random_sample(
         descriptor = handle._cache.get(key) or handle._remember(key, _prepare(handle, layout))
     size = descriptor._workspace_size
 
-    # One row with plain numbers is what a decoding loop calls, and every step here shows in it.
+    # The fast path is for what a decoding loop asks: one row, with plain numbers as settings.
     if descriptor._one_cpu_row:
-        token = scratch.integer
+        token = scratch.token
         try:
             status = _run_row(
                 descriptor._pointer,
@@ -128,23 +143,20 @@ def random_sample(
                 _NULL,
             )
             if not status:
-                return token[0]
+                return token[0]  # type: ignore[no-any-return]
         except (TypeError, OverflowError):
             pass
 
     tokens = np.empty(descriptor._rows, np.int64)
-    tokens.fill(_UNWRITTEN)
+    tokens.fill(UNWRITTEN)
     out = ffi.from_buffer(tokens)
     status = descriptor._call(workspace(size), size, out, data, random_val, topp, topk, temperature)
-    result = tokens if descriptor._batched else int(tokens[0])
     if status:
-        error = last_error(status)
-        error.tokens = None if (tokens == _UNWRITTEN).all() else result
-        raise error
-    return result
+        raise failure(status, tokens if descriptor._batched else tokens.reshape(()))
+    return tokens if descriptor._batched else int(tokens[0])
 
 
-def borrow_logits(name: str, logits: Any) -> Borrowed:
+def borrow_logits(name: str, logits: object) -> Borrowed:
     """Logits as C takes them: floats, even if a list spells them as integers, and in dense rows."""
     array, _, layout = borrowed = borrow(name, logits)
     shape, dtype, strides = describe(name, layout)
@@ -155,6 +167,6 @@ def borrow_logits(name: str, logits: Any) -> Borrowed:
     return borrowed
 
 
-def _prepare(handle: Handle, layout: Any) -> RandomSampleDescriptor:
+def _prepare(handle: Handle, layout: Layout) -> RandomSampleDescriptor:
     logits = tensor_descriptor(_LOGITS, layout)
     return RandomSampleDescriptor(handle, TensorDescriptor(logits.shape[:-1], "int64"), logits)

@@ -1,177 +1,96 @@
-"""Sample."""
+"""Sample: everything between a row of logits and its token."""
 
-import struct
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Mapping
+from inspect import Parameter, cleandoc, signature
+from typing import Any, TypeAlias, Unpack
 
 import numpy as np
 
 from .._core.arrays import Layout, borrow
 from .._core.descriptors import OperatorDescriptor, TensorDescriptor, tensor_descriptor
 from .._core.native import ffi, lib
-from .params import ORDERS, UNWRITTEN, Requests, failure
 from .._core.runtime import Handle, handle_for
-from .random_sample import borrow_logits
 from .._core.scalars import flag
+from .._core.types import ArrayLike
 from .._core.workspace import scratch, workspace
+from .params import Requests, plain_params, require_known
+from .random_sample import borrow_logits
+from .results import UNWRITTEN, SampleResult, failure
+from .settings import SETTINGS, SampleSettings
+
+__all__ = ["sample"]
 
 _LOGITS = "sample: logits"
 _OUTPUTS = ("tokens", "logprobs", "top_tokens", "top_logprobs", "probs", "status")
+# The shape and dtype of one of those, or None if it is not wanted.
+_Output: TypeAlias = tuple[tuple[int, ...], type[np.generic]] | None
 
 _NULL = ffi.NULL
 _run = lib.infiniopSample
 _from_buffer = ffi.from_buffer
-_PARAMS = ffi.typeof("infiniopSampleParams_t *")
-_PARAMS_SIZE = ffi.sizeof(_PARAMS.item)
-# The struct's scalar settings, from `size` to `presence_penalty`; the rest are zeros. Packing them
-# takes a third of the time that cffi does, and refuses what cffi would truncate.
-_pack_scalars = struct.Struct(
-    f"NfiffiiQQffff{_PARAMS_SIZE - ffi.offsetof(_PARAMS.item, 'logprobs')}x"
-).pack
-# It would also take an array of one element, or a masked one, for a number.
-_are_plain = frozenset(
-    (int, float, str, type(None), np.int32, np.int64, np.float32, np.float64)
-).issuperset
-_SEEDED, _GIVEN = lib.INFINIOP_RANDOM_SEEDED, lib.INFINIOP_RANDOM_GIVEN
-
-
-class SampleResult:
-    """What `sample` found. Whatever was not asked for is None.
-
-    For one row, `tokens`, `logprobs` and `status` are plain numbers; otherwise all are arrays.
-    """
-
-    __module__ = "infiniop"
-
-    tokens: Any = None
-    logprobs: Any = None
-    top_tokens: Any = None
-    top_logprobs: Any = None
-    probs: Any = None
-    status: Any = None
-
-    def __repr__(self) -> str:
-        return f"SampleResult({', '.join(f'{k}={v!r}' for k, v in vars(self).items())})"
 
 
 def sample(
-    logits: Any,
+    logits: ArrayLike,
     *,
-    temperature: Any = 1.0,
-    top_k: Any = 0,
-    top_p: Any = 1.0,
-    min_p: Any = 0.0,
-    repetition_penalty: Any = 1.0,
-    frequency_penalty: Any = 0.0,
-    presence_penalty: Any = 0.0,
-    history: Any = None,
-    prompt: Any = None,
-    bias: Any = None,
-    mask: Any = None,
-    seed: Any = None,
-    step: Any = 0,
-    uniform: Any = None,
-    order: Any = "transformers",
-    vocab_size: Any = None,
-    logprobs: Any = None,
-    top_logprobs: Any = None,
     probs: bool = False,
     status: bool = False,
     handle: Handle | None = None,
+    **settings: Unpack[SampleSettings],
 ) -> SampleResult:
-    """Draws a token from logits [V], or one from each row of [B, V].
+    """Draws a token from float logits [V], or one from each row of [B, V].
 
-    Each setting is one value or a list of one for each row, where None is the default.
+    The mask, the bias and the penalties edit a copy of the logits. Then temperature, top-k, top-p
+    and min-p filter them, in the chosen order. Each setting is one value, or a list of one for each
+    row in which None is the default.
 
-    history, prompt  Token ids. Repetition counts both; frequency and presence, only the history.
-    bias             A mapping from token ids to what is added to their logits.
-    mask             A grammar bitmask of int32 words, as xgrammar and llguidance write it.
-    seed, step       The draw depends on these alone. Or give `uniform`, a number in [0, 1]; with
-                     neither, every call draws afresh.
-    order            "transformers", "vllm", "llama.cpp" or "joint".
-    vocab_size       Logits from here on are padding.
-    logprobs         "raw" (or True) or "processed": adds the token's log-probability.
-    top_logprobs     Adds this many of the likeliest tokens, with theirs.
-    probs            Adds the whole processed distribution.
-    status           Adds a Status for each row, and lets bad rows get -1 instead of raising.
+    With neither ``seed`` nor ``uniform``, every call draws afresh. One seed and step always give
+    the same random number, so in a loop advance ``step``, or use a Sampler.
+
+    A row with a NaN, or with no token left, raises an Error whose ``tokens`` holds the result.
+
+    :param probs: adds the whole distribution that was drawn from
+    :param status: adds a Status for each row; a bad row then gets -1 instead of raising
     """
     handle = handle_for("cpu", handle)
     array, data, layout = borrow(_LOGITS, logits)
 
-    # One row with plain numbers is what a decoding loop calls, and every step here shows in it.
-    # Whatever goes wrong is tried again below, where it is explained.
-    if (
-        history is prompt is bias is mask is vocab_size is logprobs is top_logprobs is None
-        and probs is status is False
-        and (seed is None or uniform is None)
-        and (descriptor := handle._cache.get((sample, layout)))
-        and _are_plain((
-            type(temperature), type(top_k), type(top_p), type(min_p), type(order), type(seed),
-            type(step), type(uniform), type(repetition_penalty), type(frequency_penalty),
-            type(presence_penalty),
-        ))
-    ):  # fmt: skip
-        try:
-            packed = _pack_scalars(
-                _PARAMS_SIZE, temperature, top_k, top_p, min_p, ORDERS[order],
-                _SEEDED if seed is not None else 0 if uniform is None else _GIVEN,
-                0 if seed is None else seed, step, 0.0 if uniform is None else uniform,
-                repetition_penalty, frequency_penalty, presence_penalty,
-            )  # fmt: skip
-        except (KeyError, OverflowError, struct.error):
-            pass
-        else:
-            size, batched = descriptor._workspace_size, len(layout[1]) > 1
-            tokens = np.empty(layout[1][0], np.int64) if batched else scratch.integer
-            if not _run(
-                descriptor._pointer, workspace(size), size,
-                _from_buffer(tokens) if batched else tokens, _NULL, _NULL, _NULL, _NULL, _NULL,
-                data, _from_buffer(_PARAMS, packed), 1, _NULL,
-            ):  # fmt: skip
-                result = SampleResult()
-                result.tokens = tokens if batched else tokens[0]
-                return result
+    # The fast path is for what a decoding loop asks: only tokens, with plain numbers as settings,
+    # from logits of a layout seen before. The general path repeats and explains any failure.
+    descriptor = handle._cache.get((sample, layout))
+    if descriptor and probs is False and status is False and (params := plain_params(settings)):
+        shape, size = layout[1], descriptor._workspace_size
+        batch = np.empty(shape[0], np.int64) if len(shape) > 1 else None
+        tokens = scratch.token if batch is None else _from_buffer(batch)
+        refused = _run(
+            descriptor._pointer, workspace(size), size,
+            tokens, _NULL, _NULL, _NULL, _NULL, _NULL, data, params, 1, _NULL,
+        )  # fmt: skip
+        if not refused:
+            result = SampleResult()
+            result.tokens = tokens[0] if batch is None else batch
+            return result
 
-    settings = {
-        "temperature": temperature,
-        "top_k": top_k,
-        "top_p": top_p,
-        "min_p": min_p,
-        "order": order,
-        "repetition_penalty": repetition_penalty,
-        "frequency_penalty": frequency_penalty,
-        "presence_penalty": presence_penalty,
-        "history": history,
-        "prompt": prompt,
-        "bias": bias,
-        "mask": mask,
-        "vocab_size": vocab_size,
-        "seed": seed,
-        "uniform": uniform,
-        "step": step,
-        "logprobs": logprobs,
-        "top_logprobs": top_logprobs,
-    }
-    given = {key: value for key, value in settings.items() if value is not DEFAULTS[key]}
+    require_known("sample", settings, SETTINGS)
     source = logits if isinstance(logits, list | tuple | range) else array
     probs, status = flag("sample: probs", probs), flag("sample: status", status)
-    return _sample(handle, source, given, probs, status)
-
-
-DEFAULTS: dict[str, Any] = sample.__kwdefaults__ or {}
+    return _sample(handle, source, settings, probs, status)
 
 
 def _sample(
-    handle: Handle, logits: Any, settings: dict[str, Any], probs: bool, status: bool
+    handle: Handle, logits: object, settings: Mapping[str, object], probs: bool, status: bool
 ) -> SampleResult:
     _owner, data, layout = borrow_logits(_LOGITS, logits)
     shape = tuple(layout[1])
     batch = shape[:-1]
     if len(shape) not in (1, 2):
-        _prepare(handle, layout, [(batch, np.int64), *[None] * 5])  # C refuses it
+        _prepare(handle, layout, [(batch, np.int64), *[None] * 5])  # C refuses the rank
     requests = Requests(settings, batch[0] if batch else 1, status)
 
     top = (*batch, min(requests.top_count, shape[-1]))
-    wanted = [
+    wanted: list[_Output] = [
         (batch, np.int64),
         (batch, np.float32) if requests.want_logprobs else None,
         (top, np.int64) if requests.top_count else None,
@@ -179,10 +98,10 @@ def _sample(
         (shape, np.float32) if probs else None,
         (batch, np.int32) if status else None,
     ]
-    key = (sample, layout, *wanted[1:]) if any(wanted[1:]) else (sample, layout)
+    key: tuple[object, ...] = (sample, layout, *wanted[1:]) if any(wanted[1:]) else (sample, layout)
     descriptor = handle._cache.get(key) or handle._remember(key, _prepare(handle, layout, wanted))
-    outputs = [None if output is None else np.empty(*output) for output in wanted]
-    tokens: Any = outputs[0]
+    outputs: list[Any] = [None if output is None else np.empty(*output) for output in wanted]
+    tokens = outputs[0]
     tokens.fill(UNWRITTEN)
 
     size = descriptor._workspace_size
@@ -200,8 +119,24 @@ def _sample(
     return result
 
 
-def _prepare(handle: Handle, logits: Layout, outputs: list[Any]) -> OperatorDescriptor:
+def _prepare(handle: Handle, logits: Layout, outputs: list[_Output]) -> OperatorDescriptor:
     described = [None if output is None else TensorDescriptor(*output) for output in outputs]
     return OperatorDescriptor(
         lib.infiniopCreateSampleDescriptor, handle, *described, tensor_descriptor(_LOGITS, logits)
     )
+
+
+def _list_settings(function: Any) -> None:
+    """Spells out `**settings` in the signature and the docstring, for help() and the reference."""
+    declared = signature(function)
+    logits, *others, _ = declared.parameters.values()
+    settings, lines = [], [cleandoc(function.__doc__ or "")]
+    for name, _, default, text in SETTINGS.values():
+        type_name = SampleSettings.__annotations__[name].__forward_arg__
+        settings += [Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=type_name)]
+        lines += [f":param {name}: {text}"]
+    function.__doc__ = "\n".join(lines)
+    function.__signature__ = declared.replace(parameters=[logits, *settings, *others])
+
+
+_list_settings(sample)

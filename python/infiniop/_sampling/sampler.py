@@ -1,31 +1,39 @@
 """A sampler that remembers."""
 
+from __future__ import annotations
+
 from array import array
-from collections.abc import Set
+from collections.abc import Mapping
 from copy import deepcopy
-from typing import Any
+from typing import Any, SupportsIndex, Unpack
 
-from .._core.errors import Status, refusal, wrong_type
-from .params import has_axes, token_ids
-from .sample import DEFAULTS, SampleResult, sample
+from .._core.errors import Status, refusal
+from .._core.runtime import Handle
 from .._core.scalars import word
+from .._core.types import ArrayLike
+from .params import has_axes, require_known, token_ids
+from .results import SampleResult
+from .sample import sample
+from .settings import Integers, SamplerSettings
 
-# Of the pickled state. A later release has to go on reading each earlier one.
+__all__ = ["Sampler"]
+
+# The format of the pickled state. A later release has to go on reading each earlier one.
 _FORMAT = 1
-_ARGUMENTS = frozenset(DEFAULTS)
+_KNOWN = SamplerSettings.__optional_keys__
 
 
 class Sampler:
-    """Calls `sample` with these settings, counting the steps and recording the tokens.
+    """Calls ``sample`` with these settings, counting the steps and recording the tokens.
 
     It serves one sequence, or one batch whose rows keep their places and all start from what it
-    has recorded so far. It can be pickled, and a seeded copy then draws what the original would.
+    has recorded so far. ``step`` and ``history`` say where it starts. It can be pickled, and a
+    seeded copy then draws what the original would.
     """
 
-    __module__ = "infiniop"
-
-    def __init__(self, **settings: Any) -> None:
-        step, history = settings.pop("step", None), settings.pop("history", None)
+    def __init__(self, **settings: Unpack[SamplerSettings]) -> None:
+        step = settings.pop("step", None)
+        history: Any = settings.pop("history", None)
         self._step = 0 if step is None else word("Sampler: step", step)
         self._batched = has_axes(history, 1)
         self._rows = [
@@ -36,29 +44,38 @@ class Sampler:
 
     @property
     def step(self) -> int:
+        """The step of the next draw."""
         return self._step
 
     @property
-    def history(self) -> Any:
+    def history(self) -> list[int] | list[list[int]]:
         """The tokens so far: a list, or for a batch a list for each row."""
         return [row.tolist() for row in self._rows] if self._batched else self._rows[0].tolist()
 
-    def sample(self, logits: Any, **overrides: Any) -> SampleResult:
-        """Draws the next token. `overrides`, such as `mask`, hold for this step only."""
-        _require_known("Sampler", overrides, _ARGUMENTS)
+    def sample(
+        self,
+        logits: ArrayLike,
+        *,
+        handle: Handle | None = None,
+        **overrides: Unpack[SamplerSettings],
+    ) -> SampleResult:
+        """Draws and records the next token. Overrides, such as ``mask``, last for this step."""
+        require_known("Sampler", overrides, _KNOWN)
         state = {"history": self._rows if self._batched else self._rows[0], "step": self._step}
-        result = sample(logits, **{**self._settings, **state, **overrides})
+        settings = {**self._settings, **state, **overrides}
+        result = sample(logits, handle=handle, **settings)
         self.accept(result.tokens)
         return result
 
-    def accept(self, tokens: Any) -> None:
+    def accept(self, tokens: SupportsIndex | Integers) -> None:
         """Records a step's token, or one for each row, that was chosen elsewhere. -1 is none."""
         batched = has_axes(tokens, 0)
         ids = token_ids("Sampler: tokens", tokens if batched else [tokens])
         if (least := min(ids, default=0)) < -1:
             raise refusal(Status.BAD_PARAM, f"Sampler: a token is {least}, expected -1 or more")
         if batched and not self._batched:
-            self._rows, self._batched = [array("i", self._rows[0]) for _ in ids], True
+            self._rows = [array("i", self._rows[0]) for _ in ids]
+            self._batched = True
         if len(ids) != len(self._rows):
             message = f"Sampler: there are {len(ids)} tokens, expected {len(self._rows)} as before"
             raise refusal(Status.BAD_TENSOR_SHAPE, message)
@@ -67,7 +84,7 @@ class Sampler:
                 row.append(token)
         self._step = (self._step + 1) % 2**64
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         state = {**self._settings, "step": self._step, "history": self.history}
         return {"format": _FORMAT, "settings": state}
 
@@ -78,17 +95,11 @@ class Sampler:
         Sampler.__init__(self, **state["settings"])
 
 
-def own_settings(caller: str, settings: dict[str, Any]) -> dict[str, Any]:
+def own_settings(caller: str, settings: Mapping[str, object]) -> dict[str, Any]:
     """A copy of some settings of `sample`, to keep."""
-    _require_known(caller, settings, _ARGUMENTS - {"handle"})
+    require_known(caller, settings, _KNOWN)
     try:
-        return deepcopy(settings)
+        return deepcopy(dict(settings))
     except (RuntimeError, TypeError) as error:
         message = f"{caller}: a setting cannot be copied: {error}"
         raise refusal(Status.BAD_PARAM, message) from error
-
-
-def _require_known(caller: str, arguments: dict[str, Any], known: Set[str]) -> None:
-    for name in arguments:
-        if name not in known:
-            raise wrong_type(f"{caller}: an argument", name, "a setting of `sample`")

@@ -1,27 +1,34 @@
 """Sampling for transformers' `generate`. It imports neither transformers nor torch."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import Any, Unpack
 
 import numpy as np
 
 from .._core.errors import Status, refusal
+from .._core.scalars import flag, word
+from .._core.types import NumPyArray
 from .params import has_axes
 from .sample import sample
 from .sampler import own_settings
-from .._core.scalars import flag, word
+from .settings import SampleSettings
+
+__all__ = ["generate_options"]
 
 
 class _Processor:
     """A logits processor that leaves only the drawn token for a greedy `generate` to find.
 
     It reads the step and the history from its input, since assisted decoding goes back on both.
+    Pickles hold its name and those of its attributes.
     """
 
     def __init__(self, settings: dict[str, Any]) -> None:
         step = settings.pop("step", None)
         self._first_step = 0 if step is None else word("generate_options: step", step)
         self._settings = settings
-        self._ids: Any = np.empty((0, 0))  # the last call's
+        self._ids: NumPyArray = np.empty((0, 0))  # the previous call's input
         self._prompt_length = 0
 
     def __call__(self, input_ids: Any, scores: Any) -> Any:
@@ -40,17 +47,18 @@ class _Processor:
             settings["seed"] = [(first + row) % 2**64 for row in range(rows)]
         step = (self._first_step + history.shape[1]) % 2**64
         tokens = sample(scores.cpu(), history=history, step=step, **settings).tokens
-        chosen = input_ids.new_tensor(tokens[:, None])
+        chosen = input_ids.new_tensor(tokens).unsqueeze(1)
         return scores.new_full(scores.shape, -np.inf).scatter_(1, chosen, 0.0)
 
 
-def generate_options(**settings: Any) -> dict[str, Any]:
-    """Arguments that make `generate` sample with infiniop, given the settings of `sample`:
+def generate_options(**settings: Unpack[SampleSettings]) -> dict[str, Any]:
+    """Arguments that make transformers' ``generate`` sample with infiniop::
 
-    model.generate(**inputs, **infiniop.generate_options(temperature=0.8, top_p=0.95))
+        model.generate(**inputs, **infiniop.generate_options(temperature=0.8, top_p=0.95))
 
-    They replace the sampling settings of the model's generation_config. With one seed for a batch,
-    row i uses seed + i.
+    It takes the settings of ``sample``, except ``history``, in place of those in the model's
+    generation_config. With one seed for a batch, row i uses seed + i. ``generate`` runs in its
+    greedy mode, so there is no beam search and no ``num_return_sequences``: repeat the prompt.
     """
     if flag("generate_options: status", settings.get("status")):
         message = "generate_options: status is set, but `generate` cannot go on without a token"

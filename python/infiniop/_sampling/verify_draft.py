@@ -1,6 +1,8 @@
-"""VerifyDraft."""
+"""VerifyDraft: the accept-or-resample step of speculative decoding."""
 
-from typing import Any, NamedTuple
+from __future__ import annotations
+
+from typing import SupportsIndex
 
 import numpy as np
 
@@ -8,37 +10,38 @@ from .._core.arrays import Layout, borrow, to_numpy
 from .._core.descriptors import OperatorDescriptor, TensorDescriptor, tensor_descriptor
 from .._core.errors import Status, refusal, wrong_type
 from .._core.native import CData, ffi, lib
-from .params import UNWRITTEN, both_sources, failure, split_rows
 from .._core.runtime import Handle, handle_for
-from .random_sample import borrow_logits
 from .._core.scalars import integer, word
+from .._core.types import ArrayLike, NumPyArray, PerRow
+from .params import both_sources, split_rows
+from .random_sample import borrow_logits
+from .results import UNWRITTEN, DraftVerdict, failure
+
+__all__ = ["verify_draft"]
 
 _TARGET_PROBS = "verify_draft: target_probs"
 _DRAFT_TOKENS = "verify_draft: draft_tokens"
 _DRAFT_PROBS = "verify_draft: draft_probs"
-
-
-class DraftVerdict(NamedTuple):
-    tokens: Any  # [..., N + 1]: the accepted tokens, one more, then -1
-    accepted: Any  # how many of the draft's were accepted
+_UNIFORM = "verify_draft: uniform"
 
 
 def verify_draft(
-    target_probs: Any,
-    draft_tokens: Any,
-    draft_probs: Any = None,
+    target_probs: ArrayLike,
+    draft_tokens: ArrayLike,
+    draft_probs: ArrayLike | None = None,
     *,
-    lengths: Any = None,
-    seed: Any = None,
-    step: Any = 0,
-    uniform: Any = None,
+    lengths: PerRow[SupportsIndex] = None,
+    seed: PerRow[SupportsIndex] = None,
+    step: PerRow[SupportsIndex] = 0,
+    uniform: ArrayLike | None = None,
     handle: Handle | None = None,
 ) -> DraftVerdict:
-    """Accepts a prefix of a draft and draws one more token, as the target model would have.
+    """Speculative decoding: accepts a prefix of a draft, and draws one more token.
 
-    `target_probs` is [N + 1, V], `draft_tokens` [N] and `draft_probs` [N, V], or None for a draft
-    that is not random; each may have a batch axis before those. `lengths` says how much of each
-    row's draft is real. `seed` and `step` are as for `sample`, and `uniform` is N + 1 numbers.
+    The tokens are distributed as if the target model had drawn them one by one. ``target_probs`` is
+    [N + 1, V], ``draft_tokens`` [N], and ``draft_probs`` [N, V], or None for a draft that is not
+    random; each may have a batch axis in front. ``lengths`` says how much of each row's draft is
+    real. ``seed`` and ``step`` are as for ``sample``, and ``uniform`` is N + 1 numbers in [0, 1].
     """
     handle = handle_for("cpu", handle)
     if isinstance(draft_tokens, list | tuple | range):
@@ -53,7 +56,7 @@ def verify_draft(
     descriptor = handle._cache.get(key) or handle._remember(key, _prepare(handle, *key[1:]))
 
     shape = tuple(target[1][:-1])
-    params, _uniforms = _params(shape, lengths, seed, step, uniform)
+    params, _owner = _params(shape, lengths, seed, step, uniform)
     tokens, accepted = np.full(shape, UNWRITTEN, np.int64), np.empty(shape[:-1], np.int64)
     status = lib.infiniopVerifyDraft(
         descriptor._pointer, ffi.NULL, 0, ffi.from_buffer(tokens), ffi.from_buffer(accepted),
@@ -79,23 +82,27 @@ def _prepare(
     )
 
 
+def _uniforms(value: object, shape: tuple[int, ...], rows: int) -> NumPyArray:
+    """The caller's random numbers, as dense float32 [rows, N + 1]."""
+    numbers = to_numpy(_UNIFORM, value)
+    if not np.can_cast(numbers.dtype, np.float32, "same_kind"):
+        raise wrong_type(_UNIFORM, numbers, "numbers")
+    if numbers.shape not in (shape, shape[-1:]):
+        message = f"{_UNIFORM} has shape {list(numbers.shape)}, expected {list(shape)}"
+        raise refusal(Status.BAD_TENSOR_SHAPE, message)
+    with np.errstate(over="ignore"):  # C refuses the infinity by name
+        return np.broadcast_to(numbers, (rows, shape[-1])).astype(np.float32, order="C")
+
+
 def _params(
-    shape: tuple[int, ...], lengths: Any, seed: Any, step: Any, uniform: Any
-) -> tuple[CData, Any]:
+    shape: tuple[int, ...], lengths: object, seed: object, step: object, uniform: object
+) -> tuple[CData, NumPyArray | None]:
     """A struct for each row, and the array that they point into."""
-    rows, positions = shape[0] if len(shape) > 1 else 1, shape[-1]
-    if uniform is not None:
-        name = "verify_draft: uniform"
-        if seed is not None:
-            raise both_sources(name)
-        uniform = to_numpy(name, uniform)
-        if not np.can_cast(uniform.dtype, np.float32, "same_kind"):
-            raise wrong_type(name, uniform, "numbers")
-        if uniform.shape not in (shape, (positions,)):
-            message = f"{name} has shape {list(uniform.shape)}, expected {list(shape)}"
-            raise refusal(Status.BAD_TENSOR_SHAPE, message)
-        with np.errstate(over="ignore"):  # C refuses the infinity by name
-            uniform = np.broadcast_to(uniform, (rows, positions)).astype(np.float32, order="C")
+    rows = shape[0] if len(shape) > 1 else 1
+    positions = shape[-1]
+    if uniform is not None and seed is not None:
+        raise both_sources(_UNIFORM)
+    uniforms = None if uniform is None else _uniforms(uniform, shape, rows)
 
     params = ffi.new("infiniopVerifyDraftParams_t[]", rows)
     columns = [
@@ -107,7 +114,8 @@ def _params(
         where = f" in row {row}" if len(shape) > 1 else ""
         if length is not None:
             name = f"verify_draft: lengths{where}"
-            if not 0 <= (length := integer(name, length)) < positions:
+            length = integer(name, length)
+            if not 0 <= length < positions:
                 message = f"{name} is {length}, expected 0 to {positions - 1}"
                 raise refusal(Status.BAD_PARAM, message)
             entry.padding = positions - 1 - length
@@ -116,7 +124,7 @@ def _params(
         if row_seed is not None:
             entry.random_source = lib.INFINIOP_RANDOM_SEEDED
             entry.seed = word(f"verify_draft: seed{where}", row_seed)
-        if uniform is not None:
+        if uniforms is not None:
             entry.random_source = lib.INFINIOP_RANDOM_GIVEN
-            entry.uniforms = ffi.from_buffer("float[]", uniform[row])
-    return params, uniform
+            entry.uniforms = ffi.from_buffer("float[]", uniforms[row])
+    return params, uniforms

@@ -1,0 +1,54 @@
+"""What the samplers return."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._core.errors import Error, last_error
+from .._core.types import Tokens
+
+__all__ = ["DraftVerdict", "SampleResult"]
+
+UNWRITTEN = -2  # neither a token nor a failed row's -1
+
+
+class SampleResult:
+    """What ``sample`` found. Whatever was not asked for is None.
+
+    For logits [V], ``tokens``, ``logprobs`` and ``status`` are plain numbers. For [B, V] they are
+    NumPy arrays [B], and the others have that axis too. A type checker cannot tell which, so write
+    ``int(result.tokens)`` or ``np.asarray(result.tokens)`` for it.
+
+    ``top_tokens`` and ``top_logprobs`` are [n]: the likeliest tokens, best first, and then -1 and
+    -inf if there are fewer. ``probs`` is [V]: the distribution that was drawn from.
+    """
+
+    tokens: Tokens = None  # type: ignore[assignment]  # `sample` always sets it
+    logprobs: float | NDArray[np.float32] | None = None
+    top_tokens: NDArray[np.int64] | None = None
+    top_logprobs: NDArray[np.float32] | None = None
+    probs: NDArray[np.float32] | None = None
+    status: int | NDArray[np.int32] | None = None
+
+    def __repr__(self) -> str:
+        return f"SampleResult({', '.join(f'{k}={v!r}' for k, v in vars(self).items())})"
+
+
+class DraftVerdict(NamedTuple):
+    """What ``verify_draft`` found.
+
+    ``tokens`` is [..., N + 1]: the accepted tokens, one more, and then -1. ``accepted`` counts the
+    draft's accepted tokens: an int, or an array for a batch.
+    """
+
+    tokens: NDArray[np.int64]
+    accepted: int | NDArray[np.int64]
+
+
+def failure(status: int, tokens: NDArray[np.int64]) -> Error:
+    """The exception for a run that was given `tokens` full of UNWRITTEN."""
+    error = last_error(status)
+    if (tokens != UNWRITTEN).any():
+        error.tokens = tokens if tokens.ndim else tokens.item()
+    return error
