@@ -1,28 +1,101 @@
-"""Writes results into docs/."""
+"""Derives the raw tables, the charts and the manual's figures from the results, timing nothing."""
 
 import re
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from statistics import geometric_mean
 
-from . import ROOT
+from . import ROOT, charts
+from .comparisons import COMPARISONS, Comparison
+from .results import FOLDER, Results, Table, load
+from .table import Row, markdown
 
-DOCS = ROOT / "docs"
-
-
-def fill_page(name: str, blocks: Mapping[str, str]) -> None:
-    """Puts each block between the page's `<!-- KEY -->` and the next `<!-- end -->`."""
-    page = (DOCS / name).read_text()
-    for key, block in blocks.items():
-        slot = re.search(f"<!-- {re.escape(key)} -->(.*?)<!-- end -->", page, re.S)
-        if not slot:
-            raise SystemExit(f"docs/{name} lacks <!-- {key} --> <!-- end -->")
-        page = f"{page[: slot.start(1)]}\n{block}\n\n{page[slot.end(1) :]}"
-    (DOCS / name).write_text(page)
+LOSS = 0.95  # A lead from here to 1 is a tie: two runs differ by as much.
+_NAMED_LOSSES = 6
 
 
-def save_chart(name: str, figure: Any) -> None:
-    import matplotlib
+def heading(suite: str, setup: str) -> str:
+    return f"# {suite}\n\n{setup}"
 
-    # Text as text keeps the file small; fixed ids and no date keep its diffs small.
-    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": name}):
-        figure.savefig(DOCS / f"{name}.svg", metadata={"Date": None, "Creator": None})
+
+def section(key: str, table: Table) -> str:
+    return f"\n## {key}\n\n{table['caption']}\n\n{markdown(table['rows'])}"
+
+
+def _rounded(lead: float) -> str:
+    return f"{lead:.1f}" if lead < 9.95 else f"{lead:.0f}"
+
+
+def _summary(results: Mapping[str, Results], comparisons: Iterable[Comparison]) -> str:
+    rows: list[Row] = []
+    for comparison in comparisons:
+        leads = [lead for _, lead in comparison.leads(results)]
+        work = {"Work": comparison.work, "From": comparison.language, "Peers": comparison.peers}
+        lost = f"{sum(lead < LOSS for lead in leads)} of {len(leads)}"
+        rows.append({**work, "Lead": _rounded(geometric_mean(leads)), "Cases lost": lost})
+    machines = sorted({suite["setup"].splitlines()[0] for suite in results.values()})
+    return f"Measured on: {' '.join(machines)}\n\n{markdown(rows)}"
+
+
+def _losses(results: Mapping[str, Results]) -> str:
+    lines = []
+    for comparison in COMPARISONS:
+        worst: dict[str, float] = {}
+        for name, lead in sorted(comparison.leads(results), key=lambda case: case[1]):
+            worst.setdefault(name, lead)
+        if lost := [f"{name} ({_rounded(lead)})" for name, lead in worst.items() if lead < LOSS]:
+            more = f"; {len(lost) - _NAMED_LOSSES} more" if len(lost) > _NAMED_LOSSES else ""
+            lines.append(f"- **{comparison.work}:** {'; '.join(lost[:_NAMED_LOSSES])}{more}.")
+    return "\n".join(lines) or "No case was lost in this run."
+
+
+def _charts(results: Mapping[str, Results]) -> dict[str, str]:
+    leads = {each.work: [lead for _, lead in each.leads(results)] for each in COMPARISONS}
+    columns = {"infiniop": "from Python", "llama.cpp, from C": "llama.cpp"}
+    names = "infiniop", "NumPy", "llama.cpp, from C", "transformers"
+    sampling = {
+        str(row["setting"]): {name: float(row[columns.get(name, name)]) for name in names}
+        for row in results["sampler"]["tables"]["headline"]["rows"]
+    }
+    model = {
+        "{type}, {phase}, threads={threads}".format_map(row): {
+            "infiniop": float(row["infiniop"]),
+            "llama.cpp": max(float(row[name]) for name in row if name.startswith("llama.cpp")),
+        }
+        for row in results["decoder"]["tables"]["speed"]["rows"]
+    }
+    scales = "a scale for each group"
+    return {
+        "leads": charts.dots(
+            "Lead over the fastest peer: each case, and the geometric mean", leads
+        ),
+        "sampling": charts.bars(
+            f"Microseconds a token from Python; less is better ({scales})", sampling
+        ),
+        "model": charts.bars(f"Tokens a second; more is better ({scales})", model),
+    }
+
+
+def _filled(page: Path, **blocks: str) -> str:
+    """The page with each block between its `<!-- NAME -->` and the next `<!-- end -->`."""
+    slot = re.compile(r"<!-- (\w+) -->.*?<!-- end -->", re.S)
+    return slot.sub(lambda m: f"<!-- {m[1]} -->\n{blocks[m[1]]}\n\n<!-- end -->", page.read_text())
+
+
+def derived_files() -> dict[Path, str]:
+    results, readme, page = load(), ROOT / "README.md", ROOT / "docs" / "performance.md"
+    files = {
+        readme: _filled(readme, leads=_summary(results, (c for c in COMPARISONS if c.in_readme))),
+        page: _filled(page, leads=_summary(results, COMPARISONS), losses=_losses(results)),
+    }
+    for name, chart in _charts(results).items():
+        files[ROOT / "docs" / "charts" / f"{name}.svg"] = chart
+    for suite, found in results.items():
+        sections = [section(f"{suite}.{name}", table) for name, table in found["tables"].items()]
+        files[FOLDER / f"{suite}.md"] = "\n".join([heading(suite, found["setup"]), *sections, ""])
+    return files
+
+
+def publish() -> None:
+    for path, text in derived_files().items():
+        path.write_text(text)

@@ -15,7 +15,6 @@ from ..timing import Job, python_job
 # scripts/bench does not install MindSpore, for its size; scripts/test --mindspore does.
 HAS_MINDSPORE = find_spec("mindspore") is not None
 
-PAGE = "linspace.md"
 PEERS = ("torch", "mindspore") if HAS_MINDSPORE else ("torch",)
 
 # By steps, the least that torch's time divided by ours should be.

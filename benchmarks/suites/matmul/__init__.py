@@ -2,7 +2,6 @@
 
 from .tables import TABLES
 
-__all__ = ["PAGE", "PEERS", "TABLES"]
+__all__ = ["PEERS", "TABLES"]
 
-PAGE = "performance-matmul.md"
 PEERS = ("llama-cpp-python", "torch")

@@ -166,9 +166,20 @@ def python_call(bench: Bench) -> Iterator[Row]:
         "rms_norm": lambda x: partial(infiniop.rms_norm, x, EPS),
     }
 
+    # The same with the arrays' own library, into a new output.
+    peers: dict[tuple[str, str], Callable[[Any], object]] = {
+        ("NumPy", "silu"): lambda x: x / (1 + np.exp(-x)),
+        ("NumPy", "add"): lambda x: x + x,
+        ("NumPy", "rms_norm"): lambda x: x / np.sqrt((x * x).sum(1, keepdims=True) / 16 + 1e-5),
+        ("torch", "silu"): lambda x: torch.nn.functional.silu(x),
+        ("torch", "add"): lambda x: x + x,
+        ("torch", "rms_norm"): lambda x: torch.rms_norm(x, (16,), eps=1e-5),
+    }
+
     def jobs(case: tuple[str, str]) -> dict[str, Job]:
         (x, out), call = arrays[case[0]], calls[case[1]]
-        return {"new": python_job(call(x)), "out": python_job(partial(call(x), out=out))}
+        ours = {"new": python_job(call(x)), "out": python_job(partial(call(x), out=out))}
+        return ours | {"peer": python_job(partial(peers[case], x))}
 
     for (kind, name), times in bench.best([(k, name) for k in arrays for name in calls], jobs):
         yield {
@@ -176,7 +187,9 @@ def python_call(bench: Bench) -> Iterator[Row]:
             "operator": name,
             "new output": times["new"],
             "with out=": times["out"],
-            **at_most(max(times.values()), PYTHON_CALL),
+            **at_most(max(times["new"], times["out"]), PYTHON_CALL),
+            "their library": times["peer"],
+            "lead": times["peer"] / times["new"],
         }
 
 

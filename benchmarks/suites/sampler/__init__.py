@@ -1,9 +1,7 @@
 """RandomSample beside llama.cpp, transformers, NumPy and one read of the row."""
 
-from .figure import chart
 from .tables import TABLES
 
-__all__ = ["PAGE", "PEERS", "TABLES", "chart"]
+__all__ = ["PEERS", "TABLES"]
 
-PAGE = "performance.md"
 PEERS = ("llama-cpp-python", "transformers", "torch")

@@ -1,5 +1,6 @@
-"""Jobs that call our sampler from C, and the read."""
+"""Jobs that call our sampler, and the read."""
 
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,18 @@ def read(rows: Rows) -> Job:
     read_rows, data = _loops().read_rows, native.pointer(rows)
     assert read_rows(data, *rows.shape, 1) == rows[-1].max()
     return Job(lambda passes: read_rows(data, *rows.shape, passes), len(rows))
+
+
+def from_python(rows: Rows, setting: Setting) -> Job:
+    """`infiniop.sample`, whose default order of filters is that of the peers."""
+    k, p, t = setting.topk, setting.topp, setting.temperature
+    calls = list(product(rows, DRAWS.tolist()))
+
+    def run(passes: int) -> None:
+        for row, u in calls * passes:
+            infiniop.sample(row, temperature=t, top_k=k, top_p=p, uniform=u)
+
+    return Job(run, len(calls))
 
 
 class Sampler:

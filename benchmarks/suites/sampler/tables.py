@@ -13,11 +13,11 @@ import numpy as np
 import infiniop
 
 from ...bench import Bench
-from ...table import Row, at_least, at_most
+from ...table import Cell, Row, at_least, at_most
 from ...timing import Job, Timing, elapsed, python_job
 from . import cases
 from .cases import CHAT, GREEDY, NUCLEUS, SETTINGS, VOCABULARY, Rows, Setting, synthetic
-from .ours import Sampler, read
+from .ours import Sampler, from_python, read
 from .peers import PEERS
 
 # Targets, in reads.
@@ -30,10 +30,14 @@ def _contenders(bench: Bench, rows: Rows, setting: Setting) -> dict[str, Job]:
     return {"ours": Sampler(rows).row_job(setting), "read": read(rows), **peers}
 
 
+def _with_python(bench: Bench, rows: Rows, setting: Setting) -> dict[str, Job]:
+    return {**_contenders(bench, rows, setting), "from Python": from_python(rows, setting)}
+
+
 def comparison(setting: object, times: dict[str, Timing], limit: float = ON_ANY_ROW) -> Row:
     ours, reads = times["ours"], times["ours"].best / times["read"].best
     theirs = {name: times[name].best for name in PEERS if name in times}
-    return {
+    row: dict[str, Cell] = {
         "setting": str(setting),
         "infiniop": ours.best,
         "median": ours.median,
@@ -43,11 +47,16 @@ def comparison(setting: object, times: dict[str, Timing], limit: float = ON_ANY_
         **theirs,
         **({"lead": min(theirs.values()) / ours.best} if theirs else {}),
     }
+    if python := times.get("from Python"):
+        row["from Python"] = python.best
+        if theirs:
+            row["lead from Python"] = min(theirs.values()) / python.best
+    return row
 
 
 def headline(bench: Bench) -> Iterator[Row]:
     """Microseconds a token. V = 151,936, F32, N(0, 3^2), one thread."""
-    for setting, times in bench.measure(SETTINGS, partial(_contenders, bench, synthetic())):
+    for setting, times in bench.measure(SETTINGS, partial(_with_python, bench, synthetic())):
         yield comparison(setting, times, ON_NORMAL_ROWS.get(setting, ON_ANY_ROW))
 
 
@@ -64,7 +73,7 @@ def models(bench: Bench) -> Iterator[Row]:
     """Microseconds a token, over eight prompts to SmolLM2-135M (V = 49,152) and GPT-2 (50,257)."""
     for (model, setting), times in bench.measure(
         product(cases.models_at_hand(bench.peers), (*ON_NORMAL_ROWS, Setting(0, 0.95, 1.5))),
-        lambda case: _contenders(bench, cases.real(case[0]), case[1]),
+        lambda case: _with_python(bench, cases.real(case[0]), case[1]),
     ):
         yield {"model": model, **comparison(setting, times)}
 
