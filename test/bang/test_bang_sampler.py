@@ -196,4 +196,4 @@ def test_the_manual_has_the_current_counts():
     if not programs:
         pytest.skip("scripts/test builds the program that counts")
     table = run(max(programs, key=os.path.getmtime), env={"INFINIOP_BANG_SIMULATOR_SEED": None})
-    assert f"---|\n{table}\n\n" in (ROOT / "docs" / "bang.md").read_text()
+    assert f"---|\n{table}\n\n" in (ROOT / "docs/internals/bang.md").read_text()

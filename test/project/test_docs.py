@@ -1,95 +1,115 @@
-"""Runs the snippets of the README and the manual, and follows their links."""
+"""Runs the manual's programs, builds its reference, and holds its figures to their sources."""
 
 import os
 import re
 import shlex
 import sys
 
-import gguf
 import numpy as np
 import pytest
 
 import infiniop
+from benchmarks.publish import derived_files
 from harness import ROOT, run
+from infiniop._core.native import lib
+from reference.functions import FUNCTIONS
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), ROOT / "benchmarks/README.md"]
 # These take minutes, or are what runs this test, so they only have to understand their options.
-SLOW = re.compile(r"(scripts/(run|chat|test|bench|fuzz|emulate)|pip install)\b")
+SLOW = re.compile(r"(scripts/\w+|pip install)\b")
+# A page's shell commands find its other snippets under these names.
+FILES = {"c": "app.c", "cmake": "CMakeLists.txt"}
 
 
-def snippets(language):
+def name_of(page):
+    return str(page.relative_to(ROOT))
+
+
+def snippets(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```$", page.read_text(), re.M | re.S)
+
+
+def python_programs():
     """A page's Python is one program, but for the snippets that need a peer."""
     for page in PAGES:
-        blocks = re.findall(rf"^```{language}\n(.*?)^```$", page.read_text(), re.M | re.S)
         programs = {}
-        for number, block in enumerate(blocks):
-            needs = "peers" if "from transformers" in block else ""
-            needs = "mindspore" if re.search(r"\bms\.", block) else needs
-            key = (needs, "") if language == "python" else ("", number)
-            programs[key] = programs.get(key, "") + block
-        for (needs, number), program in programs.items():
+        for snippet in snippets(page, "python"):
+            needs = "peers" if "from transformers" in snippet else ""
+            needs = "mindspore" if re.search(r"\bms\.", snippet) else needs
+            programs[needs] = programs.get(needs, "") + snippet
+        for needs, program in programs.items():
             marks = [getattr(pytest.mark, needs)] if needs else []
-            yield pytest.param(program, id=f"{page.stem}{number}{needs}", marks=marks)
+            yield pytest.param(program, id=f"{name_of(page)} {needs}".strip(), marks=marks)
 
 
 @pytest.fixture
 def within(tmp_path):
     """Runs a command in a folder with the files that snippets name, and `infiniop` on PATH."""
-    logits = np.random.default_rng(0).normal(0, 3, 64).astype(np.float32)
-    np.save(tmp_path / "logits.npy", logits)
+    np.save(tmp_path / "logits.npy", np.random.default_rng(0).normal(0, 3, 64).astype(np.float32))
     np.save(tmp_path / "mask.npy", np.int32([-1, 255]))
-    writer = gguf.GGUFWriter(tmp_path / "model.gguf", "llama")
-    blocks = infiniop.quantize(np.tile(logits, (16, 1)), "q4_0").data
-    writer.add_tensor("blk.0.ffn_up.weight", blocks, raw_dtype=gguf.GGMLQuantizationType.Q4_0)
-    writer.write_header_to_file(), writer.write_kv_data_to_file(), writer.write_tensors_to_file()
-    writer.close()
-    (tmp_path / "app.c").write_text((ROOT / "test/native/c99_client.c").read_text())
-    (tmp_path / "check.h").write_text((ROOT / "test/native/check.h").read_text())
-    (command := tmp_path / "infiniop").write_text(
-        f'#!/bin/sh\nexec {sys.executable} -P -m infiniop "$@"\n'
-    )
+    command = tmp_path / "infiniop"
+    command.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -P -m infiniop "$@"\n')
     command.chmod(0o755)
     path = {"PATH": f"{tmp_path}:{os.path.dirname(sys.executable)}:{os.environ['PATH']}"}
-    return lambda *words, **options: run(*words, cwd=tmp_path, env=path, **options)
+    return lambda *words: run(*words, cwd=tmp_path, env=path)
 
 
-@pytest.mark.parametrize("program", list(snippets("python")))
+@pytest.mark.parametrize("program", list(python_programs()))
 def test_python(within, tmp_path, program):
     (tmp_path / "snippet.py").write_text(program)
     within(sys.executable, "-P", "snippet.py")
 
 
-@pytest.mark.parametrize("program", list(snippets("c")))
-def test_c(within, tmp_path, program):
-    (tmp_path / "snippet.c").write_text(program)
-    flags = "$(infiniop config --cflags) $(infiniop config --libs)"
-    within("sh", "-c", f"cc -std=c99 -Wall -Wextra -Werror snippet.c {flags} && ./a.out")
-
-
-@pytest.mark.parametrize("script", list(snippets("sh")))
-def test_shell(within, script):
-    lines = script.splitlines()
+@pytest.mark.parametrize("page", [page for page in PAGES if snippets(page, "sh")], ids=name_of)
+def test_shell(within, tmp_path, page):
+    for language, file in FILES.items():
+        (tmp_path / file).write_text("".join(snippets(page, language)))
+    lines = "".join(snippets(page, "sh")).splitlines()
     within("bash", "-ec", "\n".join(line for line in lines if not SLOW.match(line)))
+
+    options = {}
     for line in filter(SLOW.match, lines):
         program, *words = shlex.split(line, comments=True)
-        if program != "pip":
-            source = (ROOT / program).read_text()
-            if module := re.search(r"^exec python -P -m (.*) \"\$@\"", source, re.M):
-                source = within(sys.executable, "-P", "-m", *module[1].split(), "--help")
-            assert [word for word in words if word.startswith("--") and word not in source] == []
+        options.setdefault(program, []).extend(word for word in words if word.startswith("--"))
+    options.pop("pip", None)
+    for program, used in options.items():
+        usage = (ROOT / program).read_text()
+        if module := re.search(r"^exec python -P -m (.*) \"\$@\"", usage, re.M):
+            usage = within(sys.executable, "-P", "-m", *module[1].split(), "--help")
+        assert [option for option in used if option not in usage] == []
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_every_snippet_is_of_a_kind_that_is_run(page):
     fences = re.findall(r"^ *```(.*)$", page.read_text(), re.M)
-    assert set(fences[::2]) <= {"python", "c", "sh", "text"}
+    compiled = FILES if "sh" in fences else ()
+    assert set(fences[::2]) <= {"python", "sh", "text", *compiled}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_links(page):
-    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-        target = page.parent / file if file else page
-        assert target.exists()
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
-            assert anchor in [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_the_files_that_a_page_names_exist(page):
+    named = re.findall(r"`((?:src|test|python|scripts|include)/[\w./]+)[` ]", page.read_text())
+    assert [name for name in named if not (ROOT / name).exists()] == []
+
+
+@pytest.mark.unsanitized("it runs none of the library's code")
+def test_the_site_builds_with_every_link_and_every_public_name(tmp_path):
+    strict = "--quiet", "--fail-on-warning"
+    run(sys.executable, "-P", "-m", "sphinx", *strict, "-c", ROOT / "docs", ROOT, tmp_path)
+    html = "".join(page.read_text() for page in tmp_path.glob("docs/reference/api-*.html"))
+    python = {f"infiniop.{name}" for name in infiniop.__all__}
+    c = {f"c.{name}" for name in dir(lib) if name.startswith("infini")}
+    assert (python | c) - set(re.findall(r' id="([\w.]+)"', html)) == set()
+
+
+def test_the_figures_are_those_of_the_results():
+    stale = [name_of(path) for path, text in derived_files().items() if path.read_text() != text]
+    assert stale == [], "scripts/bench --chart --no-peers rewrites them"
+
+
+def test_the_header_states_the_bounds_that_the_tests_hold():
+    header = (ROOT / "include/infiniop/ops/unary.h").read_text().replace("\n * ", " ")
+    pattern = r"within ([\d.]+) ulps(?: \+ (\de-\d+))?.*?infiniopCreate(\w+)Descriptor"
+    found = re.findall(pattern, header, re.S)
+    stated = {name: (float(ulps), float(absolute or 0)) for ulps, absolute, name in found}
+    assert stated == {f.c_name: (f.ulps, f.absolute) for f in FUNCTIONS.values() if f.ulps}

@@ -1,4 +1,4 @@
-// Prints the table of counts in docs/bang.md, and checks how often the logits are read.
+// Prints the table of counts in docs/internals/bang.md, and checks how often the logits are read.
 #include "check.h"
 
 #include <infiniop.h>

@@ -51,7 +51,8 @@ typedef enum INFINI_ANY_INT {
  * the rest. The arrays are in host memory, apart from the outputs and the workspace.
  *
  * Later releases add members at the end only, and go by `size`: what a client's header lacks takes
- * its default. A size from a newer header than the library's is refused. */
+ * its default. A size from a newer header than the library's is refused, and so is an array whose
+ * entries differ in size. */
 typedef struct {
     size_t size;
 
