@@ -17,7 +17,7 @@ class NativeBuildHook(BuildHookInterface):  # type: ignore[type-arg]
         scratch = Path(self._scratch.name)
         editable = version == "editable"
         package = native["PACKAGE"] if editable else scratch / "infiniop"
-        files = native["build"](scratch, package)
+        files = native["install_afresh"](package)
         if not editable:
             build_data["force_include"] |= {str(f): str(f.relative_to(scratch)) for f in files}
         # cffi's ABI mode ties the wheel to a platform, but not to a Python version.

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from native_build import PACKAGE, ROOT, build, configure, locked, test
+from native_build import PACKAGE, ROOT, locked
 
 FOLDER = ROOT / "build" / "sanitize"
 
@@ -52,9 +52,8 @@ def expect_report(
 
 def test_native(sanitizer: str, folder: Path, options: Sequence[str]) -> None:
     print(f"Building with --sanitize={sanitizer} in {folder}", file=sys.stderr)
-    with locked(folder):
-        configure(folder, options)
-        test(folder)
+    with locked(folder, options) as build:
+        build.test()
     [misuse] = folder.glob("linux/*/*/misuse")
     for fault, report in REPORTS[sanitizer].items():
         expect_report(report, [misuse, fault])
@@ -63,10 +62,10 @@ def test_native(sanitizer: str, folder: Path, options: Sequence[str]) -> None:
 def test_python(folder: Path, options: Sequence[str], arguments: Sequence[str]) -> int:
     package = folder / "python" / PACKAGE.name
     built = shutil.ignore_patterns("lib", "include", "_ffi.py")
-    with locked(folder):
+    with locked(folder, options) as build:
         shutil.rmtree(package, ignore_errors=True)
         shutil.copytree(PACKAGE, package, ignore=built)
-        build(folder, package, options)
+        build.install(package)
 
     # ASan must be loaded first, and looks for libstdc++'s `throw` only as it starts.
     compiler = os.environ.get("CXX", "g++")

@@ -1,7 +1,7 @@
 """The build for a card, against a stand-in for Cambricon's toolkit. No real cncc is involved."""
 
 import os
-import shlex
+import re
 import shutil
 import subprocess
 import sys
@@ -18,7 +18,7 @@ pytestmark = [
 PARTS = ["bin/cncc", "include/cnrt.h", "lib64/libcnrt.so"]
 # Records its arguments, and compiles a launcher that does nothing.
 CNCC = """#!/bin/sh
-echo "$@" >>"$NEUWARE_HOME/calls"
+printf '%s\\n' "$@" >>"$NEUWARE_HOME/calls"
 exec g++ -std=c++17 -fPIC -Isrc -I"$NEUWARE_HOME/include" -c "$NEUWARE_HOME/launch.cc" -o "$4"
 """
 LAUNCH = """#include "bang/kernels/random_sample.h"
@@ -37,13 +37,15 @@ def home(tmp_path):
 
 def build(folder, home, options):
     """As pip does it."""
-    code = "import native_build, pathlib, sys; native_build.build(*map(pathlib.Path, sys.argv[1:]))"
+    code = (
+        "import native_build, pathlib, sys; native_build.install_afresh(pathlib.Path(sys.argv[1]))"
+    )
     variables = os.environ | {
         "PYTHONPATH": str(ROOT / "scripts"),
         "NEUWARE_HOME": str(home),
         **build_settings(f"--cambricon-mlu=y {options}"),
     }
-    command = [sys.executable, "-c", code, folder / "build", folder / "package"]
+    command = [sys.executable, "-c", code, folder / "package"]
     return subprocess.run(command, env=variables, capture_output=True, text=True)
 
 
@@ -72,13 +74,15 @@ def test_cncc_compiles_the_kernel_and_cnrt_replaces_the_simulator(tmp_path, home
 
     done = build(tmp_path, home, "--bang-arch=mtp_592,mtp_613")
     assert done.returncode == 0, done.stderr
-    [arguments] = map(shlex.split, (home / "calls").read_text().splitlines())
+    arguments = (home / "calls").read_text().splitlines()
     assert arguments[:3] == ["-c", "src/bang/kernels/random_sample.mlu", "-o"]
-    assert arguments[4:] == [
+    *options, sources, toolkit = arguments[4:]
+    assert options == [
         *["--bang-mlu-arch=mtp_592", "--bang-mlu-arch=mtp_613"],
         *["-O3", "-fPIC", "-Wall", "-std=c++17", "-pthread"],
-        *[f"-I{ROOT / 'src'}", f"-I{home / 'include'}"],
     ]
+    assert re.fullmatch("-I/.*/src", sources)
+    assert toolkit == f"-I{home / 'include'}"
     libraries = sorted((tmp_path / "package/lib").glob("*.so"))
     assert [path.name for path in libraries] == [
         "libinfiniop.so",
