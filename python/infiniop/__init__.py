@@ -13,9 +13,10 @@ Calls release the GIL and are safe from any thread. Every refusal is an Error.
 import typing as _typing
 
 try:
+    from ._sample import *
     from ._unary import *
 except ModuleNotFoundError as _error:
-    if _error.name not in ("infiniop._ffi", "infiniop._unary"):
+    if _error.name not in ("infiniop._ffi", "infiniop._sample", "infiniop._unary"):
         raise
     raise ImportError(
         f"infiniop is not built: run `pip install .` or scripts/build ({_error.name}, which "
@@ -40,9 +41,7 @@ from ._ops.reduce import *
 from ._ops.sequence import *
 from ._sampling.random_sample import *
 from ._sampling.results import *
-from ._sampling.sample import *
 from ._sampling.sampler import *
-from ._sampling.settings import *
 from ._sampling.transformers import *
 from ._sampling.verify_draft import *
 

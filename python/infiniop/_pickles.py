@@ -12,10 +12,10 @@ from ._sampling.transformers import _Processor
 # Classes that are not exported, but whose instances or methods a user can hold.
 _UNEXPORTED = BadTypeError, BadValueError, InternalError, Resource, _Processor
 
-# The modules that pickles of release 0.1.0 name, besides _sampling.
+# The modules that pickles of release 0.1.0 name, besides _sample and _sampling, which still exist.
 _FORMER_MODULES = (
     "_attention _copying _descriptors _elementwise _errors _graph _linspace _matmul _native _norms "
-    "_quantized _reductions _runtime _sample _sampler _sequences _speculative _transformers"
+    "_quantized _reductions _runtime _sampler _sequences _speculative _transformers"
 )
 
 

@@ -2,11 +2,14 @@
 
 import inspect
 import re
+import shutil
 import sys
 import typing
 
+import cffi
 import pytest
 
+import bindings
 import infiniop
 from harness import run
 from infiniop._sampling.params import Requests
@@ -87,14 +90,6 @@ def test_a_generated_function_has_the_comment_of_its_header():
     assert re.match(r"x \* sigmoid\(1\.702 \* x\)[^*/]*Element-wise", infiniop.gelu_quick.__doc__)
 
 
-def test_the_typed_settings_are_those_of_the_table():
-    types = typing.get_type_hints(infiniop.SampleSettings)
-    assert list(types) == list(SETTINGS)
-    by_kind = {}
-    for name, setting in SETTINGS.items():
-        assert by_kind.setdefault(setting.kind, types[name]) == types[name], name
-
-
 def test_the_stated_defaults_are_those_of_c():
     def members(settings):
         requests = Requests(settings, 1, False)
@@ -102,3 +97,29 @@ def test_the_stated_defaults_are_those_of_c():
         return {name: getattr(params, name) for name in dir(params)}
 
     assert members({name: setting.default for name, setting in SETTINGS.items()}) == members({})
+
+
+def test_a_new_setting_is_one_row_and_other_members_keep_their_defaults(tmp_path, monkeypatch):
+    """The generator, on a header whose struct has grown by two members."""
+    header = bindings.declarations().replace("mask_words;", "mask_words; float unlisted, added;")
+    ffi = cffi.FFI()
+    ffi.cdef(header)
+    table = (bindings.PACKAGE / "_sampling" / "settings.py").read_text()
+    row = 'Setting("added", "real", 0.5, "a new setting"),'
+    (tmp_path / "_sampling").mkdir()
+    (tmp_path / "_sampling" / "settings.py").write_text(
+        table.replace('"filters": [', f'"filters": [{row}')
+    )
+    shutil.copy(bindings.PACKAGE / "_sample.py.in", tmp_path)
+    monkeypatch.setattr(bindings, "PACKAGE", tmp_path)
+    defaults = ffi.new("infiniopSampleParams_t *", {"unlisted": 1})
+    monkeypatch.setattr("infiniop._sampling.params.DEFAULT_BYTES", bytes(ffi.buffer(defaults)))
+    module = {"__package__": "infiniop", "__name__": "infiniop._sample"}
+    exec(bindings.sample_module(ffi), module)
+    module["draw_tokens"] = lambda _, packed, __: ffi.from_buffer(ffi.typeof(defaults), packed)
+
+    assert module["sample"]([0]).added == 0.5
+    params = module["sample"]([0], added=2, top_k=3)
+    assert (params.added, params.top_k, params.unlisted) == (2, 3, 1)
+    assert "added" in module["SampleSettings"].__annotations__
+    assert ":param added: a new setting" in module["sample"].__doc__

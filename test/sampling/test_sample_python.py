@@ -165,14 +165,6 @@ def test_with_a_status_no_bad_value_fails_another_row(settings):
     assert result.status.tolist() == [Status.BAD_PARAM, Status.SUCCESS]
 
 
-@pytest.mark.parametrize("value", [1, None])
-def test_an_unknown_setting_is_refused_on_both_paths(value):
-    sample(ROW)
-    for probs in (False, True):
-        with raises(TypeError, "BAD_PARAM", "is 'topk', expected a setting"):
-            sample(ROW, topk=value, probs=probs)
-
-
 def test_an_error_holds_the_other_rows():
     for _ in range(2):  # the second call finds its descriptor
         with raises(ValueError, "BAD_PARAM", "row 0 of logits holds a NaN") as caught:

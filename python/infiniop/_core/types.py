@@ -24,6 +24,7 @@ Numbers: TypeAlias = float | np.generic | Sequence[float] | list[Any] | tuple[An
 ArrayLike: TypeAlias = Array | Numbers
 DType: TypeAlias = DTypeLike | TorchDType
 Shape: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
+Integers: TypeAlias = Sequence[SupportsIndex] | Array
 # A sampler's tokens: an int for one row of logits, and an array for a batch.
 Tokens: TypeAlias = int | NDArray[np.int64]
 

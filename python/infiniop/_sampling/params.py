@@ -1,8 +1,8 @@
 """The samplers' arguments, each one value or one for each row, as C's parameter structs."""
 
 from array import array
-from collections.abc import Callable, Container, Iterable, Mapping
-from typing import Any, TypeAlias
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,8 +12,15 @@ from .._core.errors import BadValueError, Error, Status, check, refusal, wrong_t
 from .._core.native import CData, ffi, lib
 from .._core.scalars import count, integer, real, word
 from .._core.types import NumPyArray
-from .settings import ORDERS, SETTINGS, Kind
+from .settings import SETTINGS, Kind, Order
 
+FRESH = lib.INFINIOP_RANDOM_FRESH
+SEEDED = lib.INFINIOP_RANDOM_SEEDED
+GIVEN = lib.INFINIOP_RANDOM_GIVEN
+ORDERS: dict[object, int] = {
+    name: getattr(lib, f"INFINIOP_SAMPLE_ORDER_{name.upper().replace('.', '_')}")
+    for name in get_args(Order)
+}
 _LOGPROBS: dict[str | bool, int] = {
     False: lib.INFINIOP_LOGPROBS_NONE,
     True: lib.INFINIOP_LOGPROBS_RAW,
@@ -24,26 +31,25 @@ _INT32S = ffi.typeof("int32_t[]")
 _SEQUENCES = (list, tuple, range, array)
 _REFUSED = 2**64 - 1  # a vocab_size that C is sure to refuse
 
-_new = ffi.new
-_PARAMS = ffi.typeof("infiniopSampleParams_t *")
-_SEEDED, _GIVEN = lib.INFINIOP_RANDOM_SEEDED, lib.INFINIOP_RANDOM_GIVEN
+PARAMS = ffi.typeof("infiniopSampleParams_t *")
 
 
 def _defaults() -> CData:
     """C's defaults, except that logprobs have to be asked for."""
-    params = _new(_PARAMS)
+    params = ffi.new(PARAMS)
     check(lib.infiniopInitSampleParams(params, ffi.sizeof(params[0])))
     params.logprobs, params.top_logprobs = lib.INFINIOP_LOGPROBS_NONE, 0
     return params[0]
 
 
 _DEFAULTS = _defaults()
+DEFAULT_BYTES = bytes(ffi.buffer(ffi.addressof(_DEFAULTS)))
 
-
-def require_known(caller: str, names: Iterable[str], known: Container[str]) -> None:
-    for name in names:
-        if name not in known:
-            raise wrong_type(f"{caller}: an argument", name, "a setting of `sample`")
+# Whether the fast path may pack values of these types. `struct` would also take an array of one
+# element, or a masked one, for a number.
+are_plain = frozenset(
+    (int, float, str, type(None), np.int32, np.int64, np.float32, np.float64)
+).issuperset
 
 
 def has_axes(value: object, rank: int) -> bool:
@@ -120,12 +126,12 @@ def _set_size(params: CData, member: str, name: str, value: object) -> None:
 
 
 def _set_randomness(params: CData, member: str, name: str, value: object) -> None:
-    if params.random_source != lib.INFINIOP_RANDOM_FRESH:
+    if params.random_source != FRESH:
         raise both_sources(name.replace("seed", "uniform"))
     if member == "seed":
-        params.random_source, params.seed = _SEEDED, word(name, value)
+        params.random_source, params.seed = SEEDED, word(name, value)
     else:
-        params.random_source, params.uniform = _GIVEN, real(name, value)
+        params.random_source, params.uniform = GIVEN, real(name, value)
 
 
 def _set_tokens(params: CData, member: str, name: str, value: object) -> CData:
@@ -138,7 +144,7 @@ def _set_tokens(params: CData, member: str, name: str, value: object) -> CData:
 def _set_bias(params: CData, member: str, name: str, value: object) -> CData:
     if not isinstance(value, Mapping):
         raise wrong_type(name, value, "a mapping from token ids to numbers")
-    values = _new("float[]", [real(name, bias) for bias in value.values()])
+    values = ffi.new("float[]", [real(name, bias) for bias in value.values()])
     tokens = ffi.from_buffer(_INT32S, token_ids(name, list(value)))
     params.bias_tokens, params.bias_values, params.bias_length = tokens, values, len(value)
     return tokens, values
@@ -186,7 +192,7 @@ class Requests:
     def __init__(self, settings: Mapping[str, object], rows: int, per_row_status: bool) -> None:
         self._per_row_status = per_row_status
         self._owned: list[object] = []
-        shared = _new(_PARAMS, _DEFAULTS)
+        shared = ffi.new(PARAMS, _DEFAULTS)
         columns = {}
         for key, value in settings.items():
             if value is not None:
@@ -195,7 +201,7 @@ class Requests:
                     self._set(shared, key, name, value)
                 else:
                     columns[key] = column
-        self.structs = _new("infiniopSampleParams_t[]", [shared[0]] * (rows if columns else 1))
+        self.structs = ffi.new("infiniopSampleParams_t[]", [shared[0]] * (rows if columns else 1))
         for key, column in columns.items():
             for row, value in enumerate(column):
                 if value is not None:
@@ -216,38 +222,3 @@ class Requests:
             if not self._per_row_status:
                 raise
             params.vocab_size = _REFUSED
-
-
-# The types that cffi stores just as a setter would. It would truncate other numbers, and take an
-# array of one element, or a masked one, for a number.
-_INTEGERS: set[type] = {int, np.int32, np.int64}
-_REALS = _INTEGERS | {float, np.float32, np.float64}
-_PLAIN = {
-    "real": _REALS,
-    "uniform": _REALS,
-    "count": _INTEGERS,
-    "seed": _INTEGERS,
-    "step": _INTEGERS,
-}
-_PLAIN_TYPES = {name: _PLAIN.get(setting.kind, set()) for name, setting in SETTINGS.items()}
-
-
-def plain_params(settings: Mapping[str, Any]) -> CData | None:
-    """The struct for settings that are plain numbers, quickly. None if they need Requests."""
-    params = _new(_PARAMS, _DEFAULTS)
-    try:
-        for name, value in settings.items():
-            if type(value) in _PLAIN_TYPES[name]:
-                setattr(params, name, value)
-            elif name == "order" and type(value) is str:
-                params.order = ORDERS[value]
-            elif value is not None:
-                return None
-    except (KeyError, OverflowError):
-        return None
-    if settings.get("seed") is not None:
-        params.random_source = _SEEDED
-        return params if settings.get("uniform") is None else None
-    if settings.get("uniform") is not None:
-        params.random_source = _GIVEN
-    return params

@@ -7,20 +7,23 @@ from collections.abc import Mapping
 from copy import deepcopy
 from typing import Any, SupportsIndex, Unpack
 
-from .._core.errors import Status, refusal
+from .._core.errors import Status, refusal, wrong_type
 from .._core.runtime import Handle
 from .._core.scalars import word
-from .._core.types import ArrayLike
-from .params import has_axes, require_known, token_ids
+from .._core.types import ArrayLike, Integers
+from .._sample import SampleSettings, sample
+from .params import has_axes, token_ids
 from .results import SampleResult
-from .sample import sample
-from .settings import Integers, SamplerSettings
 
 __all__ = ["Sampler"]
 
 # The format of the pickled state. A later release has to go on reading each earlier one.
 _FORMAT = 1
-_KNOWN = SamplerSettings.__optional_keys__
+
+
+class SamplerSettings(SampleSettings, total=False):
+    probs: bool
+    status: bool
 
 
 class Sampler:
@@ -60,7 +63,7 @@ class Sampler:
         **overrides: Unpack[SamplerSettings],
     ) -> SampleResult:
         """Draws and records the next token. Overrides, such as ``mask``, last for this step."""
-        require_known("Sampler", overrides, _KNOWN)
+        _require_known("Sampler", overrides)
         state = {"history": self._rows if self._batched else self._rows[0], "step": self._step}
         settings = {**self._settings, **state, **overrides}
         result = sample(logits, handle=handle, **settings)
@@ -97,9 +100,15 @@ class Sampler:
 
 def own_settings(caller: str, settings: Mapping[str, object]) -> dict[str, Any]:
     """A copy of some settings of `sample`, to keep."""
-    require_known(caller, settings, _KNOWN)
+    _require_known(caller, settings)
     try:
         return deepcopy(dict(settings))
     except (RuntimeError, TypeError) as error:
         message = f"{caller}: a setting cannot be copied: {error}"
         raise refusal(Status.BAD_PARAM, message) from error
+
+
+def _require_known(caller: str, settings: Mapping[str, object]) -> None:
+    for name in settings:
+        if name not in SamplerSettings.__optional_keys__:
+            raise wrong_type(f"{caller}: an argument", name, "a setting of `sample`")

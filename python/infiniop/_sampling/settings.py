@@ -1,28 +1,15 @@
-"""The settings of `sample`.
+"""The settings of `sample`. A new one is a row of GROUPS, named as its member in C.
 
-SETTINGS yields the signature and the docstring of `sample`, the way into C's struct and the flags
-of the command. A new setting is a row in GROUPS and a key of SampleSettings, for type checkers.
+The table yields the parameters, types, docstring and fast path of `sample`, the setters of its
+general path, and the flags of the command. scripts/bindings.py reads it before the package is
+built, so this module imports nothing else of it.
 """
 
-from __future__ import annotations
-
-from collections.abc import Mapping, Sequence
-from typing import Literal, NamedTuple, SupportsFloat, SupportsIndex, TypeAlias, TypedDict
-
-from .._core.native import lib
-from .._core.types import Array, PerRow
-
-__all__ = ["SampleSettings"]
+from typing import Literal, NamedTuple, TypeAlias, get_args
 
 Order: TypeAlias = Literal["transformers", "vllm", "llama.cpp", "joint"]
-ORDERS: dict[str, int] = {
-    "transformers": lib.INFINIOP_SAMPLE_ORDER_TRANSFORMERS,
-    "vllm": lib.INFINIOP_SAMPLE_ORDER_VLLM,
-    "llama.cpp": lib.INFINIOP_SAMPLE_ORDER_LLAMA_CPP,
-    "joint": lib.INFINIOP_SAMPLE_ORDER_JOINT,
-}
 
-# params.py writes each kind to the struct, and the command parses each from text.
+# Each kind has a type in scripts/bindings.py, a setter in params.py and a parser in _cli/sample.py.
 Kind: TypeAlias = Literal[
     "real", "count", "size", "order", "tokens", "bias", "mask", "seed", "step", "uniform",
     "logprobs", "top_count",
@@ -32,7 +19,7 @@ Kind: TypeAlias = Literal[
 class Setting(NamedTuple):
     name: str  # also that of its member, or the stem of its members, in infiniopSampleParams_t
     kind: Kind
-    default: float | str | None  # as shown to users; infiniopInitSampleParams applies it
+    default: float | str | None  # that of infiniopInitSampleParams; None if the setting is off
     help: str
 
 
@@ -42,7 +29,7 @@ GROUPS = {
         Setting("top_k", "count", 0, "keeps this many of the best tokens; 0 keeps all"),
         Setting("top_p", "real", 1.0, "keeps the nucleus: the fewest tokens with this probability"),
         Setting("min_p", "real", 0.0, "keeps tokens at least this times as likely as the best"),
-        Setting("order", "order", "transformers", f"of the filters: {', '.join(ORDERS)}"),
+        Setting("order", "order", "transformers", f"one of {', '.join(get_args(Order))}"),
     ],
     "edits, which come before the filters": [
         Setting("mask", "mask", None, "an int32 grammar bitmask, as from xgrammar or llguidance"),
@@ -65,33 +52,3 @@ GROUPS = {
     ],
 }
 SETTINGS = {setting.name: setting for group in GROUPS.values() for setting in group}
-
-Integers: TypeAlias = Sequence[SupportsIndex] | Array
-
-
-class SampleSettings(TypedDict, total=False):
-    """The settings of ``sample``, as the type of a dict that is passed on with ``**``."""
-
-    temperature: PerRow[SupportsFloat]
-    top_k: PerRow[SupportsIndex]
-    top_p: PerRow[SupportsFloat]
-    min_p: PerRow[SupportsFloat]
-    order: PerRow[Order]
-    mask: PerRow[Integers]
-    bias: PerRow[Mapping[int, float]]
-    history: PerRow[Integers]
-    prompt: PerRow[Integers]
-    repetition_penalty: PerRow[SupportsFloat]
-    frequency_penalty: PerRow[SupportsFloat]
-    presence_penalty: PerRow[SupportsFloat]
-    vocab_size: PerRow[SupportsIndex]
-    seed: PerRow[SupportsIndex]
-    step: PerRow[SupportsIndex]
-    uniform: PerRow[SupportsFloat]
-    logprobs: PerRow[bool | Literal["raw", "processed"]]
-    top_logprobs: PerRow[SupportsIndex]
-
-
-class SamplerSettings(SampleSettings, total=False):
-    probs: bool
-    status: bool

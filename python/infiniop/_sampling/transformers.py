@@ -9,10 +9,9 @@ import numpy as np
 from .._core.errors import Status, refusal
 from .._core.scalars import flag, word
 from .._core.types import NumPyArray
+from .._sample import SampleSettings, sample
 from .params import has_axes
-from .sample import sample
 from .sampler import own_settings
-from .settings import SampleSettings
 
 __all__ = ["generate_options"]
 
