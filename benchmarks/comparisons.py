@@ -57,6 +57,7 @@ COMPARISONS = (
                "operators.decoder", *_OPERATORS, in_readme=False),
     Comparison("An operator on 64 elements", "Python", "NumPy, torch",
                "operators.python_call", "{operator} on {arrays} arrays"),
-    Comparison("linspace", "Python", "torch", "linspace.direct", "{steps} steps", in_readme=False),
+    Comparison("linspace", "Python", "torch", "linspace.direct", "{steps:,} steps",
+               in_readme=False),
 )
 # fmt: on

@@ -51,9 +51,18 @@ def _header(path: Path) -> Iterator[str]:
     yield f"{name}\n{'-' * len(name)}"
     source = re.sub(r"^#ifdef __cplusplus$.*?^#endif$", "", path.read_text(), flags=re.M | re.S)
     for paragraph in re.split(r"\n\n(?=\S)", source):
-        if created := re.search(r"infiniopCreate(\w+)Descriptor\(\s*infiniopHandle_t", paragraph):
-            yield f"{created[1]}\n{'~' * len(created[1])}"
-        yield from map(_item, _ITEM.finditer(paragraph))
+        operator = re.search(r"infiniopCreate(\w+)Descriptor\(\s*infiniopHandle_t", paragraph)
+        if operator:
+            yield f"{operator[1]}\n{'~' * len(operator[1])}"
+        # A comment describes a whole operator, or else the one declaration after it.
+        comment = ""
+        for item in _ITEM.finditer(paragraph):
+            if item["comment"] and not operator:
+                comment = _item(item)
+            else:
+                yield f"{_item(item)}\n\n{textwrap.indent(comment, '   ')}"
+                comment = ""
+        yield comment
 
 
 def _item(item: re.Match[str]) -> str:
