@@ -28,7 +28,12 @@ class Build:
         if subprocess.run(["sh", ROOT / "scripts/check_compiler", *options]).returncode != 0:
             raise SystemExit(1)
         standing = shlex.split(os.environ.get("INFINIOP_XMAKE_OPTIONS", ""))
+        # xmake keeps the compiler that it found first, unless it is told to look again.
+        compiler, record = os.environ.get("CXX", ""), folder / "CXX"
+        if not record.exists() or record.read_text() != compiler:
+            options = ["--check", *options]
         self.xmake("config", "-o", str(folder), *standing, *options)
+        record.write_text(compiler)
 
     def xmake(self, task: str, *arguments: str) -> None:
         """Runs one task, and shows its progress."""

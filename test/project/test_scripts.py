@@ -63,6 +63,14 @@ def test_other_compilers_pass(tmp_path, macros, options):
     run(ROOT / "scripts/check_compiler", *options, env=compiler(tmp_path, *macros))
 
 
+def test_a_build_follows_a_change_of_compiler(tmp_path):
+    for name in ("first", "second"):
+        text = f'case "$*" in *" src/"* | *.gens/*) echo "{name} compiler" >&2; exit 1; esac'
+        env = {"CXX": program(tmp_path / f"{name}-g++", f'{text}; exec g++ "$@"')}
+        build = [sys.executable, ROOT / "scripts/native_build.py", "--folder", tmp_path]
+        assert f"{name} compiler" in refusal(*build, env=env)
+
+
 def test_progress_reaches_a_pipe_while_the_build_runs(tmp_path):
     """A stand-in for xmake goes on only once its first line has been read."""
     steps = ["echo '[  1%]: compiling'", "read answer", "echo '[100%]: build ok'"]
