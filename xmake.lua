@@ -193,6 +193,18 @@ local function programs(prefix, files, settings)
 end
 
 programs("test_", table.join(os.files("test/native/*.c"), os.files("test/native/*.cc")))
+target("test_replay", function ()
+    set_default(false)
+    -- The calls that it replays lie beside it.
+    after_build(function (target)
+        local calls = target:targetfile() .. ".calls"
+        import("core.project.depend").on_changed(function ()
+            os.execv("python3", {"-m", "cases.support.replay", calls},
+                     {envs = {PYTHONPATH = "test"}})
+        end, {dependfile = target:dependfile(calls), changed = not os.isfile(calls),
+              files = table.join(os.files("test/cases/**.py"), os.files("test/reference/*.py"))})
+    end)
+end)
 programs("example_", (os.files("examples/*.cc")))
 if simulated then
     local files = table.join(os.files("test/simulator/*.cc"), os.files("test/simulator/*.mlu"))

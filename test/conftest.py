@@ -4,9 +4,10 @@ import os
 import zlib
 
 import hypothesis
+import numpy as np
 import pytest
 
-pytest.register_assert_rewrite("harness", "reference")
+pytest.register_assert_rewrite("cases", "harness", "reference")
 
 import infiniop  # noqa: E402
 from harness import FLOATS, SANITIZED, TARGETS  # noqa: E402
@@ -81,3 +82,8 @@ def handle(target):
     """The target, for the Python API."""
     with infiniop.Handle(target.device, isa=target.isa) as handle:
         yield handle
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)

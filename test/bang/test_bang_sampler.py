@@ -2,7 +2,6 @@
 
 import gc
 import json
-import os
 import sys
 
 import ml_dtypes
@@ -11,11 +10,12 @@ import pytest
 
 import infiniop
 from harness import BANG, ROOT, SIMULATED, Layout, Operator, raises, refused, run, tensor
+from harness.programs import built_program
 from infiniop import Handle, random_sample
 from infiniop._core.native import ffi
 from reference.sampling import Draw, Ranking
-from sampling.rows import SHAPES, make_row
 from sampling.random_sample_calls import UNWRITTEN, check_draws, sample, sample_batch
+from sampling.rows import SHAPES, make_row
 
 simulator_only = pytest.mark.skipif(not SIMULATED, reason="built for a card")
 
@@ -192,8 +192,5 @@ def test_a_bad_seed_is_refused(monkeypatch):
 
 @simulator_only
 def test_the_manual_has_the_current_counts():
-    programs = list(ROOT.glob("build/linux/*/*/simulator_counts"))
-    if not programs:
-        pytest.skip("scripts/test builds the program that counts")
-    table = run(max(programs, key=os.path.getmtime), env={"INFINIOP_BANG_SIMULATOR_SEED": None})
+    table = run(built_program("simulator_counts"), env={"INFINIOP_BANG_SIMULATOR_SEED": None})
     assert f"---|\n{table}\n\n" in (ROOT / "docs/internals/bang.md").read_text()

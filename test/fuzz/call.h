@@ -71,11 +71,15 @@ struct Call {
         const size_t kind = in.below(64), most = std::max<size_t>(room / multiple, 1);
         if (kind == 63) return in.huge() / multiple * multiple;
         if (kind == 62) return 0;
-        size_t n = kind < 24   ? kind % 8 + 1
-                   : kind < 44 ? (kind % 4 ? 4 : 12) << in.below(kind < 36 ? 5 : 11)
-                   : kind < 56 ? in.below(most) + 1
-                               : most;
-        if (kind >= 24 && kind < 44) n += in.pick({0, 1, -1});
+        size_t n = most;
+        if (kind < 24) {
+            n = kind % 8 + 1;
+        } else if (kind < 44) {
+            n = (kind % 4 ? 4 : 12) << in.below(kind < 36 ? 5 : 11);
+            n += in.pick({0, 1, -1});
+        } else if (kind < 56) {
+            n = in.below(most) + 1;
+        }
         n = ((n - 1) % most + 1) * multiple;
         room = std::max<size_t>(room / n, 1);
         return n;
@@ -100,7 +104,8 @@ struct Call {
     Dtype number() { return in.one_in(3) ? in.pick(kIntegers) : in.pick(kFloats); }
     Dtype any_dtype() { return in.one_in(4) ? Dtype(in.below(19) + 1) : number(); }
     Dtype index(size_t limit) {
-        return kIntegers[in.below(limit <= 128 ? 8 : limit <= 32768 ? 6 : 4)];
+        if (limit <= 128) return in.pick(kIntegers);
+        return kIntegers[in.below(limit <= 32768 ? 6 : 4)];
     }
     int optional() { return in.one_in(3) ? Tensor::kAbsent : 0; }
 
@@ -133,9 +138,24 @@ struct Call {
 };
 
 struct Operator {
-    const char *name;
+    // `others` counts the tensors and the run's parameters. The descriptor and the stream make two.
+    bool takes_workspace(size_t others) const { return run.arity > others + 2; }
+
+    const char *name, *name_in_messages;
     Function create, run;
     void (*recipe)(Call &);
 };
+
+inline std::vector<Operator> operators;
+
+inline bool add_operator(const Operator &op) {
+    operators.push_back(op);
+    return true;
+}
+
+#define FUZZ_WITH_MESSAGES_OF(name, Name, recipe)                                                  \
+    inline const bool added##Name =                                                                \
+        add_operator({#Name, name, infiniopCreate##Name##Descriptor, infiniop##Name, recipe})
+#define FUZZ(Name, recipe) FUZZ_WITH_MESSAGES_OF(#Name, Name, recipe)
 
 } // namespace fuzz

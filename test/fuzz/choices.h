@@ -13,7 +13,8 @@ namespace fuzz {
 // SplitMix64, for data too long to take from the input.
 struct Random {
     uint64_t operator()() {
-        uint64_t z = state += 0x9e3779b97f4a7c15;
+        state += 0x9e3779b97f4a7c15;
+        uint64_t z = state;
         z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9;
         z = (z ^ z >> 27) * 0x94d049bb133111eb;
         return z ^ z >> 31;
@@ -40,7 +41,11 @@ public:
             value |= uint64_t(*next_++) << 8 * i;
         return value;
     }
-    uint64_t below(uint64_t n) { return n > 1 ? bytes(n <= 256 ? 1 : n <= 65536 ? 2 : 4) % n : 0; }
+    uint64_t below(uint64_t n) {
+        if (n <= 1) return 0;
+        if (n <= 256) return bytes(1) % n;
+        return bytes(n <= 65536 ? 2 : 4) % n;
+    }
     bool one_in(unsigned n) { return bytes(1) >= 256 - 256 / n; }
     // For a choice that is likely to get the call refused. A call makes some twenty of them.
     bool rarely() { return one_in(64); }
@@ -62,7 +67,8 @@ public:
     }
     int64_t any_integer() {
         if (one_in(2)) return int8_t(bytes(1));
-        return one_in(4) ? bytes(8) : one_in(4) ? -huge() : huge();
+        if (one_in(4)) return bytes(8);
+        return one_in(4) ? -huge() : huge();
     }
     double any_real() {
         if (!one_in(4)) return pick(kOddReals);

@@ -1,4 +1,5 @@
 // A recipe draws a valid call of an operator from a few shared lengths. Call then spoils some.
+// FUZZ gives the fuzzer an operator with its recipe.
 #pragma once
 
 #include "call.h"
@@ -33,7 +34,7 @@ inline int64_t axis_argument(Call &c, size_t axis, size_t rank) {
 inline Tensor alike(Call &c, Dtype dtype, int inputs, size_t least_rank = 0) {
     const Shape shape = c.shape(least_rank);
     c.output(dtype, shape);
-    while (inputs-- > 0)
+    for (int i = 0; i < inputs; ++i)
         c.input(dtype, shape);
     return {dtype, shape};
 }
@@ -41,13 +42,28 @@ inline Tensor alike(Call &c, Dtype dtype, int inputs, size_t least_rank = 0) {
 // Element by element
 
 inline void unary(Call &c) { alike(c, c.in.pick(kFloats), 1); }
+#define UNARY(Name, name, ...) FUZZ_WITH_MESSAGES_OF(#name, Name, unary);
+#define UNARY_WITH_COEFFICIENTS(...)
+#include "../../src/ops/unary.def"
+
 inline void gated(Call &c) { alike(c, c.in.pick(kFloats), 2); }
+FUZZ(SiluBack, gated);
+FUZZ(SwiGLU, gated);
 
 inline double coefficient(Call &c) {
     return c.in.one_in(4) ? c.in.any_real() : c.in.pick({1.0, 0.125, -3.0, 20.0});
 }
-inline void leaky_relu(Call &c) { unary(c), c.at_creation = {coefficient(c)}; }
-inline void softplus(Call &c) { unary(c), c.at_creation = {coefficient(c), coefficient(c)}; }
+inline void leaky_relu(Call &c) {
+    unary(c);
+    c.at_creation = {coefficient(c)};
+}
+FUZZ(LeakyRelu, leaky_relu);
+
+inline void softplus(Call &c) {
+    unary(c);
+    c.at_creation = {coefficient(c), coefficient(c)};
+}
+FUZZ(Softplus, softplus);
 
 inline void binary(Call &c) {
     const Dtype dtype = c.number();
@@ -64,25 +80,47 @@ inline void binary(Call &c) {
     c.input(kindred(), a);
     c.input(kindred(), b);
 }
+FUZZ(Add, binary);
+FUZZ(Sub, binary);
+FUZZ(Mul, binary);
+FUZZ(Div, binary);
 
 // Copies
 
 inline void duplicate(Call &c) {
-    if (!c.in.one_in(8)) return void(alike(c, c.any_dtype(), 1));
-    const Dtype dtype = c.in.pick(kQuantised);
+    if (!c.in.one_in(8)) {
+        alike(c, c.any_dtype(), 1);
+        return;
+    }
+    const Dtype dtype = c.in.pick(kQuantized);
     const Shape row = {c.length(Unit(dtype).length)}, shape = c.shape(0, 3) + row;
-    c.output(dtype, shape), c.input(dtype, shape);
+    c.output(dtype, shape);
+    c.input(dtype, shape);
 }
+FUZZ(Dup, duplicate);
+FUZZ(Rearrange, duplicate);
 
 inline void cpy(Call &c) {
-    enum Kind { kConvert, kQuantise, kDequantise, kPack, kKeep };
+    enum Kind { kConvert, kQuantize, kDequantize, kPack, kKeep };
     const Kind kind =
-        c.in.pick({kConvert, kConvert, kConvert, kQuantise, kDequantise, kPack, kKeep});
+        c.in.pick({kConvert, kConvert, kConvert, kQuantize, kDequantize, kPack, kKeep});
     Dtype to = c.number(), from = c.number();
-    if (kind == kQuantise) to = kQuantised[c.in.below(5)], from = c.in.pick(kFloats);
-    if (kind == kDequantise) to = c.in.pick(kFloats), from = c.in.pick(kQuantised);
-    if (kind == kPack) to = c.in.pick(kPacked), from = kQuantised[to != kPacked[0]];
-    if (kind == kKeep) to = from = c.in.one_in(2) ? c.in.pick(kQuantised) : c.any_dtype();
+    if (kind == kQuantize) {
+        to = kQuantized[c.in.below(5)];
+        from = c.in.pick(kFloats);
+    }
+    if (kind == kDequantize) {
+        to = c.in.pick(kFloats);
+        from = c.in.pick(kQuantized);
+    }
+    if (kind == kPack) {
+        to = c.in.pick(kPacked);
+        from = kQuantized[to != kPacked[0]];
+    }
+    if (kind == kKeep) {
+        from = c.in.one_in(2) ? c.in.pick(kQuantized) : c.any_dtype();
+        to = from;
+    }
     Shape shape = {c.length(std::max(Unit(to).length, Unit(from).length))};
     if (kind == kPack) shape = Shape{c.length(INFINIOP_PACKED_ROWS)} + shape;
     shape = c.shape(0, 6) + shape;
@@ -90,27 +128,38 @@ inline void cpy(Call &c) {
     if (kind != kPack && c.in.one_in(3)) {
         const size_t axis = c.in.below(other.size()), partner = c.in.below(other.size());
         std::swap(other[axis], other[partner]);
-        if (other.size() > 1 && c.in.one_in(2)) other[1] *= other[0], other.erase(other.begin());
+        if (other.size() > 1 && c.in.one_in(2)) {
+            other[1] *= other[0];
+            other.erase(other.begin());
+        }
     }
     if (c.in.one_in(2)) std::swap(shape, other);
-    c.output(to, shape), c.input(from, other);
+    c.output(to, shape);
+    c.input(from, other);
 }
+FUZZ(Cpy, cpy);
 
 inline void repeat(Call &c) {
     const Dtype dtype = c.any_dtype();
     const Shape shape = c.shape();
-    c.output(dtype, shape), c.input(dtype, tile_of(c, shape));
+    c.output(dtype, shape);
+    c.input(dtype, tile_of(c, shape));
 }
+FUZZ(Repeat, repeat);
 
 inline void concat(Call &c) {
     const Dtype dtype = c.any_dtype();
     const Shape y = c.shape(1);
     const size_t axis = c.in.below(y.size());
     Shape a = y, b = y;
-    a[axis] = c.in.below(y[axis] + 1), b[axis] -= a[axis];
-    c.output(dtype, y), c.input(dtype, a), c.input(dtype, b);
+    a[axis] = c.in.below(y[axis] + 1);
+    b[axis] -= a[axis];
+    c.output(dtype, y);
+    c.input(dtype, a);
+    c.input(dtype, b);
     c.at_creation = {axis_argument(c, axis, y.size())};
 }
+FUZZ(Concat, concat);
 
 inline void pad(Call &c) {
     const Dtype dtype = c.number();
@@ -124,11 +173,13 @@ inline void pad(Call &c) {
         margins[i] = int(c.in.integer(c.in.below(i < 4 ? x[axis] + c.in.one_in(8) : 2)));
         y[axis] += margins[i];
     }
-    c.output(dtype, y), c.input(dtype, x);
+    c.output(dtype, y);
+    c.input(dtype, x);
     const char *mode = c.in.pick({"constant", "reflect", "replicate", "circular"});
     c.at_creation = {c.in.or_null(margins), count * sizeof(int) - c.in.rarely(),
                      c.in.rarely() ? "mirror" : c.in.or_null(mode), coefficient(c)};
 }
+FUZZ(Pad, pad);
 
 inline void acc(Call &c) {
     const Tensor y = alike(c, c.number(), 1);
@@ -147,6 +198,7 @@ inline void acc(Call &c) {
     c.input(y.dtype, b);
     c.at_creation = {given ? strides : nullptr, c.in.integer(offset)};
 }
+FUZZ(Acc, acc);
 
 inline void upscale(Call &c) {
     const size_t mode = c.in.below(3);
@@ -156,9 +208,11 @@ inline void upscale(Call &c) {
         x[axis] = std::max<size_t>(
             c.in.one_in(2) ? c.in.below(y[axis] + 1) : y[axis] / (c.in.below(8) + 1), 1);
     if (c.in.one_in(4)) std::swap(x, y);
-    c.output(dtype, y), c.input(dtype, x);
+    c.output(dtype, y);
+    c.input(dtype, x);
     c.at_creation = {c.in.integer(mode)};
 }
+FUZZ(Upscale, upscale);
 
 // Sequences
 
@@ -172,6 +226,7 @@ inline void arange(Call &c) {
     c.output(dtype, {length});
     c.at_creation = {start, stop, step};
 }
+FUZZ(Arange, arange);
 
 inline void linspace(Call &c) {
     const Dtype dtype = c.number();
@@ -181,31 +236,41 @@ inline void linspace(Call &c) {
         c.input(c.number(), one);
     }
 }
+FUZZ(Linspace, linspace);
 
 inline void timestep_embedding(Call &c) {
     const Shape y = c.shape(1);
-    c.output(c.in.pick(kFloats), y), c.input(c.number(), without_last(y));
+    c.output(c.in.pick(kFloats), y);
+    c.input(c.number(), without_last(y));
     c.at_creation = {c.in.real(c.in.pick({1e4, 1.0, DBL_MAX}))};
 }
+FUZZ(TimestepEmbedding, timestep_embedding);
 
 // Reductions
 
 inline void argmax(Call &c) {
     const Shape x = c.shape(1);
-    c.output(c.index(x.back()), without_last(x)), c.input(c.number(), x);
+    c.output(c.index(x.back()), without_last(x));
+    c.input(c.number(), x);
 }
+FUZZ(Argmax, argmax);
 
 inline void count_equal(Call &c) {
     const Dtype dtype = c.in.one_in(8) ? INFINI_DTYPE_BOOL : c.number();
     const Shape shape = c.shape();
-    c.output(I64, Shape(c.in.below(3), 1)), c.input(dtype, shape), c.input(dtype, shape);
+    c.output(I64, Shape(c.in.below(3), 1));
+    c.input(dtype, shape);
+    c.input(dtype, shape);
 }
+FUZZ(CountEqual, count_equal);
 
 inline void repeat_back(Call &c) {
     const Dtype dtype = c.in.pick(kFloats);
     const Shape shape = c.shape();
-    c.output(dtype, tile_of(c, shape)), c.input(dtype, shape);
+    c.output(dtype, tile_of(c, shape));
+    c.input(dtype, shape);
 }
+FUZZ(RepeatBack, repeat_back);
 
 inline void top_k(Call &c) {
     const Dtype dtype = c.in.pick(kNarrowFloats);
@@ -214,10 +279,13 @@ inline void top_k(Call &c) {
     const size_t k = c.in.integer(c.in.below(c.in.one_in(2) ? x[dim] + 2 : 9));
     Shape y = x;
     y[dim] = std::min(k, x[dim]);
-    c.output(dtype, y), c.output(c.index(x[dim]), y), c.input(dtype, x);
+    c.output(dtype, y);
+    c.output(c.index(x[dim]), y);
+    c.input(dtype, x);
     c.at_creation = {k, c.in.integer(dim), c.in.one_in(2), c.in.one_in(2)};
     c.at_run = {c.in.integer(k), c.in.integer(dim), c.in.one_in(2), c.in.one_in(2)};
 }
+FUZZ(TopK, top_k);
 
 // Norms and softmax
 
@@ -232,32 +300,51 @@ inline void weight(Call &c, const Tensor &x) {
     c.input(beside(c, x.dtype), {x.shape.back()}, rules);
 }
 
-inline void norm(Call &c) { alike(c, c.in.pick(kFloats), 1, 1), c.at_creation = {eps(c)}; }
-inline void rms_norm_back(Call &c) { alike(c, c.in.pick(kFloats), 2, 1), c.at_creation = {eps(c)}; }
+inline void norm(Call &c) {
+    alike(c, c.in.pick(kFloats), 1, 1);
+    c.at_creation = {eps(c)};
+}
+FUZZ(Norm, norm);
+FUZZ(L2Norm, norm);
+
+inline void rms_norm_back(Call &c) {
+    alike(c, c.in.pick(kFloats), 2, 1);
+    c.at_creation = {eps(c)};
+}
+FUZZ(RMSNormBack, rms_norm_back);
 
 inline void rms_norm(Call &c) {
     weight(c, alike(c, c.in.pick(kFloats), 1, 1));
     c.at_creation = {eps(c)};
 }
+FUZZ(RMSNorm, rms_norm);
 
 inline void group_norm(Call &c) {
     alike(c, c.in.pick(kFloats), 1, c.in.pick({3, 1}));
     c.at_creation = {c.in.integer(c.in.below(9) + 1), eps(c)};
 }
+FUZZ(GroupNorm, group_norm);
 
 inline void add_rms_norm(Call &c) {
     const Tensor y = alike(c, c.in.pick(kFloats), 0, 1);
-    c.output(y.dtype, y.shape), c.input(y.dtype, y.shape), c.input(y.dtype, y.shape), weight(c, y);
+    c.output(y.dtype, y.shape);
+    c.input(y.dtype, y.shape);
+    c.input(y.dtype, y.shape);
+    weight(c, y);
     c.at_creation = {eps(c)};
 }
+FUZZ(AddRMSNorm, add_rms_norm);
 
 inline void layer_norm(Call &c) {
     const Tensor y = alike(c, c.in.pick(kFloats), 0, 1);
     c.output(y.dtype, y.shape, c.optional());
     c.output(y.dtype, without_last(y.shape), c.optional());
-    c.input(y.dtype, y.shape), weight(c, y), weight(c, y);
+    c.input(y.dtype, y.shape);
+    weight(c, y);
+    weight(c, y);
     c.at_creation = {eps(c)};
 }
+FUZZ(LayerNorm, layer_norm);
 
 template <bool kMixed>
 void softmax(Call &c) {
@@ -266,20 +353,24 @@ void softmax(Call &c) {
     c.input(kMixed ? beside(c, y.dtype) : y.dtype, y.shape);
     c.at_creation = {axis_argument(c, rank - 1 - c.in.below(rank), rank)};
 }
+FUZZ(Softmax, softmax<false>);
+FUZZ(LogSoftmax, softmax<true>);
 
 inline void causal_softmax(Call &c) {
     const Dtype dtype = c.in.pick(kFloats);
     Shape shape = c.shape(2);
     std::sort(shape.end() - 2, shape.end());
-    c.output(dtype, shape), c.input(dtype, shape);
+    c.output(dtype, shape);
+    c.input(dtype, shape);
 }
+FUZZ(CausalSoftmax, causal_softmax);
 
 // Rows by index
 
 template <bool kEmbedding>
 void get_rows(Call &c) {
-    const Dtype from = c.in.one_in(3) ? c.in.pick(kQuantised) : c.any_dtype();
-    const Dtype to = among(kFloats, from) || among(kQuantised, from) ? c.in.pick(kFloats) : from;
+    const Dtype from = c.in.one_in(3) ? c.in.pick(kQuantized) : c.any_dtype();
+    const Dtype to = among(kFloats, from) || among(kQuantized, from) ? c.in.pick(kFloats) : from;
     const Shape row = {c.length(Unit(from).length)},
                 batch = c.shape(0, kEmbedding ? 0 : c.in.below(3));
     const size_t room = c.room, rows = c.length();
@@ -290,22 +381,26 @@ void get_rows(Call &c) {
     c.input(from, batch + Shape{rows} + row);
     if (!kEmbedding) c.ids(ids, rows);
 }
+FUZZ(GetRows, get_rows<false>);
+FUZZ(Embedding, get_rows<true>);
 
 inline void get_rows_back(Call &c) {
     const Dtype dtype = c.in.pick(kFloats);
     const size_t width = c.length(), room = c.room, rows = c.length();
     c.room = room;
     const Shape ids = c.shape(0, 7);
-    c.output(dtype, {rows, width}), c.input(dtype, ids + Shape{width}), c.ids(ids, rows);
+    c.output(dtype, {rows, width});
+    c.input(dtype, ids + Shape{width});
+    c.ids(ids, rows);
 }
+FUZZ(GetRowsBack, get_rows_back);
 
 // Products and attention, whose work is the product of more lengths than any one tensor has
 
 inline void mul_mat(Call &c) {
     const bool packed = c.in.one_in(6);
-    const Dtype dtype = packed           ? c.in.pick(kPacked)
-                        : c.in.one_in(2) ? c.in.pick(kQuantised)
-                                         : c.in.pick(kNarrowFloats);
+    Dtype dtype = c.in.one_in(2) ? c.in.pick(kQuantized) : c.in.pick(kNarrowFloats);
+    if (packed) dtype = c.in.pick(kPacked);
     c.room *= 8;
     const size_t n = c.in.one_in(2) ? c.in.below(20) + 1 : c.length();
     const size_t k = c.length(Unit(dtype).length), m = c.length(packed ? INFINIOP_PACKED_ROWS : 1);
@@ -316,6 +411,7 @@ inline void mul_mat(Call &c) {
     c.input(c.in.pick(kNarrowFloats), rows + Shape{k});
     c.at_creation = {c.in.integer(!packed && c.in.one_in(3))};
 }
+FUZZ(MulMat, mul_mat);
 
 inline void gemm(Call &c) {
     const Dtype dtype = c.in.pick(kNarrowFloats);
@@ -328,17 +424,20 @@ inline void gemm(Call &c) {
     c.input(dtype, batch_of_factor() + Shape{k, n});
     c.at_run = {coefficient(c), c.in.one_in(2) ? coefficient(c) : 0.0};
 }
+FUZZ(Gemm, gemm);
 
 inline void rope(Call &c) {
     const Dtype dtype = c.in.pick(kFloats);
     const size_t width = c.length(2), positions = c.in.integer(c.in.below(16) + 1);
     const Shape x = c.shape(2, 3) + Shape{width}, tokens = {x.begin(), x.end() - 2};
-    c.output(dtype, x), c.input(dtype, x);
+    c.output(dtype, x);
+    c.input(dtype, x);
     c.ids(c.in.one_in(2) ? last_axes(tokens, 1) : tokens, positions);
     for (int table = 0; table < 2; ++table)
         c.input(dtype, {positions, width / 2}, Tensor::kDenseRows);
     c.at_creation = {c.in.integer(c.in.below(2))};
 }
+FUZZ(RoPE, rope);
 
 template <bool kAt>
 void attention(Call &c) {
@@ -348,8 +447,10 @@ void attention(Call &c) {
     const size_t tokens = c.in.one_in(2) ? c.length() % 300 : c.few(), width = c.length();
     const size_t pos = c.in.one_in(4) ? 0 : c.length();
     c.runnable = count({heads, tokens, width, pos + tokens}) < 1 << 23;
-    c.output(dtype, {tokens, heads, width}), c.input(dtype, {heads, tokens, width});
-    c.input(dtype, {groups, tokens, width}), c.input(dtype, {groups, tokens, width});
+    c.output(dtype, {tokens, heads, width});
+    c.input(dtype, {heads, tokens, width});
+    c.input(dtype, {groups, tokens, width});
+    c.input(dtype, {groups, tokens, width});
     for (int cache = 0; cache < 2; ++cache)
         c.output(cached, {groups, pos + tokens + c.in.below(3), width}, Tensor::kDenseRows);
     if (kAt)
@@ -357,5 +458,7 @@ void attention(Call &c) {
     else
         c.at_creation = {c.in.integer(pos)};
 }
+FUZZ(Attention, attention<false>);
+FUZZ(AttentionAt, attention<true>);
 
 } // namespace fuzz

@@ -52,8 +52,10 @@ private:
 
     void model(const Write &w, bool queued) {
         if (queued && capturing_) return captured_.push_back(w);
-        w.value < 0 ? memmove(&model_[w.to], &model_[w.from], w.size)
-                    : memset(&model_[w.to], w.value, w.size);
+        if (w.value < 0)
+            memmove(&model_[w.to], &model_[w.from], w.size);
+        else
+            memset(&model_[w.to], w.value, w.size);
     }
 
     void write() {
@@ -62,11 +64,14 @@ private:
         void *to = or_null(&memory_[w.to]), *from = or_null(&memory_[w.from]);
         const auto kind = infinirtMemcpyKind_t(in_.integer(in_.below(4)));
         const bool queued = in_.one_in(2);
-        if (w.value < 0 ? queued ? RUNTIME(MemcpyAsync, to, from, w.size, kind, nullptr)
-                                 : RUNTIME(Memcpy, to, from, w.size, kind)
-            : queued    ? RUNTIME(MemsetAsync, to, w.value, w.size, nullptr)
-                        : RUNTIME(Memset, to, w.value, w.size))
-            if (to && (from || w.value >= 0)) model(w, queued);
+        bool done;
+        if (w.value < 0)
+            done = queued ? RUNTIME(MemcpyAsync, to, from, w.size, kind, nullptr)
+                          : RUNTIME(Memcpy, to, from, w.size, kind);
+        else
+            done = queued ? RUNTIME(MemsetAsync, to, w.value, w.size, nullptr)
+                          : RUNTIME(Memset, to, w.value, w.size);
+        if (done && to && (from || w.value >= 0)) model(w, queued);
     }
 
     void use_graph() {
@@ -81,7 +86,8 @@ private:
                 OK(infinirtGraphDestroy(graph_.handle));
                 graph_ = {made, captured_};
             }
-            capturing_ = false, captured_.clear();
+            capturing_ = false;
+            captured_.clear();
             break;
         case 2: {
             std::vector<char> log(in_.below(3));

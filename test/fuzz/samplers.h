@@ -26,8 +26,7 @@ inline double temperature(Call &c) {
     return c.in.real(c.in.pick<double>({1, 0.7, 0, 0.05, 30, FLT_TRUE_MIN, 1e-30, FLT_MAX}));
 }
 inline int top_k_of(Call &c, size_t vocabulary) {
-    return int(
-        c.in.integer(c.in.one_in(2) ? c.in.below(c.in.one_in(2) ? vocabulary + 2 : 300) : 0));
+    return int(c.in.integer(c.in.below(c.in.pick<size_t>({1, 300, 1, vocabulary + 2}))));
 }
 inline double probability(Call &c) { return c.in.real(c.in.fraction()); }
 
@@ -37,7 +36,10 @@ inline int32_t random_source(Call &c) {
     return source;
 }
 
-inline size_t vocabulary_size(Call &c) { return c.room *= 2, c.length(); }
+inline size_t vocabulary_size(Call &c) {
+    c.room *= 2;
+    return c.length();
+}
 inline Shape batch_of(Call &c) { return c.in.one_in(2) ? Shape{c.few()} : Shape{}; }
 
 template <bool kBatch>
@@ -55,6 +57,8 @@ void random_sample(Call &c) {
     else
         c.at_run = {probability(c), probability(c), top_k_of(c, vocabulary), temperature(c)};
 }
+FUZZ(RandomSample, random_sample<false>);
+FUZZ(RandomSampleBatch, random_sample<true>);
 
 inline const int32_t *tokens_of(Call &c, size_t vocabulary, size_t &length) {
     if (!c.in.one_in(3)) return nullptr;
@@ -80,7 +84,8 @@ inline infiniopSampleParams_t sample_params(Call &c, size_t vocabulary) {
     if (in.one_in(3)) p.min_p = float(probability(c));
     p.order = int32_t(in.integer(in.below(4)));
     p.random_source = random_source(c);
-    p.seed = in.bytes(1), p.step = in.integer(0);
+    p.seed = in.bytes(1);
+    p.step = in.integer(0);
     p.uniform = in.one_in(2) ? float(probability(c)) : infiniopSeededUniform(p.seed, p.step);
     if (in.one_in(3)) p.repetition_penalty = float(std::abs(coefficient(c)));
     if (in.one_in(3)) p.frequency_penalty = float(coefficient(c));
@@ -122,19 +127,24 @@ inline void sample(Call &c) {
     const Shape batch = batch_of(c), logits = batch + Shape{vocabulary};
     const Shape top = batch + Shape{size_t(c.in.integer(c.in.below(c.in.pick({8, 400}))))};
     const int top_rules = c.optional();
-    c.output(c.index(vocabulary), batch), c.output(F32, batch, c.optional());
-    c.output(c.index(vocabulary), top, top_rules), c.output(F32, top, top_rules);
-    c.output(F32, logits, c.optional() | Tensor::kDenseRows), c.output(I32, batch, c.optional());
+    c.output(c.index(vocabulary), batch);
+    c.output(F32, batch, c.optional());
+    c.output(c.index(vocabulary), top, top_rules);
+    c.output(F32, top, top_rules);
+    c.output(F32, logits, c.optional() | Tensor::kDenseRows);
+    c.output(I32, batch, c.optional());
     c.input(c.in.pick(kFloats), logits, Tensor::kDenseRows);
     pass_params<infiniopSampleParams_t>(c, batch, [&] { return sample_params(c, vocabulary); });
 }
+FUZZ(Sample, sample);
 
 inline void verify_draft(Call &c) {
     const Dtype dtype = c.in.pick(kFloats);
     const size_t drafts = c.few() - c.in.one_in(8), vocabulary = vocabulary_size(c);
     const Shape batch = batch_of(c);
     constexpr int kRules = Tensor::kDenseRows | Tensor::kNotNegative;
-    c.output(c.index(vocabulary), batch + Shape{drafts + 1}), c.output(c.index(drafts + 1), batch);
+    c.output(c.index(vocabulary), batch + Shape{drafts + 1});
+    c.output(c.index(drafts + 1), batch);
     c.input(dtype, batch + Shape{drafts + 1, vocabulary}, kRules);
     c.ids(batch + Shape{drafts}, vocabulary);
     c.input(dtype, batch + Shape{drafts, vocabulary}, kRules | c.optional());
@@ -148,5 +158,6 @@ inline void verify_draft(Call &c) {
             for_each_row<float>(c, drafts + 1, [&] { return probability(c); })};
     });
 }
+FUZZ(VerifyDraft, verify_draft);
 
 } // namespace fuzz

@@ -15,12 +15,12 @@ inline void expect(bool holds, const char *call, const char *promise) {
     abort();
 }
 
-// A message has Python's name: rms_norm for RMSNorm, and gelu_quick for QuickGelu.
+// A message has Python's name: rms_norm for RMSNorm.
 inline std::string letters(const char *text) {
     std::string kept;
     for (; *text && *text != ':'; ++text)
         if (*text != '_') kept += char(std::tolower(*text));
-    return kept == "geluquick" ? "quickgelu" : kept;
+    return kept;
 }
 
 // Whether `status` is a success. A failure has left a new message that starts with `call`.
@@ -34,6 +34,10 @@ inline bool succeeded(const char *call, infiniStatus_t status) {
     return false;
 }
 
-#define SUCCEEDS(name, call) (infiniSetLastError(""), fuzz::succeeded(name, call))
+#define SUCCEEDS(name, call)                                                                       \
+    fuzz::succeeded(name, [&] {                                                                    \
+        infiniSetLastError("");                                                                    \
+        return call;                                                                               \
+    }())
 
 } // namespace fuzz

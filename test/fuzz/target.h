@@ -10,8 +10,11 @@ namespace fuzz {
 // Returns the operator, if one ran.
 inline const Operator *try_input(const uint8_t *data, size_t size) {
     Choices in(data, size);
-    if (in.one_in(64)) return RuntimeTrial(in).perform(), nullptr;
-    const Operator &op = in.pick(kOperators);
+    if (in.one_in(64)) {
+        RuntimeTrial(in).perform();
+        return nullptr;
+    }
+    const Operator &op = operators[in.below(operators.size())];
     return Trial(op, in).perform() ? &op : nullptr;
 }
 

@@ -25,7 +25,7 @@ constexpr Dtype kIntegers[] = {I32,
                                INFINI_DTYPE_U16,
                                INFINI_DTYPE_I8,
                                INFINI_DTYPE_U8};
-constexpr Dtype kQuantised[] = {INFINI_DTYPE_Q4_0, INFINI_DTYPE_Q8_0, INFINI_DTYPE_Q4_1,
+constexpr Dtype kQuantized[] = {INFINI_DTYPE_Q4_0, INFINI_DTYPE_Q8_0, INFINI_DTYPE_Q4_1,
                                 INFINI_DTYPE_Q5_0, INFINI_DTYPE_Q5_1, INFINI_DTYPE_Q4_K,
                                 INFINI_DTYPE_Q5_K, INFINI_DTYPE_Q6_K};
 constexpr Dtype kPacked[] = {INFINI_DTYPE_Q4_0_PACKED, INFINI_DTYPE_Q8_0_PACKED};
@@ -35,7 +35,7 @@ bool among(const Dtype (&set)[kCount], Dtype dtype) {
     return std::count(set, set + kCount, dtype);
 }
 
-// An element, or a block of a quantised type.
+// An element, or a block of a quantized type.
 struct Unit {
     explicit Unit(Dtype dtype) { infiniopGetDtypeBlock(dtype, &length, &bytes); }
     size_t alignment() const { return length > 1 ? 2 : bytes; }
@@ -69,9 +69,12 @@ struct Tensor {
             const int twist = i < fixed ? 0 : int(in.below(8));
             if (twist == 4) step += block * in.pick({1, 3, 16});
             if (twist == 5) step *= 2;
-            const bool broadcast = twist == 6 && !(rules & kOutput);
-            strides[order[i]] = broadcast ? 0 : twist == 7 ? -step : step;
-            if (!broadcast) step *= std::max<size_t>(shape[order[i]], 1);
+            if (twist == 6 && !(rules & kOutput)) {
+                strides[order[i]] = 0;
+                continue;
+            }
+            strides[order[i]] = twist == 7 ? -step : step;
+            step *= std::max<size_t>(shape[order[i]], 1);
         }
     }
 
@@ -80,7 +83,7 @@ struct Tensor {
         const auto fault = shape.empty() ? in.below(4) : in.below(8);
         if (fault == 0) rules ^= kAbsent;
         if (fault == 1) dtype = Dtype(in.one_in(8) ? in.any_integer() : in.below(21));
-        if (fault == 2) dtype = in.one_in(4) ? in.pick(kPacked) : in.pick(kQuantised);
+        if (fault == 2) dtype = in.one_in(4) ? in.pick(kPacked) : in.pick(kQuantized);
         if (fault == 3) shape.insert(shape.begin() + axis, in.below(9) + 1, in.pick({1, 2, 0}));
         if (fault == 4) shape.erase(shape.begin() + axis);
         if (fault == 5) shape[axis] += in.pick({1, -1});
@@ -102,11 +105,13 @@ struct Tensor {
             if (length == 1) continue;
             const int64_t stride = strides.empty() ? dense : strides[axis];
             const int64_t step = (last ? stride : stride / int64_t(unit.length)) * unit.bytes;
-            if (axes.empty() && step == run)
+            if (axes.empty() && step == run) {
                 run *= length;
-            else
-                axes.insert(axes.begin(), {length, step}),
-                    (step < 0 ? begin : end) += step * (length - 1);
+                continue;
+            }
+            axes.insert(axes.begin(), {length, step});
+            begin += std::min<int64_t>(step, 0) * (length - 1);
+            end += std::max<int64_t>(step, 0) * (length - 1);
         }
         end += run;
     }
@@ -114,7 +119,8 @@ struct Tensor {
     // Calls visit(offset from the data pointer) for each run of the tensor's bytes.
     template <class Visit>
     void for_each_run(const Visit &visit, size_t axis = 0, int64_t offset = 0) const {
-        if (axis == axes.size()) return run ? visit(offset) : void();
+        if (run == 0) return;
+        if (axis == axes.size()) return visit(offset);
         for (int64_t i = 0; i < axes[axis].length; ++i)
             for_each_run(visit, axis + 1, offset + i * axes[axis].step);
     }
@@ -124,16 +130,18 @@ struct Tensor {
         const float single = float(value);
         uint64_t wide;
         uint32_t bits;
-        std::memcpy(&wide, &value, 8), std::memcpy(&bits, &single, 4);
+        std::memcpy(&wide, &value, 8);
+        std::memcpy(&bits, &single, 4);
         if (dtype == F64) return wide;
         if (dtype == F32) return bits;
         if (dtype == BF16) return bits >> 16;
         if (dtype != F16) return std::abs(value) < 0x1p63 ? int64_t(value) : wide;
         const float size = std::abs(single);
-        return (bits >> 16 & 0x8000) | (std::isnan(size)  ? 0x7e00
-                                        : size >= 0x1p16f ? 0x7c00
-                                        : size < 0x1p-14f ? uint32_t(size * 0x1p24f)
-                                                          : (bits << 1 >> 14) - (112 << 10));
+        const uint32_t sign = bits >> 16 & 0x8000;
+        if (std::isnan(size)) return sign | 0x7e00;
+        if (size >= 0x1p16f) return sign | 0x7c00;
+        if (size < 0x1p-14f) return sign | uint32_t(size * 0x1p24f);
+        return sign | ((bits << 1 >> 14) - (112 << 10));
     }
 
     // Fills the gaps too.
@@ -154,14 +162,13 @@ struct Tensor {
         const size_t period = style == kRising || style == kFalling ? n : std::min<size_t>(n, 8191);
         for (size_t i = 0; i < period; ++i) {
             double u = random.uniform();
-            if (style == kPeaked) u *= u, u *= u, u *= u, u *= u;
+            if (style == kPeaked) u = std::pow(u, 16);
             if (style == kTied) u = int(u * 4) / 4.0;
             if (style == kRising || style == kFalling)
                 u = double(style == kRising ? i : n - 1 - i) / n;
             if (style == kConstant) u = 0;
-            const double value = id_limit               ? u * double(id_limit)
-                                 : rules & kNotNegative ? u * scale
-                                                        : (2 * u - 1) * scale;
+            double value = (rules & kNotNegative ? u : 2 * u - 1) * scale;
+            if (id_limit) value = u * double(id_limit);
             store(i, style == kBits ? random() : encode(value));
         }
         for (size_t i = period; i < n; i += period)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "memory.h"
-#include "operators.h"
+#include "samplers.h"
 
 #include <infinirt.h>
 
@@ -44,7 +44,8 @@ public:
         op.recipe(call_);
         // Sharing memory is only allowed where the layouts are the same, so they mostly are.
         if (!in.one_in(8)) return;
-        guest_ = in.below(tensors_.size() + 1), host_ = in.below(tensors_.size());
+        guest_ = in.below(tensors_.size() + 1);
+        host_ = in.below(tensors_.size());
         if (guest_ < tensors_.size() && tensors_[guest_].shape == tensors_[host_].shape &&
             !in.one_in(4))
             tensors_[guest_].strides = tensors_[host_].strides;
@@ -62,7 +63,10 @@ public:
                                          tensor.end - tensor.begin <= kMostBytes);
         }
         if (!call_.runnable || !place(desc.get())) return false;
-        if (in_.rarely()) return pass_other_descriptor(handle.get()), false;
+        if (in_.rarely()) {
+            pass_other_descriptor(handle.get());
+            return false;
+        }
 
         const bool twice = call_.repeatable && guest_ == host_ && in_.one_in(4);
         const std::vector<Block> saved = twice ? blocks_ : std::vector<Block>();
@@ -94,7 +98,7 @@ private:
             values.push_back(layout);
         }
         values.insert(values.end(), call_.at_creation.begin(), call_.at_creation.end());
-        const bool created = SUCCEEDS(op_.name, op_.create(values));
+        const bool created = SUCCEEDS(op_.name_in_messages, op_.create(values));
         expect(created == bool(desc), op_.name, "a descriptor just when it succeeds");
         return {desc, infiniopDestroyDescriptor};
     }
@@ -107,7 +111,7 @@ private:
             SUCCEEDS("mul_mat", infiniopGetMulMatPath(in_.or_null(desc), in_.or_null(&path)));
             SUCCEEDS("descriptor",
                      infiniopGetDescriptorDeviceId(in_.or_null(desc), in_.or_null(&id)));
-            SUCCEEDS(op_.name, infiniopGetWorkspaceSize(desc, nullptr));
+            SUCCEEDS(op_.name_in_messages, infiniopGetWorkspaceSize(desc, nullptr));
         }
         infiniDevice_t device;
         OK(infiniopGetDescriptorDeviceType(desc, &device));
@@ -115,7 +119,7 @@ private:
     }
 
     bool takes_workspace() const {
-        return op_.run.arity > tensors_.size() + call_.at_run.size() + 2;
+        return op_.takes_workspace(tensors_.size() + call_.at_run.size());
     }
 
     bool size_workspace(infiniopOperatorDescriptor_t desc) {
@@ -184,9 +188,11 @@ private:
         values.push_back(nullptr);
 
         const std::string shared = inputs_in_shared_block();
-        for (Block &each : blocks_)
-            each.remember(), each.fence(true);
-        const bool ran = SUCCEEDS(op_.name, launch(values, spoil && in_.one_in(16)));
+        for (Block &each : blocks_) {
+            each.remember();
+            each.fence(true);
+        }
+        const bool ran = SUCCEEDS(op_.name_in_messages, launch(values, spoil && in_.one_in(16)));
         for (Block &each : blocks_)
             each.fence(false);
 
@@ -218,7 +224,7 @@ private:
     }
 
     void pass_other_descriptor(infiniopHandle_t handle) {
-        const Operator &other = in_.pick(kOperators);
+        const Operator &other = operators[in_.below(operators.size())];
         if (&other == &op_) return;
         const Descriptor desc = Trial(other, in_).create(handle);
         expect(!run(desc.get(), false), op_.name, "NULL or another's descriptor to be refused");

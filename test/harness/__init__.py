@@ -1,10 +1,11 @@
 """Runs operators through the C API, in memory that exposes any stray access."""
 
-from harness.capi import FLOATS, INTEGERS, Operator, check, tensor
+from harness.capi import Operator, check, tensor
 from harness.errors import raises, refused
 from harness.memory import LAYOUTS, Layout
 from harness.process import ROOT, SANITIZED, build_settings, run, run_python
 from harness.target import BANG, CPUS, SIMULATED, TARGETS, Target
+from reference.dtypes import FLOATS, INTEGERS
 
 __all__ = [
     "BANG",

@@ -1,12 +1,10 @@
 """The C API without the Python layer, which would mend or reject some of what tests pass."""
 
-import ml_dtypes
 import numpy as np
 
 from infiniop._core.native import ffi, lib
+from reference.dtypes import c_name_of
 
-FLOATS = tuple(map(np.dtype, (np.float16, ml_dtypes.bfloat16, np.float32, np.float64)))
-INTEGERS = tuple(np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8))
 WITHOUT_WORKSPACE = ("Rearrange", "Embedding")
 
 
@@ -36,9 +34,7 @@ def dtype_code(dtype):
     if isinstance(dtype, int):
         return dtype
     if not isinstance(dtype, str):
-        dtype = np.dtype(dtype)
-        regular = f"{dtype.kind.upper()}{8 * dtype.itemsize}"
-        dtype = {"bfloat16": "BF16", "bool": "BOOL"}.get(dtype.name, regular)
+        dtype = c_name_of(np.dtype(dtype))
     return getattr(lib, f"INFINI_DTYPE_{dtype}")
 
 
@@ -63,15 +59,22 @@ def address(array):
     return ffi.NULL if array is None else ffi.cast("char *", array.ctypes.data)
 
 
+def parameter(value):
+    """An array or None stands for a pointer."""
+    is_pointer = value is None or isinstance(value, np.ndarray)
+    return ffi.cast("void *", address(value)) if is_pointer else value
+
+
 class Operator:
     """A descriptor of the operator that the headers spell `name`, such as "RandomSample"."""
 
     def __init__(self, name, handle, *arguments):
         self._name, self._run = name, getattr(lib, f"infiniop{name}")
+        values = list(map(parameter, arguments))
         self.pointer = create(
             "infiniopOperatorDescriptor_t",
-            lambda out: getattr(lib, f"infiniopCreate{name}Descriptor")(handle, out, *arguments),
-            lib.infiniopDestroyDescriptor,
+            lambda out: getattr(lib, f"infiniopCreate{name}Descriptor")(handle, out, *values),
+            getattr(lib, f"infiniopDestroy{name}Descriptor", lib.infiniopDestroyDescriptor),
         )
         size = ffi.new("size_t *")
         check(lib.infiniopGetWorkspaceSize(self.pointer, size))

@@ -1,4 +1,4 @@
-"""Calls of the C API with tensors that may be quantised."""
+"""Calls of the C API with tensors that may be quantized."""
 
 import numpy as np
 
@@ -50,18 +50,18 @@ def path_of(operator):
 
 def views(array):
     """The same values in other layouts. The rows of Blocks stay dense."""
-    quantised = isinstance(array, Blocks)
-    data = array.data if quantised else array
-    axes = range(data.ndim - quantised)
+    quantized = isinstance(array, Blocks)
+    data = array.data if quantized else array
+    axes = range(data.ndim - quantized)
 
     def stored(order):
         return np.ascontiguousarray(data.transpose(order)).transpose(np.argsort(order))
 
-    margin = block_of(array.dtype)[1] if quantised else 3
+    margin = block_of(array.dtype)[1] if quantized else 3
     layouts = [
         np.concatenate([data, data[..., :margin]], -1)[..., : data.shape[-1]],
         np.flip(np.flip(data, axes).copy(), axes),
         stored([*reversed(axes), *range(len(axes), data.ndim)]),
         np.stack([data, data], len(axes))[(slice(None),) * len(axes) + (0,)],
     ]
-    return [Blocks(view, array.dtype) if quantised else view for view in layouts]
+    return [Blocks(view, array.dtype) if quantized else view for view in layouts]

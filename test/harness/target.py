@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 
 import infiniop
-from harness.capi import FLOATS, Operator, check, create, describe
+from harness.capi import Operator, check, create, describe
 from harness.memory import LAYOUTS, BangBlock, HostBlock
 from infiniop._core.native import ffi, lib
+from reference.dtypes import FLOATS
 
 
 @dataclass(frozen=True)

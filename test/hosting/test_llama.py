@@ -218,7 +218,7 @@ def test_logits_match_float64(tiny, form, type, error, tied, scaled):
     assert_close(open_model(model.path, "f32").feed(TOKENS, every=True), expected, F32_ERROR)
 
 
-def test_quantising_on_load_rounds_the_layers_and_keeps_8_bits_for_the_logits(tiny):
+def test_quantizing_on_load_rounds_the_layers_and_keeps_8_bits_for_the_logits(tiny):
     model = tiny()
     for name, w in model.weights.items():
         if w.ndim == 2 and "embed" not in name:
@@ -424,7 +424,7 @@ class TestSmolLM:
         for prompt in *PROMPTS, inputs.TEXT.read_text(), " \t\r\n  it's <|im_end|>½ ٣ 007  ":
             assert text.encode(prompt, chat=True) == self.chat_tokens(prompt)
 
-    def test_quantising_costs_little_perplexity(self):
+    def test_quantizing_costs_little_perplexity(self):
         exact = quality.our_perplexity("f32")
         # Logits within 1e-3 put each log-probability within 2e-3.
         assert exact == pytest.approx(quality.transformers_perplexity(), rel=2e-3)

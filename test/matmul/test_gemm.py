@@ -6,12 +6,11 @@ import numpy as np
 import pytest
 
 import infiniop
+from cases.support.notation import DTYPE, SHAPE
 from harness import CPUS, LAYOUTS, check, raises, refused
-from infiniop._core.native import ffi, lib
 from harness.matmul_calls import create, path_of, run, views
+from infiniop._core.native import ffi, lib
 from reference.matmul import NARROW, ROUNDOFF, assert_within, random, values
-
-DTYPE, SHAPE = "BAD_TENSOR_DTYPE", "BAD_TENSOR_SHAPE"
 
 both_forms = pytest.mark.parametrize("m", [2, 19])
 

@@ -1,4 +1,4 @@
-"""MulMat's results, against float64 products of the dequantised weights."""
+"""MulMat's results, against float64 products of the dequantized weights."""
 
 import itertools
 
@@ -22,11 +22,6 @@ def over(kernels):
 
 
 both_forms = pytest.mark.parametrize("n", [3, 19])
-
-
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
 
 
 def operands(rng, kind, w_rows, x_rows, k):
@@ -146,7 +141,7 @@ def test_half_activations_and_outputs(rng, kind, mode, n):
 
 @both_forms
 @pytest.mark.parametrize("kind", [*NARROW, *FORMATS], ids=str)
-def test_only_q8_beside_quantised_weights_rounds(rng, kind, n):
+def test_only_q8_beside_quantized_weights_rounds(rng, kind, n):
     w, x = random(rng, (13, 256), kind), random(rng, (n, 256), FLOAT32)
     check_product(w, x, F32)
     check_product(w, x, Q8, rounds=kind in FORMATS)

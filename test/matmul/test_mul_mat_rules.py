@@ -4,12 +4,11 @@ import numpy as np
 import pytest
 
 import infiniop
+from cases.support.notation import DTYPE, SHAPE, STRIDES
 from harness import check, raises, refused
-from infiniop._core.native import ffi, lib
 from harness.matmul_calls import F32, Q8, create, path_of
+from infiniop._core.native import ffi, lib
 from reference import matmul as reference
-
-DTYPE, SHAPE, STRIDES = "BAD_TENSOR_DTYPE", "BAD_TENSOR_SHAPE", "BAD_TENSOR_STRIDES"
 
 
 def mul_mat(y=None, w=([5, 64], "F32"), x=([3, 64], "F32"), mode=Q8, checks="default"):
@@ -171,7 +170,7 @@ def test_memory_is_checked_before_anything_is_written():
     memory = np.zeros(4096 + size, np.uint8)
     start = ffi.cast("char *", memory.ctypes.data)
     w, x, workspace = start, start + 1024, start + 4096
-    y = w + 5 * 2 * 18  # a quantised tensor ends with its last block
+    y = w + 5 * 2 * 18  # a quantized tensor ends with its last block
     memory[180:240] = 0xFF
     for arguments, status, words in [
         ((workspace, size - 1, y, w, x), "INSUFFICIENT_WORKSPACE", "workspace"),

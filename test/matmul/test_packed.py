@@ -7,12 +7,11 @@ import numpy as np
 import pytest
 
 import infiniop
+from cases.support.notation import DTYPE, SHAPE, STRIDES
 from harness import CPUS, LAYOUTS, Operator, raises, refused, tensor
 from harness.matmul_calls import F32, Q8, create, describe
 from reference import matmul as reference
 from reference.matmul import assert_within, on_grid, random
-
-DTYPE, SHAPE, STRIDES = "BAD_TENSOR_DTYPE", "BAD_TENSOR_SHAPE", "BAD_TENSOR_STRIDES"
 
 formats = pytest.mark.parametrize("name", ["Q4_0", "Q8_0"])
 

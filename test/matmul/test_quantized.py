@@ -6,21 +6,16 @@ import re
 import numpy as np
 import pytest
 
+import infiniop
+from cases.support.notation import DTYPE, SHAPE, STRIDES
 from harness import CPUS, FLOATS, LAYOUTS, check, refused, tensor
-from infiniop._core.native import ffi, lib
 from harness.matmul_calls import create, run, views
-from reference.matmul import FORMATS, WRITABLE, Blocks, block_of, quantise, random, values
-
-DTYPE, SHAPE, STRIDES = "BAD_TENSOR_DTYPE", "BAD_TENSOR_SHAPE", "BAD_TENSOR_STRIDES"
+from infiniop._core.native import ffi, lib
+from reference.matmul import FORMATS, WRITABLE, Blocks, block_of, quantize, random, values
 
 each_cpu = pytest.mark.parametrize("cpu", CPUS, ids=str)
 each_format = pytest.mark.parametrize("name", FORMATS)
 each_writable = pytest.mark.parametrize("name", WRITABLE)
-
-
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
 
 
 def blank(shape, name):
@@ -32,9 +27,9 @@ def cpy(cpu, dst, src, **options):
     return run(cpu, "Cpy", dst, [src], **options)
 
 
-def check_quantising(cpu, x, name, dst=None, **options):
+def check_quantizing(cpu, x, name, dst=None, **options):
     dst = cpy(cpu, dst or blank(x.shape, name), x, **options)
-    expected = quantise(x.astype(np.float32).reshape(dst.shape), name)
+    expected = quantize(x.astype(np.float32).reshape(dst.shape), name)
     np.testing.assert_array_equal(dst.data, expected.data)
 
 
@@ -47,7 +42,7 @@ def check_values(result, exact):
 def test_bytes_at_every_magnitude(cpu, name, rng):
     x = rng.standard_normal((3000, 32)) + rng.choice([0, 0, 5, -5], (3000, 1))
     x *= 10 ** rng.uniform(-30, 3.5, (3000, 1))
-    check_quantising(cpu, x.astype(np.float32), name, threads=3)
+    check_quantizing(cpu, x.astype(np.float32), name, threads=3)
 
 
 @each_cpu
@@ -60,7 +55,7 @@ def test_bytes_of_ties(cpu, name, rng):
         x = rng.permuted(x, axis=1)
         nudged = np.nextafter(x, rng.choice(np.float32([-999, 999]), x.shape))
         for ties in x, x * np.float32(0.3), np.where(abs(x) == top, x, nudged):
-            check_quantising(cpu, ties, name)
+            check_quantizing(cpu, ties, name)
 
 
 @each_cpu
@@ -68,7 +63,7 @@ def test_bytes_of_ties(cpu, name, rng):
 def test_bytes_of_flat_blocks(cpu, name):
     flat = np.float32([0, -0.0, 1, -3, 65504])[:, None].repeat(32, 1)
     spikes = np.eye(32, dtype=np.float32)
-    check_quantising(cpu, np.concatenate([flat, spikes, -spikes]), name)
+    check_quantizing(cpu, np.concatenate([flat, spikes, -spikes]), name)
 
 
 @each_cpu
@@ -76,7 +71,7 @@ def test_bytes_of_flat_blocks(cpu, name):
 def test_the_first_zero_gives_its_sign(cpu, name, rng):
     """As in ggml's C. For a minimum, `gguf` leaves the choice to NumPy's vector code."""
     x = rng.choice(np.float32([0, -0.0]), (50, 32))
-    expected = quantise(x[:, :1].repeat(32, 1), name)
+    expected = quantize(x[:, :1].repeat(32, 1), name)
     np.testing.assert_array_equal(cpy(cpu, blank(x.shape, name), x).data, expected.data)
 
 
@@ -87,24 +82,24 @@ def test_scales_too_small_to_invert(cpu, name, scale, rng):
     x = (rng.standard_normal((50, 32)) * scale).astype(np.float32)
     assert not values(cpy(cpu, blank(x.shape, name), x)).any()
     if platform.machine() == "x86_64":  # `gguf` casts infinities to integers here
-        check_quantising(cpu, x, name)
+        check_quantizing(cpu, x, name)
 
 
 @each_cpu
 @each_writable
-def test_quantising_any_float_and_layout(cpu, name, rng):
+def test_quantizing_any_float_and_layout(cpu, name, rng):
     x = rng.standard_normal((2, 3, 96))
     for dtype, layout in zip(FLOATS, LAYOUTS[1:], strict=True):
-        check_quantising(cpu, x.astype(dtype), name, layout=layout)
+        check_quantizing(cpu, x.astype(dtype), name, layout=layout)
     x = x.astype(np.float32)
     for src, dst in zip(views(x), views(blank((3, 3, 64), name)), strict=True):
-        check_quantising(cpu, src, name, dst)
-    check_quantising(cpu, x.reshape(-1, 3), name, blank([576], name))
+        check_quantizing(cpu, src, name, dst)
+    check_quantizing(cpu, x.reshape(-1, 3), name, blank([576], name))
 
 
 @each_cpu
 @each_format
-def test_dequantising(cpu, name, rng):
+def test_dequantizing(cpu, name, rng):
     length = block_of(name)[0]
     for blocks in *range(1, 10), 64, 65:
         src = random(rng, (3, blocks * length), name)
@@ -116,7 +111,7 @@ def test_dequantising(cpu, name, rng):
 
 @each_cpu
 @each_format
-def test_dequantising_any_finite_factors(cpu, name, rng):
+def test_dequantizing_any_finite_factors(cpu, name, rng):
     length, size = block_of(name)
     words = rng.integers(0, 2**16, (500, size // 2), np.uint16)
     words[~np.isfinite(words.view(np.float16))] = 1
@@ -151,6 +146,17 @@ def test_get_rows(cpu, name, rng):
     assert not y.any()
 
 
+@pytest.mark.parametrize("name", ["Q4_0", "Q8_0", "Q6_K"])
+def test_embedding_and_rearrange(name, rng):
+    weight, ids = random(rng, (5, 512), name), np.array([[4, 0, 4]])
+    for cpu in CPUS:
+        out = run(cpu, "Embedding", np.empty((1, 3, 512), np.float32), [ids, weight])
+        assert np.array_equal(out, values(weight)[ids])
+    array = infiniop.QuantizedArray(weight.data, name.lower())
+    assert infiniop.embedding(ids, array).tobytes() == out.tobytes()
+    assert np.array_equal(infiniop.rearrange(array).data, weight.data)
+
+
 @each_cpu
 @each_writable
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf, 1e7, -1e7, 3e38])
@@ -179,7 +185,7 @@ def test_values_that_no_block_holds_are_refused(cpu, name, bad):
 def test_the_largest_scale_and_minimum(cpu, name, steps):
     x = np.zeros(32, np.float32)
     x[7] = 65519 * steps
-    check_quantising(cpu, x, name)
+    check_quantizing(cpu, x, name)
     x[7] = 65520 * steps  # rounds to infinity
     with refused("BAD_PARAM", "at position 7,"):
         cpy(cpu, blank([32], name), x)
@@ -260,17 +266,17 @@ OTHERS = sorted(
 
 
 @pytest.mark.parametrize("name", OTHERS)
-def test_every_other_operator_refuses_each_quantised_operand(name):
+def test_every_other_operator_refuses_each_quantized_operand(name):
     make = getattr(lib, f"infiniopCreate{name}Descriptor")
     kinds = ffi.typeof(make).args[2:]
     is_tensor = [kind is ffi.typeof("infiniopTensorDescriptor_t") for kind in kinds]
     handle, out = CPUS[0].handle(), ffi.new("infiniopOperatorDescriptor_t *")
-    plain, quantised = tensor([32, 32], "F32"), tensor([32, 32], "Q8_0")
+    plain, quantized = tensor([32, 32], "F32"), tensor([32, 32], "Q8_0")
     for place in np.flatnonzero(is_tensor):
         arguments = [
             plain if flag else ffi.cast(kind, 0)
             for kind, flag in zip(kinds, is_tensor, strict=True)
         ]
-        arguments[place] = quantised
+        arguments[place] = quantized
         with refused(DTYPE, "Q8_0"):
             check(make(handle, out, *arguments))

@@ -7,11 +7,10 @@ import numpy as np
 import pytest
 
 import infiniop
+from cases.support.notation import DTYPE, SHAPE, STRIDES
 from harness import raises
 from infiniop import QuantizedArray
 from reference import matmul as reference
-
-DTYPE, SHAPE, STRIDES = "BAD_TENSOR_DTYPE", "BAD_TENSOR_SHAPE", "BAD_TENSOR_STRIDES"
 
 
 @pytest.fixture
@@ -26,7 +25,7 @@ def q(x):
 
 @pytest.mark.parametrize("name", reference.WRITABLE)
 def test_there_and_back(x, name):
-    q, expected = infiniop.quantize(x, name), reference.quantise(x, name)
+    q, expected = infiniop.quantize(x, name), reference.quantize(x, name)
     assert (q.dtype, q.shape, q.ndim, q.nbytes) == (name.lower(), x.shape, 3, expected.data.size)
     assert repr(q) == f"QuantizedArray(shape=(3, 4, 64), dtype='{name.lower()}')"
     np.testing.assert_array_equal(q.data, expected.data)
@@ -53,10 +52,10 @@ def test_a_gguf_file_is_used_where_it_lies(tmp_path):
     writer.write_tensors_to_file()
     writer.close()
 
-    *quantised, norm = gguf.GGUFReader(tmp_path / "model.gguf").tensors
-    assert [tensor.name for tensor in quantised] == list(tensors)
+    *quantized, norm = gguf.GGUFReader(tmp_path / "model.gguf").tensors
+    assert [tensor.name for tensor in quantized] == list(tensors)
     x = rng.standard_normal((5, 512), np.float32)
-    for tensor in quantised:
+    for tensor in quantized:
         w, blocks = QuantizedArray.from_gguf(tensor), tensors[tensor.name]
         assert w.data.ctypes.data == tensor.data.ctypes.data
         reference.assert_within(infiniop.mul_mat(w, x), *reference.mul_mat(blocks, x, True))

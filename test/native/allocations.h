@@ -1,7 +1,7 @@
 // Counts the allocations of every thread, and makes chosen allocations and thread starts fail.
 #pragma once
 
-#include "check.h"
+#include "owned.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -9,6 +9,7 @@
 
 #include <atomic>
 #include <cerrno>
+#include <climits>
 #include <new>
 #include <utility>
 
@@ -48,7 +49,10 @@ extern "C" int __sanitizer_install_malloc_and_free_hooks(void (*)(const void *, 
 
 [[gnu::constructor]] static void watch_allocations() {
     CHECK(__sanitizer_install_malloc_and_free_hooks(
-        [](const void *, size_t) { ++allocations, ++live_blocks; },
+        [](const void *, size_t) {
+            ++allocations;
+            ++live_blocks;
+        },
         [](const void *block) { live_blocks -= block != nullptr; }));
 }
 
@@ -65,7 +69,10 @@ __export void *operator new(size_t size) {
 template <class Allocate>
 static void *counted(Allocate allocate, bool is_new = true) {
     const long number = ++allocations;
-    if (number >= first_failing && number <= last_failing) return errno = ENOMEM, nullptr;
+    if (number >= first_failing && number <= last_failing) {
+        errno = ENOMEM;
+        return nullptr;
+    }
     void *block = allocate();
     live_blocks += block && is_new;
     return block;
@@ -98,7 +105,9 @@ __export void *aligned_alloc(size_t alignment, size_t size) noexcept {
 
 __export int posix_memalign(void **block, size_t alignment, size_t size) noexcept {
     void *made = aligned_alloc(alignment, size);
-    return made ? *block = made, 0 : ENOMEM;
+    if (!made) return ENOMEM;
+    *block = made;
+    return 0;
 }
 
 __export void free(void *block) noexcept {
@@ -109,3 +118,56 @@ __export void free(void *block) noexcept {
 } // extern "C"
 
 #endif
+
+// Runs a descriptor once, which must allocate nothing, and destroys it.
+template <class Run, class... Arguments>
+void run_once(Run run, infiniopOperatorDescriptor_t desc, Arguments... arguments) {
+    CHECK(allocations > 0); // Creating it was counted, or else the count below proves nothing.
+    std::vector<char> workspace = workspace_of(desc);
+    allocations = 0;
+    OK(run(desc, workspace.data(), workspace.size(), arguments..., nullptr));
+    CHECK(allocations == 0);
+    OK(infiniopDestroyDescriptor(desc));
+}
+
+// `attempt` makes something, frees whatever it got, and returns the first failure.
+template <class Attempt>
+void fail_each_allocation(const char *name, const Attempt &attempt) {
+    OK(attempt()); // Whatever is made once and kept is made here.
+    int refusals = 0;
+    for (const bool for_good : {false, true}) {
+        for (long first = 1;; ++first) {
+            const long before = live_blocks;
+            infiniSetLastError("");
+            allocations = 0;
+            first_failing = first;
+            last_failing = for_good ? LONG_MAX : first;
+            const infiniStatus_t status = attempt();
+            last_failing = 0;
+            check(live_blocks == before, "nothing leaks", name, int(first));
+            if (allocations < first) {
+                OK(status);
+                break;
+            }
+            // It may do without, as it does without a cgroup file that it cannot open.
+            if (!status) continue;
+            check(status == INFINI_STATUS_INTERNAL_ERROR && strstr(infiniLastError(), "memory"),
+                  "the status tells why", name, int(first));
+            ++refusals;
+        }
+    }
+    check(refusals > 0, "some allocation failed", name, 0);
+}
+
+// The same for a Create call, which writes `desc`.
+template <class Create>
+void fail_each_creation(const char *name, infiniopOperatorDescriptor_t &desc,
+                        const Create &create) {
+    fail_each_allocation(name, [&] {
+        desc = nullptr;
+        const infiniStatus_t status = create();
+        CHECK(!desc == (status != INFINI_STATUS_SUCCESS));
+        infiniopDestroyDescriptor(desc);
+        return status;
+    });
+}

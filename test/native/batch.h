@@ -1,9 +1,7 @@
 // A ready-made RandomSampleBatch call whose rows take every path of the kernel.
 #pragma once
 
-#include "check.h"
-
-#include <infiniop.h>
+#include "owned.h"
 
 #include <random>
 #include <vector>
@@ -15,7 +13,7 @@ public:
     // What each calling thread needs for itself.
     struct Buffers {
         explicit Buffers(const Batch &batch)
-            : workspace(batch.workspace_size_), tokens(kRows, -2) {}
+            : workspace(workspace_of(batch.desc_)), tokens(kRows, -2) {}
         std::vector<char> workspace;
         std::vector<int32_t> tokens;
     };
@@ -26,32 +24,22 @@ public:
         std::normal_distribution<float> normal(0, 3);
         for (size_t i = 0; i < kRows * kVocabulary; ++i)
             logits_.push_back(normal(random) * scale);
+        constexpr int kTopK[] = {0, 50, 5000};
         for (size_t row = 0; row < kRows; ++row) {
             random_val_[row] = float(row) / kRows;
             topp_[row] = row % 2 ? 1 : 0.95f;
-            topk_[row] = row % 3 == 0 ? 0 : row % 3 == 1 ? 50 : 5000;
+            topk_[row] = kTopK[row % 3];
             temperature_[row] = (row < kRows / 2 ? 0.3f : 2) * scale;
         }
-
-        infiniopHandle_t handle;
-        infiniopTensorDescriptor_t result, logits;
-        const size_t shape[] = {kRows, kVocabulary};
-        OK(infiniopCreateHandle(&handle));
-        OK(infiniopSetIsa(handle, isa));
-        OK(infiniopSetThreadCount(handle, threads));
-        OK(infiniopCreateTensorDescriptor(&result, 1, shape, nullptr, INFINI_DTYPE_I32));
-        OK(infiniopCreateTensorDescriptor(&logits, 2, shape, nullptr, INFINI_DTYPE_F32));
-        OK(infiniopCreateRandomSampleBatchDescriptor(handle, &desc_, result, logits));
-        OK(infiniopGetRandomSampleWorkspaceSize(desc_, &workspace_size_));
-        OK(infiniopDestroyTensorDescriptor(result));
-        OK(infiniopDestroyTensorDescriptor(logits));
-        OK(infiniopDestroyHandle(handle));
+        OK(infiniopCreateRandomSampleBatchDescriptor(Threads(threads, isa), &desc_,
+                                                     Described({kRows}, INFINI_DTYPE_I32),
+                                                     Described({kRows, kVocabulary})));
     }
     Batch(const Batch &) = delete;
     ~Batch() { OK(infiniopDestroyRandomSampleDescriptor(desc_)); }
 
     void run(Buffers &buffers) const {
-        OK(infiniopRandomSampleBatch(desc_, buffers.workspace.data(), workspace_size_,
+        OK(infiniopRandomSampleBatch(desc_, buffers.workspace.data(), buffers.workspace.size(),
                                      buffers.tokens.data(), logits_.data(), random_val_, topp_,
                                      topk_, temperature_, kRows, nullptr));
     }
@@ -64,7 +52,6 @@ public:
 
 private:
     infiniopRandomSampleDescriptor_t desc_;
-    size_t workspace_size_;
     std::vector<float> logits_;
     float random_val_[kRows], topp_[kRows], temperature_[kRows];
     int topk_[kRows];

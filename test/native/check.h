@@ -28,8 +28,10 @@ static inline void check(bool holds, const char *text, const char *file, int lin
 
 /* The call fails with INFINI_STATUS_<status>, and its message holds `words`. */
 #define REFUSED(call, status, words)                                                               \
-    (infiniSetLastError(""),                                                                       \
-     check((call) == INFINI_STATUS_##status && strstr(infiniLastError(), words),                   \
-           #call " gives " #status " and " #words, __FILE__, __LINE__))
+    do {                                                                                           \
+        infiniSetLastError("");                                                                    \
+        check((call) == INFINI_STATUS_##status && strstr(infiniLastError(), words),                \
+              #call " gives " #status " and " #words, __FILE__, __LINE__);                         \
+    } while (0)
 
 #endif

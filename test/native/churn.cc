@@ -1,7 +1,6 @@
 // Creating, running and destroying with changing shapes does not grow memory.
 // usage: churn [CYCLES]
 #include "allocations.h"
-#include "owned.h"
 
 #include <fstream>
 

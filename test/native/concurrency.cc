@@ -1,7 +1,7 @@
-// Many threads use one handle, whose settings change under them, with more workers than cores.
-#include "owned.h"
+// Many threads use one handle or one descriptor at once, and compete for the pool of workers.
+#include "batch.h"
 
-#include <atomic>
+#include <algorithm>
 #include <thread>
 
 namespace {
@@ -16,13 +16,12 @@ void multiply(infiniopHandle_t handle, size_t count) {
     for (size_t i = 0; i < x.size(); ++i)
         x[i] = float(i / kDepth + 1);
     infiniopOperatorDescriptor_t desc;
-    size_t size;
     OK(infiniopCreateMulMatDescriptor(handle, &desc, Described({count, kRows}),
                                       Described({kRows, kDepth}), Described({count, kDepth}),
                                       INFINIOP_ACTIVATIONS_F32));
-    OK(infiniopGetWorkspaceSize(desc, &size));
-    std::vector<char> workspace(size);
-    OK(infiniopMulMat(desc, workspace.data(), size, y.data(), w.data(), x.data(), nullptr));
+    std::vector<char> workspace = workspace_of(desc);
+    OK(infiniopMulMat(desc, workspace.data(), workspace.size(), y.data(), w.data(), x.data(),
+                      nullptr));
     for (size_t i = 0; i < y.size(); ++i)
         CHECK(y[i] == float(kDepth * (i % kRows) * (i / kRows + 1)));
 
@@ -33,21 +32,46 @@ void multiply(infiniopHandle_t handle, size_t count) {
     OK(infiniopDestroyDescriptor(desc));
 }
 
-} // namespace
-
-int main() {
-    const Threads handle(2);
+template <class Work>
+void on_threads(size_t count, const Work &work) {
     std::vector<std::thread> callers;
-    for (size_t caller = 0; caller < 6; ++caller) {
-        callers.emplace_back([&, caller] {
-            for (int round = 0; round < 6; ++round) {
-                OK(infiniopSetThreadCount(handle, 1 + (round + caller) % 6));
-                if (const char *isa = infiniopAvailableIsa(round % 3))
-                    OK(infiniopSetIsa(handle, isa));
-                multiply(handle, 6 + 3 * caller);
+    for (size_t caller = 0; caller < count; ++caller)
+        callers.emplace_back(work, caller);
+    for (std::thread &caller : callers)
+        caller.join();
+}
+
+// Its settings change under the callers, and there are more workers than cores.
+void share_a_handle() {
+    const Threads handle(2);
+    on_threads(6, [&](size_t caller) {
+        for (int round = 0; round < 6; ++round) {
+            OK(infiniopSetThreadCount(handle, 1 + (round + caller) % 6));
+            if (const char *isa = infiniopAvailableIsa(round % 3)) OK(infiniopSetIsa(handle, isa));
+            multiply(handle, 6 + 3 * caller);
+        }
+    });
+}
+
+void share_a_descriptor(const char *isa) {
+    const std::vector<int32_t> expected = Batch(isa, 1).tokens();
+    for (int threads : {1, 3}) {
+        const Batch batch(isa, threads);
+        on_threads(8, [&](size_t) {
+            Batch::Buffers buffers(batch);
+            for (int repeat = 0; repeat < 2; ++repeat) {
+                std::fill(buffers.tokens.begin(), buffers.tokens.end(), -2);
+                batch.run(buffers);
+                CHECK(buffers.tokens == expected);
             }
         });
     }
-    for (std::thread &caller : callers)
-        caller.join();
+}
+
+} // namespace
+
+int main() {
+    share_a_handle();
+    for (int i = 0; const char *isa = infiniopAvailableIsa(i); ++i)
+        share_a_descriptor(isa);
 }

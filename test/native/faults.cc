@@ -1,101 +1,35 @@
 // Each allocation and each thread start fails in turn. A status comes back, and nothing leaks.
 #include "allocations.h"
-#include "owned.h"
 
 #include <infinirt.h>
 
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <climits>
-#include <functional>
-
 namespace {
 
 constexpr auto I32 = INFINI_DTYPE_I32, F32 = INFINI_DTYPE_F32;
 
-// `attempt` makes something, frees whatever it got, and returns the first failure.
-void fail_each_allocation(const char *name, const std::function<infiniStatus_t()> &attempt) {
-    OK(attempt()); // Whatever is made once and kept is made here.
-    int refusals = 0;
-    for (const bool for_good : {false, true}) {
-        for (long first = 1;; ++first) {
-            const long before = live_blocks;
-            infiniSetLastError("");
-            allocations = 0, first_failing = first, last_failing = for_good ? LONG_MAX : first;
-            const infiniStatus_t status = attempt();
-            last_failing = 0;
-            check(live_blocks == before, "nothing leaks", name, int(first));
-            if (allocations < first) {
-                OK(status);
-                break;
-            }
-            // It may do without, as it does without a cgroup file that it cannot open.
-            if (!status) continue;
-            check(status == INFINI_STATUS_INTERNAL_ERROR && strstr(infiniLastError(), "memory"),
-                  "the status tells why", name, int(first));
-            ++refusals;
-        }
-    }
-    check(refusals > 0, "some allocation failed", name, 0);
-}
-
-template <class Create, class... Arguments>
-void fail_creation(const char *name, Create create, infiniopHandle_t handle,
-                   const Arguments &...arguments) {
-    fail_each_allocation(name, [&] {
-        infiniopOperatorDescriptor_t desc = nullptr;
-        const infiniStatus_t status = create(handle, &desc, arguments...);
-        CHECK(!desc == (status != INFINI_STATUS_SUCCESS));
-        infiniopDestroyDescriptor(desc);
-        return status;
-    });
-}
-
-// One operator for each type of plan. x is transposed, so that it is staged too.
+// What replay.cc lacks: the operators without a case, quantized tensors and the ggml-cuda checks.
 void test_operators() {
     const Threads handle(2);
-    const Described x({32, 32}, F32, {1, 32}), y({32, 32}), tall({64, 32}), row({32}), one({}),
-        ids({32}, I32), id({}, I32), count({}, INFINI_DTYPE_I64), indices({32, 32}, I32),
-        draft({31}, I32), blocks({32, 32}, INFINI_DTYPE_Q4_0),
-        packed({32, 32}, INFINI_DTYPE_Q4_0_PACKED), heads({32, 32, 64}), token({32, 1, 64}),
-        out({1, 32, 64});
-    const int margins[] = {0, 0, 16, 16};
-#define FAIL(Name, ...) fail_creation(#Name, infiniopCreate##Name##Descriptor, handle, __VA_ARGS__)
+    const Described x({32, 32}, F32, {1, 32}), y({32, 32}), row({32}), one({}), ids({32}, I32),
+        id({}, I32), draft({31}, I32), blocks({32, 32}, INFINI_DTYPE_Q4_0),
+        packed({32, 32}, INFINI_DTYPE_Q4_0_PACKED);
+    infiniopOperatorDescriptor_t desc;
+#define FAIL(Name, ...)                                                                            \
+    fail_each_creation(                                                                            \
+        #Name, desc, [&] { return infiniopCreate##Name##Descriptor(handle, &desc, __VA_ARGS__); })
     FAIL(RandomSample, id, row);
     FAIL(Sample, ids, row, nullptr, nullptr, y, nullptr, y);
     FAIL(VerifyDraft, ids, id, y, draft, nullptr);
-    FAIL(Silu, y, x);
-    FAIL(Add, y, x, row);
+    FAIL(Gemm, y, x, y);
+    FAIL(Linspace, row, one, one);
     FAIL(Cpy, blocks, x);
     FAIL(Cpy, x, blocks);
     FAIL(Cpy, packed, blocks);
-    FAIL(Repeat, tall, x);
-    FAIL(Concat, tall, x, y, 0);
-    FAIL(Pad, tall, x, const_cast<int *>(margins), sizeof margins, "reflect", 0.0);
-    FAIL(Acc, x, y, row, nullptr, size_t(0));
     FAIL(GetRows, y, blocks, ids);
-    FAIL(Embedding, y, ids, x);
-    FAIL(GetRowsBack, y, x, ids);
-    FAIL(Argmax, ids, x);
-    FAIL(CountEqual, count, x, y);
-    FAIL(RepeatBack, row, x);
-    FAIL(TopK, y, indices, x, size_t(32), size_t(1), true, true);
-    FAIL(RMSNorm, y, x, row, 0.0f);
-    FAIL(AddRMSNorm, y, x, x, y, row, 0.0f);
-    FAIL(LayerNorm, y, x, row, x, row, row, 0.0f);
-    FAIL(GroupNorm, y, x, 1, 0.0f);
-    FAIL(RMSNormBack, y, x, x, 0.0f);
-    FAIL(Upscale, tall, x, INFINIOP_UPSCALE_BILINEAR);
-    FAIL(Arange, row, 0.0, 32.0, 1.0);
-    FAIL(TimestepEmbedding, y, row, 1e4);
     FAIL(MulMat, y, blocks, x, INFINIOP_ACTIVATIONS_Q8);
-    FAIL(Gemm, y, x, y);
-    FAIL(Softmax, y, x, 0);
-    FAIL(RoPE, heads, heads, ids, y, y, INFINIOP_ROPE_ALGO_GPT_J);
-    FAIL(Attention, heads, heads, heads, heads, heads, heads, size_t(0));
-    FAIL(AttentionAt, out, token, token, token, heads, heads, id);
-    FAIL(Linspace, row, one, one);
     OK(infiniopSetChecks(handle, "ggml-cuda"));
     FAIL(Add, y, y, y);
 #undef FAIL

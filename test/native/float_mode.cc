@@ -1,6 +1,5 @@
 // Results do not depend on the caller's floating-point mode, and the caller keeps that mode.
 #include "batch.h"
-#include "owned.h"
 
 #include <cfenv>
 

@@ -4,18 +4,21 @@
 
 int main() {
     constexpr int kInputs = SANITIZED ? 1000 : 3000;
-    int runs[std::size(fuzz::kOperators)] = {}, all = 0;
+    std::vector<int> runs(fuzz::operators.size());
+    int all = 0;
     fuzz::Random random{0};
     for (int i = 0; i < kInputs; ++i) {
         uint8_t input[1024];
         for (uint8_t &byte : input)
             byte = uint8_t(random());
-        if (const fuzz::Operator *op = fuzz::try_input(input, sizeof input))
-            ++runs[op - fuzz::kOperators], ++all;
+        if (const fuzz::Operator *op = fuzz::try_input(input, sizeof input)) {
+            ++runs[op - fuzz::operators.data()];
+            ++all;
+        }
     }
     // A recipe whose calls are all refused would test no kernel.
-    for (const fuzz::Operator &op : fuzz::kOperators)
-        fuzz::expect(runs[&op - fuzz::kOperators] > 0, op.name,
+    for (const fuzz::Operator &op : fuzz::operators)
+        fuzz::expect(runs[&op - fuzz::operators.data()] > 0, op.name,
                      "its recipe to give calls that run");
     printf("%d of %d inputs reached a kernel\n", all, kInputs);
     CHECK(all > kInputs / 2);

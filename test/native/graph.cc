@@ -1,8 +1,6 @@
 // Graphs on the CPU: what a capture records, what a launch does, and what either refuses.
 #include "allocations.h"
-#include "check.h"
 
-#include <infiniop.h>
 #include <infinirt.h>
 
 #include <cfenv>
@@ -36,39 +34,26 @@ private:
     infinirtGraphExec_t exec_;
 };
 
-struct Layout {
-    std::vector<size_t> shape;
-    infiniDtype_t dtype = INFINI_DTYPE_F32;
-};
-
 // One call of an operator on three tensors. Its handle and descriptors do not outlive it.
 template <class Create, class Run>
-infiniStatus_t call(Create create, const std::vector<Layout> &layouts, Run run) {
-    infiniopHandle_t handle;
-    infiniopTensorDescriptor_t tensors[3];
+infiniStatus_t call(Create create, const Described &out, const Described &a, const Described &b,
+                    Run run) {
     infiniopOperatorDescriptor_t desc;
-    OK(infiniopCreateHandle(&handle));
-    OK(infiniopSetThreadCount(handle, 2));
-    for (int i = 0; i < 3; ++i)
-        OK(infiniopCreateTensorDescriptor(&tensors[i], layouts[i].shape.size(),
-                                          layouts[i].shape.data(), nullptr, layouts[i].dtype));
-    OK(create(handle, &desc, tensors[0], tensors[1], tensors[2]));
+    OK(create(Threads(2), &desc, out, a, b));
     const infiniStatus_t status = run(desc);
     OK(infiniopDestroyDescriptor(desc));
-    for (infiniopTensorDescriptor_t tensor : tensors)
-        OK(infiniopDestroyTensorDescriptor(tensor));
-    OK(infiniopDestroyHandle(handle));
     return status;
 }
 
 infiniStatus_t add(float *c, const float *a, const float *b, size_t count = 1) {
-    const Layout row = {{count}};
-    return call(infiniopCreateAddDescriptor, {row, row, row},
+    const Described row({count});
+    return call(infiniopCreateAddDescriptor, row, row, row,
                 [=](auto desc) { return infiniopAdd(desc, nullptr, 0, c, a, b, nullptr); });
 }
 
 infiniStatus_t look_up(float *out, const int32_t *id, const float (&table)[3]) {
-    return call(infiniopCreateEmbeddingDescriptor, {{{1, 1}}, {{1}, INFINI_DTYPE_I32}, {{3, 1}}},
+    return call(infiniopCreateEmbeddingDescriptor, Described({1, 1}),
+                Described({1}, INFINI_DTYPE_I32), Described({3, 1}),
                 [&](auto desc) { return infiniopEmbedding(desc, out, id, table, nullptr); });
 }
 
@@ -112,13 +97,13 @@ void a_refused_call_leaves_the_capture_open() {
     infinirtEvent_t event;
     OK(infinirtEventCreate(&event));
     const auto sample = [&](auto desc) {
-        size_t size;
         int32_t token;
-        OK(infiniopGetWorkspaceSize(desc, &size));
-        std::vector<char> workspace(size);
-        return infiniopRandomSample(desc, workspace.data(), size, &token, row, 0, 1, 0, 1, nullptr);
+        std::vector<char> workspace = workspace_of(desc);
+        return infiniopRandomSample(desc, workspace.data(), workspace.size(), &token, row, 0, 1, 0,
+                                    1, nullptr);
     };
-    const auto create_sampler = [](auto handle, auto desc, auto result, auto logits, auto) {
+    const auto create_sampler = [](const auto &handle, auto desc, auto &result, auto &logits,
+                                   auto &) {
         return infiniopCreateRandomSampleDescriptor(handle, desc, result, logits);
     };
     const Exec exec([&] {
@@ -126,8 +111,9 @@ void a_refused_call_leaves_the_capture_open() {
         REFUSED(add(&count, nullptr, &kOne), NULL_POINTER, "add: a");
         REFUSED(add(row + 1, row, row, 2), BAD_PARAM, "overlap");
         REFUSED(infinirtMemsetAsync(nullptr, 0, 1, nullptr), NULL_POINTER, "ptr");
-        REFUSED(call(create_sampler, {{{}, INFINI_DTYPE_I32}, {{3}}, {}}, sample), NOT_IMPLEMENTED,
-                "cannot hold a sampler");
+        REFUSED(call(create_sampler, Described({}, INFINI_DTYPE_I32), Described({3}),
+                     Described({1}), sample),
+                NOT_IMPLEMENTED, "cannot hold a sampler");
         REFUSED(infinirtStreamSynchronize(nullptr), BAD_PARAM, "is capturing");
         REFUSED(infinirtDeviceSynchronize(), BAD_PARAM, "is capturing");
         REFUSED(infinirtEventRecord(event, nullptr), BAD_PARAM, "is capturing");
@@ -201,7 +187,10 @@ struct Probe {
     int calls = 0, releases = 0;
     infiniStatus_t record() {
         return infinirtCaptureCall(
-            [](void *self) { return ++static_cast<Probe *>(self)->calls, INFINI_STATUS_SUCCESS; },
+            [](void *self) {
+                ++static_cast<Probe *>(self)->calls;
+                return INFINI_STATUS_SUCCESS;
+            },
             [](void *self) { ++static_cast<Probe *>(self)->releases; }, this);
     }
 };
@@ -210,7 +199,10 @@ void a_call_that_no_graph_holds_is_released() {
     Probe probe;
     REFUSED(probe.record(), BAD_PARAM, "not capturing");
     CHECK(probe.releases == 1);
-    std::thread([&] { begin(), OK(probe.record()); }).join();
+    std::thread([&] {
+        begin();
+        OK(probe.record());
+    }).join();
     CHECK(probe.calls == 0 && probe.releases == 2 && !infinirtIsCapturing());
 }
 
@@ -218,7 +210,10 @@ void a_launch_can_be_captured() {
     Probe probe;
     auto inner = std::make_unique<Exec>([&] { OK(probe.record()); });
     {
-        const Exec outer([&] { OK(inner->launch()), OK(inner->launch()); });
+        const Exec outer([&] {
+            OK(inner->launch());
+            OK(inner->launch());
+        });
         inner.reset();
         CHECK(probe.calls == 0);
         OK(outer.launch());

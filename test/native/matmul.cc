@@ -2,9 +2,6 @@
 // set. It is small enough for scripts/emulate, which is how it reaches AVX-512, its extensions and
 // NEON.
 #include "allocations.h"
-#include "check.h"
-
-#include <infiniop.h>
 
 #include <algorithm>
 #include <cmath>
@@ -113,9 +110,8 @@ void encode(const Format &format, uint8_t *block, const float *x) {
     const float low = *std::min_element(x, x + 32), high = *std::max_element(x, x + 32);
     const float extreme =
         *std::max_element(x, x + 32, [](float a, float b) { return std::abs(a) < std::abs(b); });
-    const float d = format.bits == 8     ? std::abs(extreme) / 127
-                    : format.has_minimum ? (high - low) / top
-                                         : extreme / -middle;
+    float d = format.has_minimum ? (high - low) / top : extreme / -middle;
+    if (format.bits == 8) d = std::abs(extreme) / 127;
     write_half(block, d);
     if (format.has_minimum) write_half(block + 2, low);
     uint8_t *nibbles = block + format.bytes - 16;
@@ -153,30 +149,6 @@ Bytes random_weights(const Format &format, size_t rows, size_t depth) {
     return data;
 }
 
-struct Matrix {
-    Matrix(size_t rows, size_t columns, infiniDtype_t dtype, bool by_columns = false) {
-        const size_t shape[] = {rows, columns};
-        const ptrdiff_t strides[] = {1, ptrdiff_t(rows)};
-        OK(infiniopCreateTensorDescriptor(&desc, 2, shape, by_columns ? strides : nullptr, dtype));
-    }
-    ~Matrix() { infiniopDestroyTensorDescriptor(desc); }
-    operator infiniopTensorDescriptor_t() const { return desc; }
-
-    infiniopTensorDescriptor_t desc;
-};
-
-// Runs a descriptor once with a dirty workspace, and destroys it.
-template <class Entry, class... Pointers>
-void run(Entry entry, infiniopOperatorDescriptor_t desc, Pointers... pointers) {
-    size_t size;
-    OK(infiniopGetWorkspaceSize(desc, &size));
-    Bytes workspace(size, 0xff);
-    allocations = 0;
-    OK(entry(desc, workspace.data(), size, pointers..., nullptr));
-    CHECK(allocations == 0);
-    OK(infiniopDestroyDescriptor(desc));
-}
-
 using Handles = std::vector<infiniopHandle_t>;
 
 void expect(bool holds, const char *what, infiniopHandle_t handle, const Format &format) {
@@ -187,7 +159,7 @@ void expect(bool holds, const char *what, infiniopHandle_t handle, const Format 
     _Exit(1);
 }
 
-void test_quantising(const Handles &handles, const Format &format) {
+void test_quantizing(const Handles &handles, const Format &format) {
     // Quarters are full of ties, both between codes and for the largest magnitude.
     constexpr size_t kBlocks = 24;
     Floats x(kBlocks * 32);
@@ -201,15 +173,15 @@ void test_quantising(const Handles &handles, const Format &format) {
 
     for (infiniopHandle_t handle : handles) {
         infiniopOperatorDescriptor_t desc;
-        OK(infiniopCreateCpyDescriptor(handle, &desc, Matrix(1, x.size(), format.dtype),
-                                       Matrix(1, x.size(), F32)));
+        OK(infiniopCreateCpyDescriptor(handle, &desc, Described({1, x.size()}, format.dtype),
+                                       Described({1, x.size()}, F32)));
         Bytes blocks(expected.size());
-        run(infiniopCpy, desc, blocks.data(), x.data());
-        expect(blocks == expected, "quantising", handle, format);
+        run_once(infiniopCpy, desc, blocks.data(), x.data());
+        expect(blocks == expected, "quantizing", handle, format);
     }
 }
 
-void test_dequantising(const Handles &handles, const Format &format, size_t depth) {
+void test_dequantizing(const Handles &handles, const Format &format, size_t depth) {
     constexpr size_t kRows = 5;
     const Bytes blocks = random_weights(format, kRows, depth);
     Floats expected(kRows * depth);
@@ -219,11 +191,11 @@ void test_dequantising(const Handles &handles, const Format &format, size_t dept
     }
     for (infiniopHandle_t handle : handles) {
         infiniopOperatorDescriptor_t desc;
-        OK(infiniopCreateCpyDescriptor(handle, &desc, Matrix(kRows, depth, F32),
-                                       Matrix(kRows, depth, format.dtype)));
+        OK(infiniopCreateCpyDescriptor(handle, &desc, Described({kRows, depth}, F32),
+                                       Described({kRows, depth}, format.dtype)));
         Floats values(expected.size());
-        run(infiniopCpy, desc, values.data(), blocks.data());
-        expect(values == expected, "dequantising", handle, format);
+        run_once(infiniopCpy, desc, values.data(), blocks.data());
+        expect(values == expected, "dequantizing", handle, format);
     }
 }
 
@@ -244,7 +216,8 @@ void test_products(const Handles &handles, const Format &format, size_t k,
     for (size_t i = 0; i < x.size(); ++i) {
         const size_t row = i / k, group = i % k / 32;
         const bool extreme = row == 1 || row == 2 || i % k % 32 == (row + group) % 32;
-        const int code = extreme ? row % 2 ? 127 : -127 : random_below(253) - 126;
+        const int limit = row % 2 ? 127 : -127;
+        const int code = extreme ? limit : random_below(253) - 126;
         const float step = 1.f / (32 << (row + group) % 3);
         x[i] = (code + (extreme ? 0 : random_below(81) / 100.f - 0.4f)) * step;
         seen[i] = rounds ? code * step : x[i];
@@ -263,19 +236,19 @@ void test_products(const Handles &handles, const Format &format, size_t k,
     for (infiniopHandle_t handle : handles) {
         Bytes stored(w.size());
         infiniopOperatorDescriptor_t desc;
-        OK(infiniopCreateCpyDescriptor(handle, &desc, Matrix(kM, k, dtype),
-                                       Matrix(kM, k, format.dtype)));
-        run(infiniopCpy, desc, stored.data(), w.data());
+        OK(infiniopCreateCpyDescriptor(handle, &desc, Described({kM, k}, dtype),
+                                       Described({kM, k}, format.dtype)));
+        run_once(infiniopCpy, desc, stored.data(), w.data());
         for (size_t n : {1, 2, 3, 4, 5, 8, 9, int(kN)}) {
-            OK(infiniopCreateMulMatDescriptor(handle, &desc, Matrix(n, kM, F32),
-                                              Matrix(kM, k, dtype), Matrix(n, k, F32),
+            OK(infiniopCreateMulMatDescriptor(handle, &desc, Described({n, kM}, F32),
+                                              Described({kM, k}, dtype), Described({n, k}, F32),
                                               activations));
             const char *path;
             OK(infiniopGetMulMatPath(desc, &path));
             CHECK((strstr(path, "matrix-vector") != nullptr) ==
                   (!packed && n <= (format.length > 1 ? 4 : 8)));
             Floats y(n * kM, NAN);
-            run(infiniopMulMat, desc, y.data(), stored.data(), x.data());
+            run_once(infiniopMulMat, desc, y.data(), stored.data(), x.data());
             for (size_t i = 0; i < y.size(); ++i)
                 expect(std::abs(y[i] - expected[i]) <= (k + 8) * 0x1p-24 * magnitude[i], path,
                        handle, format);
@@ -297,17 +270,20 @@ void test_float_factors(const Handles &handles, const Format &format, size_t k, 
     for (size_t i = 0; i < expected.size(); ++i) {
         for (size_t j = 0; j < k; ++j) {
             const double term = double(weights[i % kM * k + j]) * values[i / kM * k + j];
-            expected[i] += term, magnitude[i] += std::abs(term);
+            expected[i] += term;
+            magnitude[i] += std::abs(term);
         }
     }
+    std::vector<ptrdiff_t> strides;
+    if (by_columns) strides = {1, kM};
     for (infiniopHandle_t handle : handles) {
         for (size_t n : {1, 3, 4, 6, 9, int(kN)}) {
             infiniopOperatorDescriptor_t desc;
             OK(infiniopCreateMulMatDescriptor(
-                handle, &desc, Matrix(n, kM, F32), Matrix(kM, k, format.dtype, by_columns),
-                Matrix(n, k, format.dtype), INFINIOP_ACTIVATIONS_F32));
+                handle, &desc, Described({n, kM}, F32), Described({kM, k}, format.dtype, strides),
+                Described({n, k}, format.dtype), INFINIOP_ACTIVATIONS_F32));
             Floats y(n * kM, NAN);
-            run(infiniopMulMat, desc, y.data(), w.data(), x.data());
+            run_once(infiniopMulMat, desc, y.data(), w.data(), x.data());
             for (size_t i = 0; i < y.size(); ++i)
                 expect(std::abs(y[i] - expected[i]) <= (k + 8) * 0x1p-24 * magnitude[i],
                        by_columns ? "a product by columns" : "a product by rows", handle, format);
@@ -323,7 +299,6 @@ int main() {
         OK(infiniopCreateHandle(&handles.emplace_back()));
         OK(infiniopSetIsa(handles.back(), isa));
     }
-    CHECK(allocations > 0); // or else the counter proves nothing
 
     for (const Format &format : kFormats) {
         // A whole chunk, and as ragged a second one as the format allows.
@@ -337,8 +312,8 @@ int main() {
         test_products(handles, format, depth, INFINIOP_ACTIVATIONS_F32);
         if (format.dtype == INFINI_DTYPE_Q4_0 || format.dtype == INFINI_DTYPE_Q8_0)
             test_products(handles, format, depth, INFINIOP_ACTIVATIONS_Q8, true);
-        test_dequantising(handles, format, depth);
-        if (format.family == Format::kSimple) test_quantising(handles, format);
+        test_dequantizing(handles, format, depth);
+        if (format.family == Format::kSimple) test_quantizing(handles, format);
     }
     for (infiniopHandle_t handle : handles)
         OK(infiniopDestroyHandle(handle));

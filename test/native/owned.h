@@ -1,4 +1,4 @@
-// Handles and tensor descriptors that destroy themselves.
+// Handles and tensor descriptors that destroy themselves, and workspaces.
 #pragma once
 
 #include "check.h"
@@ -9,9 +9,10 @@
 
 class Threads {
 public:
-    explicit Threads(int count) {
+    explicit Threads(int count, const char *isa = nullptr) {
         OK(infiniopCreateHandle(&handle_));
         OK(infiniopSetThreadCount(handle_, count));
+        if (isa) OK(infiniopSetIsa(handle_, isa));
     }
     Threads(const Threads &) = delete;
     ~Threads() { infiniopDestroyHandle(handle_); }
@@ -35,3 +36,10 @@ public:
 private:
     infiniopTensorDescriptor_t desc_;
 };
+
+// Dirty: its bytes read as NaN or -1.
+inline std::vector<char> workspace_of(infiniopOperatorDescriptor_t desc) {
+    size_t size;
+    OK(infiniopGetWorkspaceSize(desc, &size));
+    return std::vector<char>(size, char(0xff));
+}

@@ -1,9 +1,7 @@
 // Sample and VerifyDraft against plain references, on every instruction set and dtype, and without
-// allocating. It is small enough for emulators.
+// allocating. RandomSampleBatch allocates nothing either. It is small enough for emulators.
 #include "allocations.h"
-#include "check.h"
-
-#include <infiniop.h>
+#include "batch.h"
 
 #include <algorithm>
 #include <cmath>
@@ -13,6 +11,7 @@
 
 namespace {
 
+constexpr auto I32 = INFINI_DTYPE_I32;
 constexpr double kTolerance = 2e-6;
 constexpr size_t kRows = 16, kTop = 8, kDrafted = 2;
 
@@ -49,43 +48,6 @@ struct Numbers {
     std::vector<char> stored;
 };
 
-class Tensor {
-public:
-    Tensor(infiniDtype_t dtype, std::initializer_list<size_t> shape) {
-        OK(infiniopCreateTensorDescriptor(&desc_, shape.size(), shape.begin(), nullptr, dtype));
-    }
-    Tensor(const Tensor &) = delete;
-    ~Tensor() { OK(infiniopDestroyTensorDescriptor(desc_)); }
-    operator infiniopTensorDescriptor_t() const { return desc_; }
-
-private:
-    infiniopTensorDescriptor_t desc_;
-};
-
-// On each instruction set: creates a descriptor, runs it with a dirty workspace, and checks.
-template <class Create, class Run, class Check>
-void on_each_isa(Create create, Run run, Check check_outputs) {
-    for (int i = 0; const char *isa = infiniopAvailableIsa(i); ++i) {
-        infiniopHandle_t handle;
-        infiniopOperatorDescriptor_t desc;
-        size_t size;
-        allocations = 0;
-        OK(infiniopCreateHandle(&handle));
-        CHECK(allocations > 0); // or else the count below proves nothing
-        OK(infiniopSetIsa(handle, isa));
-        OK(infiniopSetThreadCount(handle, 2));
-        OK(create(handle, &desc));
-        OK(infiniopGetWorkspaceSize(desc, &size));
-        std::vector<char> workspace(size, char(0xff));
-        allocations = 0;
-        OK(run(desc, workspace.data(), size));
-        CHECK(allocations == 0);
-        check_outputs();
-        OK(infiniopDestroyDescriptor(desc));
-        OK(infiniopDestroyHandle(handle));
-    }
-}
-
 // Whether `place` is where the running sum of the weights passes about `share` of their total.
 bool is_drawn(const std::vector<double> &weights, size_t place, double share) {
     if (place >= weights.size() || weights[place] == 0) return false;
@@ -108,9 +70,9 @@ public:
     // Of the first `count` ranks.
     std::vector<double> softmax(size_t count, double temperature) const {
         std::vector<double> chances(count);
-        double total = 0;
         for (size_t rank = 0; rank < count; ++rank)
-            total += chances[rank] = std::exp(-gap(rank) / temperature);
+            chances[rank] = std::exp(-gap(rank) / temperature);
+        const double total = std::accumulate(chances.begin(), chances.end(), 0.0);
         for (double &chance : chances)
             chance /= total;
         return chances;
@@ -164,16 +126,22 @@ struct Request {
             mask.resize(pick({(length + 31) / 32, length / 64 + 1}));
             for (int32_t &word : mask)
                 word = int32_t(generator());
-            params.mask = mask.data(), params.mask_words = mask.size();
+            params.mask = mask.data();
+            params.mask_words = mask.size();
         }
         if (row & 8) {
             for (int32_t &token : ids)
                 token = int32_t(generator() % length);
             params.repetition_penalty = pick({1.25f, 0.75f});
-            params.frequency_penalty = 0.5, params.presence_penalty = pick({0.25f, -2.0f});
-            params.history = ids, params.history_length = 60;
-            params.prompt = ids + 50, params.prompt_length = 30;
-            params.bias_tokens = ids + 58, params.bias_values = kBias, params.bias_length = 4;
+            params.frequency_penalty = 0.5;
+            params.presence_penalty = pick({0.25f, -2.0f});
+            params.history = ids;
+            params.history_length = 60;
+            params.prompt = ids + 50;
+            params.prompt_length = 30;
+            params.bias_tokens = ids + 58;
+            params.bias_values = kBias;
+            params.bias_length = 4;
         }
     }
 
@@ -244,25 +212,19 @@ void check_sample(FloatType type, size_t length) {
             CHECK(rank >= chances.size() || is_log_of(top_logprobs[row][rank], chances[rank]));
         }
     };
-    on_each_isa(
-        [&](infiniopHandle_t handle, infiniopOperatorDescriptor_t *desc) {
-            const Tensor integers(INFINI_DTYPE_I32, {kRows});
-            return infiniopCreateSampleDescriptor(
-                handle, desc, integers, Tensor(INFINI_DTYPE_F32, {kRows}),
-                Tensor(INFINI_DTYPE_I32, {kRows, kTop}), Tensor(INFINI_DTYPE_F32, {kRows, kTop}),
-                Tensor(INFINI_DTYPE_F32, {kRows, length}), integers,
-                Tensor(type.dtype, {kRows, length}));
-        },
-        [&](infiniopOperatorDescriptor_t desc, void *workspace, size_t size) {
-            std::fill(probs.begin(), probs.end(), NAN);
-            return infiniopSample(desc, workspace, size, tokens, logprobs, top_tokens, top_logprobs,
-                                  probs.data(), status, logits.stored.data(), params.data(), kRows,
-                                  nullptr);
-        },
-        [&] {
-            for (size_t row = 0; row < kRows; ++row)
-                check_row(row);
-        });
+    const Described integers({kRows}, I32);
+    for (int i = 0; const char *isa = infiniopAvailableIsa(i); ++i) {
+        infiniopOperatorDescriptor_t desc;
+        OK(infiniopCreateSampleDescriptor(Threads(2, isa), &desc, integers, Described({kRows}),
+                                          Described({kRows, kTop}, I32), Described({kRows, kTop}),
+                                          Described({kRows, length}), integers,
+                                          Described({kRows, length}, type.dtype)));
+        std::fill(probs.begin(), probs.end(), NAN);
+        run_once(infiniopSample, desc, tokens, logprobs, top_tokens, top_logprobs, probs.data(),
+                 status, logits.stored.data(), params.data(), kRows);
+        for (size_t row = 0; row < kRows; ++row)
+            check_row(row);
+    }
 }
 
 // The operator does not need its probabilities to sum to 1.
@@ -294,33 +256,41 @@ void check_verify_draft(FloatType type, size_t length, bool random_draft) {
         for (size_t token = 0; at < kDrafted && random_draft && token < length; ++token)
             weights[token] = std::max(p[token] - q[token], 0.0);
         CHECK(is_drawn(weights, tokens[row][at], uniforms[row][kDrafted]));
-        while (++at <= kDrafted)
-            CHECK(tokens[row][at] == -1);
+        for (size_t later = at + 1; later <= kDrafted; ++later)
+            CHECK(tokens[row][later] == -1);
     };
-    on_each_isa(
-        [&](infiniopHandle_t handle, infiniopOperatorDescriptor_t *desc) {
-            const Tensor draft_probs(type.dtype, {kRows, kDrafted, length});
-            return infiniopCreateVerifyDraftDescriptor(
-                handle, desc, Tensor(INFINI_DTYPE_I32, {kRows, kDrafted + 1}),
-                Tensor(INFINI_DTYPE_I32, {kRows}),
-                Tensor(type.dtype, {kRows, kDrafted + 1, length}),
-                Tensor(INFINI_DTYPE_I32, {kRows, kDrafted}),
-                random_draft ? infiniopTensorDescriptor_t(draft_probs) : nullptr);
-        },
-        [&](infiniopOperatorDescriptor_t desc, void *workspace, size_t size) {
-            return infiniopVerifyDraft(desc, workspace, size, tokens, accepted,
-                                       target.stored.data(), drafted, draft.stored.data(), params,
-                                       kRows, nullptr);
-        },
-        [&] {
-            for (size_t row = 0; row < kRows; ++row)
-                check_row(row);
-        });
+    const Described draft_probs({kRows, kDrafted, length}, type.dtype);
+    for (int i = 0; const char *isa = infiniopAvailableIsa(i); ++i) {
+        infiniopOperatorDescriptor_t desc;
+        OK(infiniopCreateVerifyDraftDescriptor(
+            Threads(2, isa), &desc, Described({kRows, kDrafted + 1}, I32), Described({kRows}, I32),
+            Described({kRows, kDrafted + 1, length}, type.dtype), Described({kRows, kDrafted}, I32),
+            random_draft ? infiniopTensorDescriptor_t(draft_probs) : nullptr));
+        run_once(infiniopVerifyDraft, desc, tokens, accepted, target.stored.data(), drafted,
+                 draft.stored.data(), params, kRows);
+        for (size_t row = 0; row < kRows; ++row)
+            check_row(row);
+    }
+}
+
+// On any thread, even the first time.
+void a_batch_allocates_nothing() {
+    for (int i = 0; const char *isa = infiniopAvailableIsa(i); ++i) {
+        for (int threads : {1, 4}) {
+            const Batch batch(isa, threads);
+            Batch::Buffers buffers(batch);
+            allocations = 0;
+            for (int repeat = 0; repeat < 5; ++repeat)
+                batch.run(buffers);
+            CHECK(allocations == 0);
+        }
+    }
 }
 
 } // namespace
 
 int main() {
+    a_batch_allocates_nothing();
     constexpr FloatType kTypes[] = {{INFINI_DTYPE_F16, 16, 10},
                                     {INFINI_DTYPE_BF16, 16, 7},
                                     {INFINI_DTYPE_F32, 32, 23},

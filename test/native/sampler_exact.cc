@@ -1,13 +1,10 @@
 // RandomSample against a reference that sorts, on every instruction set and dtype. It needs only
 // the libraries, so it also serves under emulators that have no Python.
 // usage: sampler_exact [rows for each shape and dtype]
-#include <infiniop.h>
+#include "owned.h"
 
 #include <algorithm>
 #include <cmath>
-#include <cstdio>
-#include <cstdlib>
-#include <cstring>
 #include <numeric>
 #include <random>
 #include <vector>
@@ -103,7 +100,8 @@ public:
         for (int token : tokens_) {
             const double x = logits[token],
                          weight = x == top ? 1 : std::exp((x - top) / temperature);
-            if (weight > 0) mass_.push_back(sum += weight);
+            sum += weight;
+            if (weight > 0) mass_.push_back(sum);
         }
     }
 
@@ -127,44 +125,6 @@ private:
     std::vector<double> mass_; // cumulative, over the ranks that have weight
 };
 
-void require(infiniStatus_t status) {
-    if (status == INFINI_STATUS_SUCCESS) return;
-    std::printf("%s\n", infiniLastError());
-    std::exit(1);
-}
-
-class Sampler {
-public:
-    Sampler(const char *isa, infiniDtype_t dtype, size_t length) {
-        infiniopHandle_t handle;
-        infiniopTensorDescriptor_t result, logits;
-        size_t size;
-        require(infiniopCreateHandle(&handle));
-        require(infiniopSetIsa(handle, isa));
-        require(infiniopCreateTensorDescriptor(&result, 0, nullptr, nullptr, INFINI_DTYPE_I32));
-        require(infiniopCreateTensorDescriptor(&logits, 1, &length, nullptr, dtype));
-        require(infiniopCreateRandomSampleDescriptor(handle, &desc_, result, logits));
-        require(infiniopGetRandomSampleWorkspaceSize(desc_, &size));
-        workspace_.assign(size, char(0xff));
-        infiniopDestroyTensorDescriptor(result);
-        infiniopDestroyTensorDescriptor(logits);
-        infiniopDestroyHandle(handle);
-    }
-    Sampler(const Sampler &) = delete;
-    ~Sampler() { infiniopDestroyRandomSampleDescriptor(desc_); }
-
-    int draw(const void *logits, float u, float p, int k, float t) {
-        int32_t token = -2;
-        require(infiniopRandomSample(desc_, workspace_.data(), workspace_.size(), &token, logits, u,
-                                     p, k, t, nullptr));
-        return token;
-    }
-
-private:
-    infiniopRandomSampleDescriptor_t desc_;
-    std::vector<char> workspace_;
-};
-
 // Returns the number of wrong tokens.
 int check_row(const Shape &shape, const Format &format, size_t length) {
     std::vector<double> logits(length);
@@ -172,7 +132,7 @@ int check_row(const Shape &shape, const Format &format, size_t length) {
     for (size_t id = 0; id < length; ++id) {
         logits[id] = shape.logit({id, length, format});
         const uint64_t bits = format.encode(logits[id]);
-        std::memcpy(&stored[id * format.bytes], &bits, format.bytes); // little-endian
+        memcpy(&stored[id * format.bytes], &bits, format.bytes); // little-endian
     }
     const float t = one_of({1.0f, 1.0f, 0.8f, 0.8f, 0.05f, 1.5f, 30.0f, 1e-43f, 1e38f});
     const Reference reference(logits, t);
@@ -182,17 +142,24 @@ int check_row(const Shape &shape, const Format &format, size_t length) {
     for (int i = 0; const char *isa = infiniopAvailableIsa(i); ++i) {
         // The same rows and draws, however many instruction sets the processor has.
         generator.seed(seed);
-        Sampler sampler(isa, format.dtype, length);
+        infiniopRandomSampleDescriptor_t desc;
+        OK(infiniopCreateRandomSampleDescriptor(Threads(2, isa), &desc,
+                                                Described({}, INFINI_DTYPE_I32),
+                                                Described({length}, format.dtype)));
+        std::vector<char> workspace = workspace_of(desc);
         for (int draw = 0; draw < 12; ++draw) {
             const float u = draw < 2 ? draw : uniform();
             const float p = one_of({1.0f, 1.0f, 0.9999f, 0.95f, 0.5f, 0.02f});
             const int k = one_of({0, 0, 0, 2, 50, 300, 1500, int(length / 2)});
-            const int token = sampler.draw(stored.data(), u, p, k, t);
+            int32_t token = -2;
+            OK(infiniopRandomSample(desc, workspace.data(), workspace.size(), &token, stored.data(),
+                                    u, p, k, t, nullptr));
             if (reference.accepts(token, u, p, k)) continue;
             std::printf("%s, %s, %s row of %zu, u %.9g, p %g, k %d, T %g: wrong token %d\n", isa,
                         format.name, shape.name, length, u, p, k, t, token);
             ++wrong;
         }
+        OK(infiniopDestroyRandomSampleDescriptor(desc));
     }
     return wrong;
 }
@@ -205,7 +172,8 @@ int main(int argc, char **argv) {
     int rows = 0, wrong = 0;
     for (const Shape &shape : kShapes) {
         for (const Format &format : kFormats) {
-            for (int repeat = 0; repeat < repeats; ++repeat, ++rows) {
+            for (int repeat = 0; repeat < repeats; ++repeat) {
+                ++rows;
                 const size_t longest = kLongest[repeat % std::size(kLongest)];
                 wrong += check_row(shape, format, longest - generator() % (longest * 3 / 4));
             }

@@ -1,7 +1,8 @@
 """Attention round the edges of its two forms.
 
-Up to 8 rows for a head of keys go through segments of 128 keys. More go in bands of 64 rows,
-through blocks of 120 keys, in strips of 12. A row is one query head of one token.
+A row is one query head of one token. Up to 8 rows for a KV head take the split-K decode, through
+segments of 128 keys. More take flash attention: in bands of 64 rows, through blocks of 120 keys, in
+strips of 12.
 """
 
 import itertools
@@ -10,22 +11,16 @@ import numpy as np
 import pytest
 
 import infiniop
-from cases.decoder import NARROW, attention_call
+from cases.attention import attention_call
+from cases.attention import attention_inputs as draw
+from cases.support.calls import assert_same
 from harness import CPUS, INTEGERS, LAYOUTS, Operator, raises, refused
-from harness.calls import BF16, F16, F32, assert_same
 from harness.capi import describe
+from reference.dtypes import BF16, F16, F32, NARROW
 
 # (group, tokens) for each form.
-FEW, MANY = (2, 3), (3, 23)
-both_forms = pytest.mark.parametrize("form", [FEW, MANY], ids=["few", "many"])
-
-
-def draw(group, tokens, pos, width=16, dtype=F32, stored=F32, heads=2, spare=3):
-    """q, k, v and the two caches."""
-    rng = np.random.default_rng([group, tokens, pos, width])
-    new = [rng.normal(size=(n, tokens, width)) for n in (heads * group, heads, heads)]
-    caches = rng.normal(size=(2, heads, pos + tokens + spare, width)).astype(stored)
-    return [*(array.astype(dtype) for array in new), *caches]
+SPLIT_K, FLASH = (2, 3), (3, 23)
+both_forms = pytest.mark.parametrize("form", [SPLIT_K, FLASH], ids=["split-k", "flash"])
 
 
 def attend(call, target=CPUS[-1], **options):
@@ -181,7 +176,7 @@ def test_a_position_that_does_not_fit_writes_nothing(form, index):
 
 
 def test_python_refuses_a_cache_that_it_cannot_write_in_place():
-    *new, k_cache, v_cache = draw(*FEW, 5)
+    *new, k_cache, v_cache = draw(*SPLIT_K, 5)
     before, frozen = k_cache.copy(), np.broadcast_to(v_cache, v_cache.shape)
     with raises(ValueError, "BAD_PARAM", "v_cache is read-only"):
         infiniop.attention(*new, k_cache, frozen, 5)

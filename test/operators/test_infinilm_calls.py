@@ -4,14 +4,14 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from cases.decoder import NARROW
+from cases.attention import attended, rotated
+from cases.norm import rms_norm
+from cases.support.calls import assert_same
+from cases.unary import sigmoid
 from harness import CPUS, Operator
-from harness.calls import F32, assert_same
 from harness.capi import describe
 from infiniop._core.native import ffi
-from reference import decoder as reference
-from reference.functions import sigmoid
-from reference.operators import rms_norm
+from reference.dtypes import F32, NARROW
 
 HEADS, KV_HEADS, WIDTH, HIDDEN, INNER, CONTEXT = 6, 2, 8, 40, 56, 24
 GROUP, ALL_HEADS = HEADS // KV_HEADS, HEADS + 2 * KV_HEADS
@@ -42,8 +42,8 @@ def exact_layer(weights):
     x = w["tokens"]
     qkv = (rms_norm(x, EPS) * w["attention_norm"]) @ w["qkv"].T + w["bias"]
     q, k, v = np.split(qkv.reshape(len(x), ALL_HEADS, WIDTH), [HEADS, HEADS + KV_HEADS], 1)
-    q, k = (reference.rope(t, np.arange(len(x)), w["sin"], w["cos"], "gpt_j")[0] for t in (q, k))
-    mixed = reference.attention(*(t.swapaxes(0, 1) for t in (q, k, v)))
+    q, k = (rotated(t, np.arange(len(x)), w["sin"], w["cos"], "gpt_j")[0] for t in (q, k))
+    mixed = attended(*(t.swapaxes(0, 1) for t in (q, k, v)))
     x = x + mixed.reshape(len(x), -1) @ w["o"].T
     gate, up = np.split((rms_norm(x, EPS) * w["ffn_norm"]) @ w["gate_up"].T, 2, 1)
     return x + (up * gate * sigmoid(gate)) @ w["down"].T, k, v
@@ -67,7 +67,7 @@ class Client:
 
 
 def attend_by_products(call, out, q, k, v, k_cache, v_cache, start):
-    """All are token-major. The heads that share keys become the rows of one product."""
+    """All are token-major. The query heads of a group become the rows of one product."""
     tokens, end = len(q), start + len(q)
     call("Rearrange", k_cache[start:end], k)
     call("Rearrange", v_cache[start:end], v)

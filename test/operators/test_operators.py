@@ -5,22 +5,18 @@ import mmap
 import re
 
 import numpy as np
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import infiniop
 from cases import CASES
+from cases.support.calls import Source, assert_same, packed, unpacked
+from cases.support.declare import REFUSED_RUNS
 from harness import BANG, CPUS, FLOATS, LAYOUTS, ROOT, Operator, refused
-from harness.calls import F16, F32, Source, assert_same, packed, unpacked
-from harness.capi import describe
-from infiniop._core.native import lib
-from reference.functions import FUNCTIONS
-
-# The functions of one element share all but their formula, so a few can stand for the rest.
-FAMILIES = [name for name in CASES if name not in FUNCTIONS or name in ("neg", "silu")]
-every_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
-every_family = pytest.mark.parametrize("case", [CASES[name] for name in FAMILIES], ids=FAMILIES)
+from harness.capi import address, describe
+from harness.operators import check_in_place, every_case, every_entry, thorough_cases
+from infiniop._core.native import ffi, lib
+from reference.dtypes import F16, F32
 
 
 def create(handle, case, call, arrays):
@@ -49,19 +45,12 @@ def test_any_call_gives_the_reference(case):
             call.check_all(call.run(target, case.c_name, outs, layout=layout))
             for out in unpacked(packed(outs)):
                 out[...] = np.ones((), out.dtype)
-
-        for result, out in zip(call.results, outs, strict=True):
-            for place in result.in_place if result else ():
-                inputs = list(call.inputs)
-                if (inputs[place].shape, inputs[place].dtype) == (out.shape, out.dtype):
-                    out[...], inputs[place] = inputs[place], out
-                    call.run(source.choice(CPUS), case.c_name, outs, inputs, layout=layout)
-                    call.check_all(outs)
+        check_in_place(case, call, outs, source.choice(CPUS), layout=layout)
 
     test()
 
 
-@every_family
+@thorough_cases
 def test_every_length_up_to_70(case):
     for length in range(1, 71):
         source = Source.seeded(length, (2, length), FLOATS[length % 3])
@@ -71,18 +60,7 @@ def test_every_length_up_to_70(case):
             call.check_all(call.run(target, case.c_name, outs, layout=LAYOUTS[length % 2]))
 
 
-@pytest.mark.parametrize("name", [*FUNCTIONS, "leaky_relu"])
-@pytest.mark.parametrize("target", CPUS, ids=str)
-def test_a_tail_is_computed_as_the_body_is(name, target):
-    function, handle = getattr(infiniop, name), infiniop.Handle(isa=target.isa)
-    for dtype in FLOATS:
-        x = Source.seeded(1).values((256,), dtype)
-        whole = function(x, handle=handle)
-        for length in range(1, 71):
-            assert_same(function(x[:length], handle=handle), whole[:length])
-
-
-@every_family
+@thorough_cases
 def test_threads_change_no_bit(case):
     for seed, shape in enumerate([(3, 67, 1031), (1, 200_003), (5, 9001, 3)]):
         source = Source.seeded(seed, shape)
@@ -107,7 +85,7 @@ def far_apart(array):
     return view
 
 
-@every_family
+@thorough_cases
 def test_offsets_past_2_to_the_31(case):
     for seed in range(3):
         source = Source.seeded(seed, (3, 2, 19))
@@ -116,7 +94,7 @@ def test_offsets_past_2_to_the_31(case):
         check_unguarded(case, call, arrays)
 
 
-@every_family
+@thorough_cases
 def test_an_output_may_not_overlap_another_tensor(case):
     source = Source.seeded(0, (4, 6), F32)
     call = case.draw(source)
@@ -138,7 +116,7 @@ def test_an_output_may_not_overlap_another_tensor(case):
         assert not store.any()
 
 
-@every_family
+@thorough_cases
 def test_views_may_interleave(case):
     source = Source.seeded(0, (4, 6), F32)
     call = case.draw(source)
@@ -150,6 +128,47 @@ def test_views_may_interleave(case):
             arrays[lane] = view.reshape(array.shape)
             arrays[lane][...] = array
     check_unguarded(case, call, arrays)
+
+
+@thorough_cases
+def test_a_run_with_bad_memory_writes_nothing(case):
+    source = Source.seeded(1, (4, 6), F32)
+    call = case.draw(source)
+    # Transposed, the first output needs a workspace if anything does.
+    outs = [out if out is None else out.copy("F") for out in source.outputs(call)]
+    tensors = [*outs, *call.inputs]
+    written = [*unpacked(packed(outs)), *(call.inputs[place] for place in call.updated)]
+    before = [array.copy() for array in written]
+    operator = create(CPUS[-1].handle(), case, call, tensors)
+    workspace, pointers = np.empty(operator.workspace_size, np.uint8), list(map(address, tensors))
+
+    def run(pointers, size=workspace.size):
+        operator(address(workspace), size, *pointers, *call.settings)
+
+    for place in (place for place, array in enumerate(tensors) if array is not None and array.size):
+        with refused("NULL_POINTER", "is NULL"):
+            run([*pointers[:place], ffi.NULL, *pointers[place + 1 :]])
+    if outs[0].itemsize > 1:
+        with refused("BAD_PARAM", "expected an address aligned"):
+            run([pointers[0] + 1, *pointers[1:]])
+    if workspace.size:
+        with refused("INSUFFICIENT_WORKSPACE", f"{case.name}: "):
+            run(pointers, workspace.size - 1)
+    for pair in zip(written, before, strict=True):
+        assert_same(*pair)
+    run(pointers)
+    call.check_all(outs)
+
+
+@every_entry(REFUSED_RUNS)
+def test_a_run_with_bad_data_writes_nothing(function):
+    for name, call, words in function():
+        outs = Source.seeded(0).outputs(call)
+        before = [out.copy() for out in outs]
+        with refused("BAD_PARAM", words):
+            call.run(CPUS[-1], CASES[name].c_name, outs, threads=3)
+        for pair in zip(outs, before, strict=True):
+            assert_same(*pair)
 
 
 @every_case
@@ -172,7 +191,7 @@ def test_python_gives_the_reference_on_the_first_call_and_from_its_cache(case):
             returned = unpacked(call.through(function, out=packed(outs), handle=handle))
             assert list(map(id, returned)) == list(map(id, given))
             call.check_all(outs)
-        if case.name != "cpy":
+        if not case.needs_out:
             made = (unpacked(call.through(function, handle=handle)) for _ in range(2))
             results = filter(None, call.results)
             for result, out, first, again in zip(results, given, *made, strict=True):
@@ -183,20 +202,18 @@ def test_python_gives_the_reference_on_the_first_call_and_from_its_cache(case):
                     result.check(first)
 
 
-def test_headers_exports_python_cases_and_docs_name_the_same_operators():
-    headers = "".join(path.read_text() for path in (ROOT / "include/infiniop/ops").glob("*.h"))
+def test_every_operator_has_a_case_a_fuzz_recipe_and_a_python_function():
+    def text_of(pattern):
+        return "".join(path.read_text() for path in ROOT.glob(pattern))
+
+    headers = text_of("include/infiniop/ops/*.h")
+    declared = set(re.findall(r"infiniopCreate(\w+)Descriptor\(", headers))
+    assert all(callable(getattr(lib, name)) for name in re.findall(r"(infiniop\w+)\(", headers))
+
     # These take settings with each run, and have test files of their own.
     apart = {"RandomSample", "RandomSampleBatch", "Sample", "VerifyDraft", "Gemm", "Linspace"}
-    declared = set(re.findall(r"infiniopCreate(\w+)Descriptor\(", headers)) - apart
-    assert declared == {case.c_name for case in CASES.values()}
-    assert all(callable(getattr(lib, name)) for name in re.findall(r"(infiniop\w+)\(", headers))
+    assert {case.c_name for case in CASES.values()} == declared - apart
     assert {case.function for case in CASES.values()} <= set(infiniop.__all__)
-
-    page = (ROOT / "docs/operators.md").read_text()
-    pages = page + (ROOT / "docs/decoder.md").read_text()
-    rows = re.findall(r"^\| `(\w+)\(.*?\)` \| ([\w, ]+) \|", pages, re.MULTILINE)
-    documented = [(name, c_name) for name, c_names in rows for c_name in c_names.split(", ")]
-    assert sorted(documented) == sorted((case.function, case.c_name) for case in CASES.values())
-    bounds = re.findall(r"^\| `(\w+)` \| ([\d.]+) \| ([\de.-]+) \|", page, re.MULTILINE)
-    stated = {name: (float(ulps), float(absolute)) for name, ulps, absolute in bounds}
-    assert stated == {name: f[2:] for name, f in FUNCTIONS.items() if f.ulps}
+    sources = text_of("test/fuzz/*.h") + text_of("src/ops/unary.def")
+    recipes = re.findall(r"^(?:FUZZ|UNARY)\((\w+),", sources, re.MULTILINE)
+    assert sorted(recipes) == sorted(declared)

@@ -69,8 +69,12 @@ def test_a_library_never_prints_or_exits(library):
 @pytest.mark.skipif(run("uname", "-m") != "x86_64", reason="only x86-64 has optional ISAs")
 @pytest.mark.parametrize("isa", ["avx2", "avx512"])
 def test_wide_instructions_stay_in_their_namespace(isa):
-    objects = list((ROOT / "build" / ".objs" / isa).rglob("*.o"))
-    assert objects, "scripts/build makes these"
+    folder = ROOT / "build" / ".objs"
+    assert any((folder / "portable").rglob("*.o")), "scripts/build makes these"
+    objects = list((folder / isa).rglob("*.o"))
+    if not objects and isa not in infiniop.available_isas():
+        pytest.skip(f"the build left out {isa}")
+    assert objects
     found = [symbol for path in objects for symbol in symbols(path, "--demangle")]
     # The linker keeps one copy of a weak function, and might give this one to every processor.
     assert [name for kind, name in found if kind in "TW" and f"{isa}::" not in name] == []

@@ -10,9 +10,9 @@ import pytest
 
 import infiniop
 from benchmarks.publish import derived_files
+from cases.unary import FUNCTIONS
 from harness import ROOT, run
 from infiniop._core.native import lib
-from reference.functions import FUNCTIONS
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), ROOT / "benchmarks/README.md"]
 # These take minutes, or are what runs this test, so they only have to understand their options.

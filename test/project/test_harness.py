@@ -4,14 +4,20 @@ import os
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from harness import ROOT, Layout, check
+from cases import CASES
+from cases.support import replay
+from cases.support.calls import Source
+from harness import CPUS, ROOT, Layout, check
 from harness.memory import BangBlock, HostBlock
+from harness.programs import built_program
 from infiniop._core.native import lib
 from infiniop._core.runtime import current_device
+from reference.dtypes import FLOATS
 
 
 @pytest.mark.parametrize("offset", [-1, 4, 12], ids=["before", "between", "after"])
@@ -50,3 +56,24 @@ def test_a_stray_write_on_a_device_is_noticed(offset, look):
         check(lib.infinirtMemset(block.pointer + offset, 1, 1))
     with pytest.raises(AssertionError, match="overwritten"):
         look(block)
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize("name", ["neg", "softmax"], ids=["exact", "bounded"])
+def test_a_wrong_element_is_noticed_here_and_in_a_replay(name, dtype, tmp_path):
+    def replayed(call):
+        replay.write(tmp_path / "calls", [replay.record(name, "", call, outs)])
+        command = [built_program("test_replay"), tmp_path / "calls"]
+        return subprocess.run(command, capture_output=True, text=True)
+
+    source = Source.seeded(2, (2, 6), dtype)
+    call = CASES[name].draw(source)
+    outs = call.run(CPUS[0], CASES[name].c_name, source.outputs(call))
+    assert replayed(call).returncode == 0
+    for factor in (0.97, 1.03, -1, np.nan):
+        wrong = replace(call, expected=call.expected.copy())
+        wrong.expected[1, 1] *= factor
+        with pytest.raises(AssertionError, match=r"at \[\[1 1\]\]"):
+            wrong.check_all(outs)
+        done = replayed(wrong)
+        assert done.returncode == 1 and "element 7 has the bits" in done.stderr

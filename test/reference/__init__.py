@@ -1,1 +1,1 @@
-"""The operators' definitions in float64 NumPy, one module a family. None uses the library."""
+"""Definitions in float64 NumPy that several test modules share. None uses the library."""

@@ -2,8 +2,9 @@
 
 import ctypes
 
-import ml_dtypes
 import numpy as np
+
+from reference.dtypes import convert
 
 _libm = ctypes.CDLL("libm.so.6")
 
@@ -13,13 +14,6 @@ def _fused(name, real):
 
 
 _FMA = {np.float32: _fused("fmaf", ctypes.c_float), np.float64: _fused("fma", ctypes.c_double)}
-
-
-def _round_once(values, dtype):
-    """F64 to a 16-bit float. A cast to BF16 would go by way of F32."""
-    info = ml_dtypes.finfo(dtype)
-    spacing = np.ldexp(1.0, np.maximum(np.frexp(values)[1] - 1, info.minexp) - info.nmant)
-    return (np.rint(values / spacing) * spacing).astype(dtype)
 
 
 @np.errstate(invalid="ignore")
@@ -37,7 +31,7 @@ def linspace(start, end, steps, dtype, at=None):
         index = np.where(rising, at, steps - 1 - at).astype(real)
         terms = np.where(rising, step, -step), index, np.where(rising, start, end)
         values = _FMA[real](*terms).astype(real)
-    return _round_once(values, dtype) if dtype.itemsize == 2 and not whole else values.astype(dtype)
+    return convert(values, dtype) if dtype.itemsize == 2 and not whole else values.astype(dtype)
 
 
 def assert_same_bits(actual, expected):

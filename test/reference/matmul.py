@@ -28,7 +28,7 @@ def block_of(kind):
 
 @dataclass
 class Blocks:
-    """A quantised tensor, with a row's bytes along the last axis of `data`."""
+    """A quantized tensor, with a row's bytes along the last axis of `data`."""
 
     data: np.ndarray
     dtype: str
@@ -42,7 +42,7 @@ class Blocks:
         return Blocks(self.data[index], self.dtype)
 
 
-def quantise(x, name):
+def quantize(x, name):
     with np.errstate(all="ignore"):
         return Blocks(gguf.quants.quantize(x, gguf.GGMLQuantizationType[name]), name)
 

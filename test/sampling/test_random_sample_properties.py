@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sampling import strategies
 from harness import LAYOUTS
 from reference.sampling import Draw, Ranking
-from sampling.rows import SHAPES, make_row, natural_temperature
+from sampling import strategies
 from sampling.random_sample_calls import check_draws, sample, sample_batch
+from sampling.rows import SHAPES, make_row, natural_temperature
 
 
 def spread_of_draws(row, count, seed=0):

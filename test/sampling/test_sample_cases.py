@@ -7,7 +7,16 @@ import infiniop
 from harness import INTEGERS, refused, run_python
 from reference.philox import philox, uniform_at
 from reference.sample import ORDERS, Request, pack_mask
-from sampling.sample_calls import CPUS, UNWRITTEN, Outputs, draw, each_cpu, each_dtype, report, sample
+from sampling.sample_calls import (
+    CPUS,
+    UNWRITTEN,
+    Outputs,
+    draw,
+    each_cpu,
+    each_dtype,
+    report,
+    sample,
+)
 from sampling.strategies import BELOW_ONE, HUGE, INT_MAX
 
 INF, NAN = np.inf, np.nan

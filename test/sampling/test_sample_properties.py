@@ -7,10 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sampling import strategies
 from harness import FLOATS, LAYOUTS
 from reference.sample import ORDERS, TOLERANCE, Request, pack_mask
 from reference.sampling import Draw, Ranking
+from sampling import strategies
+from sampling.random_sample_calls import sample_batch
 from sampling.rows import SHAPES, make_row, natural_temperature
 from sampling.sample_calls import (
     CPUS,
@@ -23,7 +24,6 @@ from sampling.sample_calls import (
     report,
     sample,
 )
-from sampling.random_sample_calls import sample_batch
 from sampling.strategies import HUGE, TINY
 
 

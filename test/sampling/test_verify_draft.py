@@ -8,11 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import infiniop
-from sampling import strategies
 from harness import INTEGERS, Operator, raises, refused, tensor
 from infiniop._core.native import ffi
 from reference.philox import ACCEPT, RESAMPLE, uniform_at
 from reference.verify_draft import verify
+from sampling import strategies
 from sampling.sample_calls import CPUS, UNWRITTEN, Call, each_cpu, each_dtype, random_source
 from sampling.test_random_sample_properties import chi_square_score
 

@@ -13,7 +13,7 @@ from infiniop._core.native import lib
 
 from ... import ggml, native
 from ...timing import Job, python_job
-from .cases import Array, Case, Memory
+from .cases import Array, Case, Tools
 
 
 class Contender(NamedTuple):
@@ -26,9 +26,9 @@ def loops() -> Any:
     return native.load(Path(__file__).with_name("loops.cc"), "-fopenmp")
 
 
-def copy(case: Case, memory: Memory, threads: int) -> Job:
+def copy(case: Case, tools: Tools, threads: int) -> Job:
     """Reads and writes as many bytes in all as the case does."""
-    buffers = native.pointer(memory.target), native.pointer(memory.source)
+    buffers = native.pointer(tools.target), native.pointer(tools.source)
     return Job(functools.partial(loops().copy, *buffers, case.traffic // 2, threads))
 
 
@@ -60,13 +60,6 @@ def ours_captured(case: Case, threads: int) -> Contender:
     launch = int(native.ffi.cast("uintptr_t", lib.infinirtGraphLuanch))
     loop = functools.partial(loops().run_graph, launch, graph._pointer)
     return _into_out(case, Job(lambda passes: check(loop(passes))))
-
-
-def placed(tensor: ggml.Tensor, memory: Array) -> ggml.Tensor:
-    """Gives an intermediate result of ggml's its memory, which the caller keeps alive."""
-    nodes = native.load(Path(__file__).with_name("nodes.cc"), *native.with_llama_cpp())
-    nodes.place(tensor, native.pointer(memory))
-    return tensor
 
 
 def with_ggml(case: Case, threads: int) -> Contender | None:
@@ -115,7 +108,6 @@ def check_agreement(case: Case, own: Contender) -> None:
     for name, make in PEERS.items():
         if peer := make(case, 1):
             found = np.asarray(peer.result(), np.float32).ravel()
-            # torch and NumPy round halves to even, which a few values in a million show.
             wrong = np.mean(~(np.abs(found - expected) <= 2e-3 + 1e-2 * np.abs(expected)))
-            if wrong > (1e-5 if case.name == "round" else 0):
+            if wrong > case.disputed:
                 raise SystemExit(f"{case}: {name} disagrees on {wrong:.2%} of the elements")

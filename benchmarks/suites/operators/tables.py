@@ -13,9 +13,8 @@ from ...bench import Bench
 from ...table import Cell, Row, at_least, at_most
 from ...timing import Job, elapsed, measure, python_job
 from . import contenders
-from .cases import EPS, Case, Memory, cases
+from .cases import PREFILL, Case, DecoderTools, Tools
 from .contenders import PEERS
-from .decoder import cases as decoder_cases
 
 LEAST_LEAD, MEAN_LEAD, MOST_COPIES, PYTHON_CALL = 0.95, 1.5, 1.25, 4
 
@@ -37,13 +36,13 @@ class Result(NamedTuple):
 _results: dict[tuple[int, int], list[Result]] = {}
 
 
-def _jobs(case: Case, memory: Memory, peers: bool) -> dict[tuple[str, int], Job]:
+def _jobs(case: Case, tools: Tools, peers: bool) -> dict[tuple[str, int], Job]:
     """OpenMP's threads spin for milliseconds after a job. In this order, they do so while the
     one-thread jobs run, and have left the second core when our turn comes again."""
     jobs = {}
     for threads in 2, 1:
         jobs["ours", threads] = contenders.ours(case, threads).job
-        jobs["copy", threads] = contenders.copy(case, memory, threads)
+        jobs["copy", threads] = contenders.copy(case, tools, threads)
         jobs |= _peer_jobs(case, threads) if peers else {}
     return jobs
 
@@ -92,11 +91,11 @@ def _row(case: Case, size: Size, times: Times) -> Row:
 
 def _table(bench: Bench, size: Size, check: bool = False) -> Iterator[Row]:
     contenders.loops().keep_freed_memory()
-    memory = Memory(size.rows)
-    for case in bench.each(cases(memory, bench.peers)):
+    tools = Tools(size.rows, bench.peers)
+    for case in bench.each(tools.cases()):
         if check and bench.peers:
             contenders.check_agreement(case, contenders.ours(case, 1))
-        yield _row(case, size, _time(_jobs(case, memory, bench.peers), size, bench.quick))
+        yield _row(case, size, _time(_jobs(case, tools, bench.peers), size, bench.quick))
 
 
 def decode(bench: Bench) -> Iterator[Row]:
@@ -117,7 +116,8 @@ def large(bench: Bench) -> Iterator[Row]:
 def decoder(bench: Bench) -> Iterator[Row]:
     """Microseconds for one token and for a prompt of 256."""
     contenders.loops().keep_freed_memory()
-    for case in bench.each(decoder_cases(bench.peers)):
+    steps = [DecoderTools(tokens, bench.peers) for tokens in (1, PREFILL)]
+    for case in bench.each(case for step in steps for case in step.cases()):
         if bench.peers:
             contenders.check_agreement(case, contenders.ours_captured(case, 1))
         jobs = {}
@@ -163,7 +163,7 @@ def python_call(bench: Bench) -> Iterator[Row]:
     calls: dict[str, Callable[[Any], Callable[..., Any]]] = {
         "silu": lambda x: partial(infiniop.silu, x),
         "add": lambda x: partial(infiniop.add, x, x),
-        "rms_norm": lambda x: partial(infiniop.rms_norm, x, EPS),
+        "rms_norm": lambda x: partial(infiniop.rms_norm, x, 1e-5),
     }
 
     # The same with the arrays' own library, into a new output.

@@ -1,33 +1,21 @@
-"""What a case in `cases` is made of: a source of arguments, and a call with its right answer."""
+"""What a case is made of: a source of arguments, and a call with its right answer."""
 
 import math
 import random
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 
-import ml_dtypes
 import numpy as np
 
-from harness.capi import FLOATS, INTEGERS
+from reference.dtypes import F64, FLOATS, INTEGERS, computed_in, edge_values, ulp
 
-F16, BF16, F32, F64 = FLOATS
-NUMBERS = FLOATS + INTEGERS
-ANY_DTYPE = (*NUMBERS, np.dtype(bool), np.dtype(np.complex64))
-
-
-def computed_in(*dtypes):
-    return F64 if F64 in dtypes else F32
+# Sums along a row are within this many ulps.
+SUM_ULPS = 8
 
 
-def ulp(values, dtype):
-    info = ml_dtypes.finfo(dtype)
-    exponents = np.frexp(np.clip(np.abs(values), float(info.tiny), float(info.max)))[1]
-    return np.ldexp(float(info.eps), exponents - 1)
-
-
-def edge_values(dtype):
-    info = ml_dtypes.finfo(dtype)
-    sizes = [0, 0.5, 1, 2.5, 3, info.smallest_subnormal, info.tiny, info.max, np.inf, np.nan]
-    return np.array([sign * float(size) for size in sizes for sign in (1, -1)]).astype(dtype)
+def finite(x):
+    return np.where(np.isfinite(x), x, 0)
 
 
 @np.errstate(invalid="ignore")
@@ -46,7 +34,7 @@ class Call:
     inputs: list
     expected: np.ndarray  # float64, or of `dtype` if there is no tolerance
     dtype: np.dtype
-    parameters: tuple = ()  # for C, after the tensors
+    parameters: tuple = ()  # for C, after the tensors; an array or None stands for a pointer
     keywords: dict = field(default_factory=dict)  # for Python
     # The error allowed before a 16-bit result is rounded: ulps of the result, plus an absolute term
     # that is given for F32 and shrinks with the precision for F64.
@@ -58,6 +46,7 @@ class Call:
     settings: tuple = ()  # for C, at the end of the run call
     updated: dict = field(default_factory=dict)  # (before, after) by the place of a written input
     dense_rows: tuple = ()  # the inputs that need a last stride of 1
+    also: Callable | None = None  # asserts more about the first output
 
     @property
     def results(self):
@@ -86,25 +75,44 @@ class Call:
         named = dict(zip(self.named, self.inputs[len(required) :], strict=True))
         return function(*required, **named, **self.keywords, **options)
 
+    @cached_property
     @np.errstate(all="ignore")
-    def check(self, found):
+    def bounds(self):
+        """The least and the greatest that each element may be. Both are NaN where it must be."""
         expected, real = np.asarray(self.expected), computed_in(self.dtype)
 
         def rounded(values):
             return np.asarray(values).astype(real).astype(self.dtype)
 
         if not self.ulps:
-            return assert_same(
-                found, expected if expected.dtype == self.dtype else rounded(expected)
-            )
-        assert (found.shape, found.dtype) == (expected.shape, self.dtype)
+            exact = expected if expected.dtype == self.dtype else rounded(expected)
+            return exact, exact
         slack = self.ulps * ulp(expected, real) + self.absolute * (2.0**-29 if real == F64 else 1)
-        wide = found.astype(F64)
-        right = (np.abs(wide - expected) <= slack) | (wide == expected)
-        right |= np.isnan(wide) & np.isnan(expected)
-        reachable = (rounded(expected - slack) <= found) & (found <= rounded(expected + slack))
-        right |= reachable & (np.isinf(wide) | (self.dtype != real))
-        assert right.all(), f"{wide[~right]} for {expected[~right]} at {np.argwhere(~right)[:4]}"
+
+        def bound(sign):
+            end = rounded(expected + sign * slack)
+            if self.dtype == real:  # No rounding follows, so none may widen the range.
+                beyond = np.isfinite(end) & (sign * (end - expected) > slack)
+                end = np.where(beyond, np.nextafter(end, real.type(-sign * np.inf)), end)
+            end = np.where(np.isnan(end), rounded(expected), end)
+            return np.where(end == 0, rounded(sign * 0.0), end)  # Either zero will do.
+
+        return bound(-1), bound(1)
+
+    @np.errstate(all="ignore")
+    def check(self, found):
+        low, high = self.bounds
+        if self.ulps:
+            assert (found.shape, found.dtype) == (low.shape, self.dtype)
+            wrong = ~((low <= found) & (found <= high) | np.isnan(found) & np.isnan(low))
+            expected = np.asarray(self.expected)
+            assert not wrong.any(), (
+                f"{found[wrong]} for {expected[wrong]} at {np.argwhere(wrong)[:4]}"
+            )
+        else:
+            assert_same(found, low)
+        if self.also:
+            self.also(found)
 
 
 def packed(outputs):
@@ -126,6 +134,7 @@ class Source:
     def __init__(self, integer, shape=None, dtype=None):
         self.integer, self._shape, self._dtype = integer, shape, dtype
         self.rng = np.random.default_rng(integer(0, 999))
+        self.took_dtype = False
 
     @classmethod
     def seeded(cls, seed, shape=None, dtype=None):
@@ -135,8 +144,10 @@ class Source:
         return options[self.integer(0, len(options) - 1)]
 
     def dtype(self, options=FLOATS):
-        preferred = self._dtype is not None and self._dtype in options
-        return self._dtype if preferred else self.choice(options)
+        if self._dtype is None or self._dtype not in options:
+            return self.choice(options)
+        self.took_dtype = True
+        return self._dtype
 
     def shape(self, least_rank=0, most_rank=8, empty=True):
         if self._shape:
@@ -170,6 +181,10 @@ class Source:
 
     def array(self, shape, dtype, edges=True):
         return self.strided(self.values(shape, dtype, edges))
+
+    def ids(self, shape, rows):
+        dtype = self.choice(INTEGERS)
+        return self.strided(np.asarray(self.rng.integers(0, min(rows, 128), shape), dtype))
 
     def strided(self, values, repeats=True, dense_rows=False):
         """These values with any strides. If `repeats`, an axis may get a stride of 0."""
