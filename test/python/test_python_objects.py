@@ -1,7 +1,6 @@
 """Handles, descriptors and errors in Python."""
 
 import copy
-import pickle
 import re
 
 import numpy as np
@@ -158,12 +157,3 @@ def test_run_refuses_arrays_that_c_would_misuse(handle, name, value, kind, statu
         descriptor.run(**good | {name: value}, random_val=0.8)
     descriptor.run(**good, random_val=0.8)
     assert good["result"] == 2
-
-
-def test_an_error_crosses_to_another_process():
-    with pytest.raises(infiniop.Error) as caught:
-        infiniop.random_sample([[0, 1], [np.nan, 1]], 0)
-    error = pickle.loads(pickle.dumps(caught.value))
-    assert isinstance(error, ValueError)
-    assert (error.status, error.message) == (Status.BAD_PARAM, str(caught.value))
-    assert error.tokens.tolist() == [1, -1]

@@ -8,7 +8,6 @@ from collections.abc import Hashable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from .dtypes import dtype_name
 from .errors import Status, refusal, wrong_type
@@ -102,7 +101,7 @@ def no_memory_for(name: str, shape: Sequence[int]) -> Exception:
     )
 
 
-def new_array(name: str, shape: tuple[int, ...], dtype: DTypeLike) -> NumPyArray:
+def new_array(name: str, shape: tuple[int, ...], dtype: type | np.dtype[Any]) -> NumPyArray:
     try:
         return np.empty(shape, dtype)
     except (MemoryError, ValueError) as error:

@@ -6,12 +6,11 @@ from types import EllipsisType
 from typing import Any, Protocol, SupportsIndex, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .dtypes import PACKED, QUANTIZED, dtype_code
 from .errors import Status, check, refusal, wrong_type
 from .native import ffi, lib
-from .types import NumPyArray
+from .types import NDArray, NumPyArray
 
 __all__ = ["QuantizedArray"]
 

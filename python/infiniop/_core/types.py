@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Protocol, SupportsIndex, TypeAlias, TypeVar
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
 
 
 class Array(Protocol):
@@ -18,11 +17,14 @@ class TorchDType(Protocol):
     def is_floating_point(self) -> bool: ...
 
 
+# As in numpy.typing, whose import would add a millisecond to the package's.
+_Scalar = TypeVar("_Scalar", bound=np.generic)
+NDArray: TypeAlias = np.ndarray[tuple[Any, ...], np.dtype[_Scalar]]
 NumPyArray: TypeAlias = NDArray[Any]
 # What is copied into a NumPy array: a number, or sequences of them.
 Numbers: TypeAlias = float | np.generic | Sequence[float] | list[Any] | tuple[Any, ...]
 ArrayLike: TypeAlias = Array | Numbers
-DType: TypeAlias = DTypeLike | TorchDType
+DType: TypeAlias = str | type | np.dtype[Any] | TorchDType
 Shape: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 Integers: TypeAlias = Sequence[SupportsIndex] | Array
 # A sampler's tokens: an int for one row of logits, and an array for a batch.

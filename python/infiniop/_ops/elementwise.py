@@ -1,4 +1,4 @@
-"""Element-wise functions with coefficients or two operands. The others are generated: _unary.py."""
+"""Element-wise functions with coefficients or two operands. _unary.py has the others."""
 
 from __future__ import annotations
 

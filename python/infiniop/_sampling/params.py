@@ -5,13 +5,12 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias, get_args
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._core.arrays import to_numpy
 from .._core.errors import BadValueError, Error, Status, check, refusal, wrong_type
 from .._core.native import CData, ffi, lib
 from .._core.scalars import count, integer, real, word
-from .._core.types import NumPyArray
+from .._core.types import NDArray, NumPyArray
 from .settings import SETTINGS, Kind, Order
 
 FRESH = lib.INFINIOP_RANDOM_FRESH

@@ -17,7 +17,6 @@ from .._core.errors import check, wrong_type
 from .._core.native import CData, ffi, lib
 from .._core.runtime import Handle, handle_for
 from .._core.scalars import Column
-from .._core.staging import staged
 from .._core.types import Array, ArrayLike, NumPyArray, Tokens
 from .._core.workspace import scratch, workspace
 from .results import UNWRITTEN, failure
@@ -79,6 +78,8 @@ class RandomSampleDescriptor(OperatorDescriptor):
     def _call(self, memory: CData, size: int, out: CData, data: CData, *settings: object) -> CData:
         if self._device is None:
             return self._launch(memory, size, out, data, settings)
+        from .._core.staging import staged  # on demand: the CPU never needs it
+
         tensors = [(self._result, out)], [(self._logits, data)]
         with staged(*self._device, self._workspace_size, *tensors) as (memory, out, data):
             return self._launch(memory, size, out, data, settings)

@@ -3,10 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._core.errors import Error, last_error
-from .._core.types import Tokens
+from .._core.types import NDArray, Tokens
 
 __all__ = ["DraftVerdict", "SampleResult"]
 

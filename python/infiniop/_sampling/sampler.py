@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from array import array
 from collections.abc import Mapping
-from copy import deepcopy
 from typing import Any, SupportsIndex, Unpack
 
 from .._core.errors import Status, refusal, wrong_type
@@ -100,6 +99,8 @@ class Sampler:
 
 def own_settings(caller: str, settings: Mapping[str, object]) -> dict[str, Any]:
     """A copy of some settings of `sample`, to keep."""
+    from copy import deepcopy  # on demand, to keep `import infiniop` quick
+
     _require_known(caller, settings)
     try:
         return deepcopy(dict(settings))
