@@ -99,6 +99,11 @@ def layer_norm(
     x: Input[T], eps: float, weight: Input[T] | None = None, bias: Input[T] | None = None, *,
     statistics: Literal[True], out: tuple[Out[T], ...] | None = None, handle: Handle | None = None,
 ) -> tuple[T, T, T]: ...  # fmt: skip
+@overload
+def layer_norm(
+    x: Input[T], eps: float, weight: Input[T] | None = None, bias: Input[T] | None = None, *,
+    statistics: bool, out: Out[T] | tuple[Out[T], ...] = None, handle: Handle | None = None,
+) -> T | tuple[T, T, T]: ...  # fmt: skip
 def layer_norm(
     x: Input[T],
     eps: float,
