@@ -46,11 +46,33 @@ elseif is_mode("debug") then
     set_optimize("none")
     add_cxflags("-g")
 else
-    set_optimize("fastest")
+    set_optimize("faster")
 end
 
-option("unity", {default = false,
-                 description = "Compile each folder of libinfiniop as one file, which is quicker"})
+option("unity", {default = true,
+                 description = "Compile sources in groups; without, a small edit rebuilds sooner"})
+
+-- Compiles the files of each unity_group as one, which reads their headers once.
+local function grouped()
+    if has_config("unity") then
+        add_rules("c++.unity_build", {batchsize = 1})
+    end
+end
+
+-- Code that is on no hot path gets -O1, which compiles much sooner.
+local function cold()
+    if not sanitizer and not is_mode("debug") then
+        set_optimize("fast")
+    end
+end
+
+-- The hot loops are unrolled and inlined by hand, and gain only from these two parts of -O3. The
+-- other parts would add half to the time of a build.
+local function hot()
+    if not sanitizer and not is_mode("debug") then
+        add_cxflags("-ftree-vectorize", "-fpeel-loops")
+    end
+end
 
 -- Settings of all code inside the libraries.
 local function internal()
@@ -81,19 +103,27 @@ local widest = choice("isa", {"portable", "avx2", "avx512"}, "Leave out the wide
 for index, isa in ipairs(isas) do
     if isa[1] == widest then
         isas = table.slice(isas, 1, index)
-        add_defines("INFINIOP_WIDEST_BUILT=" .. index - 1)
     end
 end
+add_defines("INFINIOP_WIDEST_BUILT=" .. #isas - 1)
 for _, isa in ipairs(isas) do
     target(isa[1], function ()
         set_kind("object")
         set_default(false)
         internal()
-        add_files("src/cpu/simd/**.cc")
+        grouped()
+        -- Products take as long to compile as all the rest.
+        add_files("src/cpu/simd/matmul.cc")
+        add_files("src/cpu/simd/*.cc|matmul.cc", {unity_group = "kernels"})
         add_defines("INFINIOP_ISA_NAMESPACE=" .. isa[1])
         add_cxflags("-fno-exceptions", "-fno-math-errno")
         if isa[2] then
             add_cxflags(isa[2], {force = true})
+        end
+        if isa[1] == "portable" and is_arch("x86_64") then
+            cold() -- a fallback, for processors from before AVX2
+        else
+            hot()
         end
     end)
 end
@@ -114,7 +144,9 @@ end
 if simulated then
     target("infinisim", function ()
         library("src/bang/sim/exports.map")
-        add_files("src/bang/sim/*.cc")
+        cold()
+        grouped()
+        add_files("src/bang/sim/*.cc", {unity_group = "simulator"})
         add_includedirs("src/bang/sim/include", {public = true})
     end)
 end
@@ -122,7 +154,8 @@ end
 target("infinirt", function ()
     library()
     bang()
-    add_files("src/runtime/*.cc", "src/core/error.cc", "src/cpu/machine/driver.cc", "src/bang/driver.cc")
+    grouped()
+    add_files("src/runtime/*.cc", "src/core/error.cc", "src/**/driver.cc", {unity_group = "runtime"})
     add_headerfiles("include/(**.h)")
 end)
 
@@ -130,12 +163,10 @@ target("infiniop", function ()
     library()
     bang()
     add_deps("infinirt")
-    if has_config("unity") then
-        add_rules("c++.unity_build", {batchsize = 1})
-    end
-    for _, folder in ipairs({"core", "ops", "cpu", "bang"}) do
-        add_files("src/" .. folder .. "/**.cc|**driver.cc|simd/**|sim/**", {unity_group = folder})
-    end
+    hot()
+    grouped()
+    add_files("src/core/*.cc", "src/ops/**.cc", "src/bang/*.cc|driver.cc", {unity_group = "plans"})
+    add_files("src/cpu/**.cc|machine/driver.cc|simd/**", {unity_group = "cpu"})
     add_files("src/bang/kernels/*.mlu")
     for _, isa in ipairs(isas) do
         add_deps(isa[1])
@@ -152,6 +183,7 @@ end)
 
 target("infiniop_mindspore", function ()
     library("src/mindspore/exports.map")
+    cold()
     add_deps("infiniop", "infinirt", {inherit = false})
     add_files("src/mindspore/*.cc")
     on_load(function (target)
@@ -164,10 +196,9 @@ local function program(file)
     set_kind("binary")
     set_default(false)
     add_files(file)
+    add_includedirs("src")
     add_cflags("-pedantic")
-    if not sanitizer and not is_mode("debug") then
-        set_optimize("fast") -- these spend longer in the compiler than they run
-    end
+    cold()
     add_deps("infiniop", "infinirt", {inherit = false})
     on_load(function (target)
         target:add("linkdirs", target:targetdir())

@@ -29,6 +29,9 @@
 
 #include "infiniop/handle.h"
 #include "infiniop/operator_descriptor.h"
+#include "infiniop/tensor_descriptor.h"
+
+/* Written by scripts/lists.py. */
 #include "infiniop/ops/attention.h"
 #include "infiniop/ops/binary.h"
 #include "infiniop/ops/copy.h"
@@ -44,6 +47,6 @@
 #include "infiniop/ops/unary.h"
 #include "infiniop/ops/upscale.h"
 #include "infiniop/ops/verify_draft.h"
-#include "infiniop/tensor_descriptor.h"
+/* End of the list. */
 
 #endif

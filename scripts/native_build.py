@@ -20,10 +20,24 @@ PACKAGE = ROOT / "python" / "infiniop"
 ROUTINE = re.compile(r"checking for |\[100%\]: build ok|installing |install ok")
 
 
+def native_isa() -> str:
+    """The widest instruction set that this processor runs."""
+    flags = Path("/proc/cpuinfo").read_text().split()
+    if "avx512vl" in flags:
+        return "avx512"
+    return "avx2" if "avx2" in flags else "portable"
+
+
 class Build:
     """A build in `folder`, which holds all of xmake's state."""
 
-    def __init__(self, folder: Path, options: Sequence[str] = (), root: Path = ROOT) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        options: Sequence[str] = (),
+        root: Path = ROOT,
+        defaults: Sequence[str] = (),
+    ) -> None:
         self.folder, self.root = folder, root
         if subprocess.run(["sh", ROOT / "scripts/check_compiler", *options]).returncode != 0:
             raise SystemExit(1)
@@ -32,7 +46,9 @@ class Build:
         compiler, record = os.environ.get("CXX", ""), folder / "CXX"
         if not record.exists() or record.read_text() != compiler:
             options = ["--check", *options]
-        self.xmake("config", "-o", str(folder), *standing, *options)
+        chosen = [*defaults, *standing, *options]
+        chosen = [f"--isa={native_isa()}" if word == "--isa=native" else word for word in chosen]
+        self.xmake("config", "-o", str(folder), *chosen)
         record.write_text(compiler)
 
     def xmake(self, task: str, *arguments: str) -> None:
@@ -79,12 +95,12 @@ class Build:
 
 
 @contextlib.contextmanager
-def locked(folder: Path, options: Sequence[str]) -> Iterator[Build]:
+def locked(folder: Path, options: Sequence[str], defaults: Sequence[str] = ()) -> Iterator[Build]:
     """Waits until no other build uses the folder."""
     folder.mkdir(parents=True, exist_ok=True)
     with open(folder / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        yield Build(folder, options)
+        yield Build(folder, options, defaults=defaults)
 
 
 def install_afresh(package: Path) -> list[Path]:
@@ -108,7 +124,9 @@ def main() -> None:
     parser.add_argument("--folder", type=Path, help="build there, and install nothing")
     parser.add_argument("--all", action="store_true", help="also build the native programs")
     chosen, options = parser.parse_known_args()
-    with locked((chosen.folder or ROOT / "build").resolve(), options) as build:
+    # A checkout's own libraries need no kernels that this machine cannot run.
+    defaults = [] if chosen.folder else ["--isa=native"]
+    with locked((chosen.folder or ROOT / "build").resolve(), options, defaults) as build:
         if chosen.folder:
             build.xmake("build")
         else:

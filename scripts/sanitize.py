@@ -35,11 +35,6 @@ SETTINGS = {
 }
 
 
-def widest_isa() -> str:
-    flags = Path("/proc/cpuinfo").read_text().split()
-    return "avx512" if "avx512vl" in flags else "avx2" if "avx2" in flags else "portable"
-
-
 def expect_report(
     report: str, command: Sequence[str | Path], environment: Mapping[str, str] | None = None
 ) -> None:
@@ -109,10 +104,10 @@ def main() -> int:
     ctypes.CDLL(None).personality(addr_no_randomize)
 
     def setup(sanitizer: str) -> tuple[Path, list[str]]:
-        options = [f"--sanitize={sanitizer}", "--unity=y"]
+        options = [f"--sanitize={sanitizer}"]
         if chosen.quick:
             return FOLDER / f"{sanitizer}-quick", [*options, "--isa=portable"]
-        return FOLDER / sanitizer, [*options, f"--isa={widest_isa()}"]
+        return FOLDER / sanitizer, [*options, "--isa=native"]
 
     for sanitizer in REPORTS:
         if part in (None, sanitizer):

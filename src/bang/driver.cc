@@ -106,24 +106,24 @@ public:
     void free_host(void *block) const override { INFINIOP_CNRT(cnrtFreeHost, block); }
 
     void copy(void *dst, const void *src, size_t size, infinirtMemcpyKind_t kind,
-              Order order) const override {
+              Sync sync) const override {
         if (kind == INFINIRT_MEMCPY_H2H) {
             // Nothing confirms that a queue takes copies which do not involve its device.
-            if (!order.blocking) synchronize_stream(order.stream);
+            if (!sync.blocking) synchronize_stream(sync.stream);
             std::memcpy(dst, src, size);
             return;
         }
-        const cnrtMemTransDir_t direction = kind == INFINIRT_MEMCPY_H2D   ? cnrtMemcpyHostToDev
-                                            : kind == INFINIRT_MEMCPY_D2H ? cnrtMemcpyDevToHost
-                                                                          : cnrtMemcpyDevToDev;
+        cnrtMemTransDir_t direction = cnrtMemcpyDevToDev;
+        if (kind == INFINIRT_MEMCPY_H2D) direction = cnrtMemcpyHostToDev;
+        if (kind == INFINIRT_MEMCPY_D2H) direction = cnrtMemcpyDevToHost;
         void *from = const_cast<void *>(src);
-        if (order.blocking) return INFINIOP_CNRT(cnrtMemcpy, dst, from, size, direction);
-        INFINIOP_CNRT(cnrtMemcpyAsync_V2, dst, from, size, queue(order.stream), direction);
+        if (sync.blocking) return INFINIOP_CNRT(cnrtMemcpy, dst, from, size, direction);
+        INFINIOP_CNRT(cnrtMemcpyAsync_V2, dst, from, size, queue(sync.stream), direction);
     }
 
-    void fill(void *dst, int byte, size_t size, Order order) const override {
-        if (order.blocking) return INFINIOP_CNRT(cnrtMemset, dst, byte, size);
-        INFINIOP_CNRT(cnrtMemsetAsync, dst, byte, size, queue(order.stream));
+    void fill(void *dst, int byte, size_t size, Sync sync) const override {
+        if (sync.blocking) return INFINIOP_CNRT(cnrtMemset, dst, byte, size);
+        INFINIOP_CNRT(cnrtMemsetAsync, dst, byte, size, queue(sync.stream));
     }
 };
 

@@ -1,4 +1,5 @@
-// RandomSample's host side: it writes the rows' orders, launches the kernel and reads its verdicts.
+// RandomSample's host side: it writes the rows' requests, launches the kernel and reads its
+// verdicts.
 #include "ops/random_sample.h"
 
 #include "bang/backend.h"
@@ -22,12 +23,11 @@ int attribute(cnrtDeviceAttr_t which, int device_id) {
 }
 
 LogitType logit_type(const Operand &logits) {
-    require(kNarrowFloats.contains(logits.dtype), kBadDtype,
-            "{} has dtype {}, expected {} on BANG, which has no double arithmetic", logits.name,
-            logits.dtype, kNarrowFloats);
-    return logits.dtype == INFINI_DTYPE_F16    ? LogitType::kF16
-           : logits.dtype == INFINI_DTYPE_BF16 ? LogitType::kBf16
-                                               : LogitType::kF32;
+    if (logits.dtype == INFINI_DTYPE_F16) return LogitType::kF16;
+    if (logits.dtype == INFINI_DTYPE_BF16) return LogitType::kBf16;
+    if (logits.dtype == INFINI_DTYPE_F32) return LogitType::kF32;
+    fail(kBadDtype, "{} has dtype {}, expected {} on BANG, which has no double arithmetic",
+         logits.name, logits.dtype, kNarrowFloats);
 }
 
 Temperature split_temperature(double temperature) {
@@ -37,22 +37,23 @@ Temperature split_temperature(double temperature) {
             float(kNegligibleBits * kLn2 * temperature)};
 }
 
-RowOrder order_for(const RandomSamplePlan::Args &args, int64_t row, int vocabulary) {
+RowRequest request_for(const RandomSamplePlan::Args &args, int64_t row, int vocabulary) {
     if (is_greedy(args, row)) return {0, 0, 1, {}, kNoOutcome};
     const int top_k = args.topk[row] > 0 ? std::min(args.topk[row], vocabulary) : vocabulary;
     return {args.random_val[row], args.topp[row], top_k, split_temperature(args.temperature[row]),
             kNoOutcome};
 }
 
-// Sends `orders` to the device, and returns when they are back with their outcomes.
-void execute(const SampleBatch &batch, RowOrder *orders, int clusters, cnrtQueue_t queue) {
-    const size_t bytes = batch.rows * sizeof(RowOrder);
-    INFINIOP_CNRT(cnrtMemcpyAsync_V2, batch.orders, orders, bytes, queue, cnrtMemcpyHostToDev);
+// Sends `requests` to the device, and returns when they are back with their outcomes.
+void execute(const SampleBatch &batch, RowRequest *requests, int clusters, cnrtQueue_t queue) {
+    const size_t bytes = batch.rows * sizeof(RowRequest);
+    INFINIOP_CNRT(cnrtMemcpyAsync_V2, batch.requests, requests, bytes, queue, cnrtMemcpyHostToDev);
     try {
         INFINIOP_CNRT(launch_random_sample, batch, std::min(clusters, batch.rows), queue);
-        INFINIOP_CNRT(cnrtMemcpyAsync_V2, orders, batch.orders, bytes, queue, cnrtMemcpyDevToHost);
+        INFINIOP_CNRT(cnrtMemcpyAsync_V2, requests, batch.requests, bytes, queue,
+                      cnrtMemcpyDevToHost);
     } catch (...) {
-        // The first copy must not outlive `orders`. The failure to report is the earlier one.
+        // The first copy must not outlive `requests`. The failure to report is the earlier one.
         static_cast<void>(cnrtQueueSync(queue));
         throw;
     }
@@ -83,22 +84,22 @@ Kernel<RandomSamplePlan> BangBackend::prepare(const RandomSamplePlan &plan) cons
             batch.rows = int(std::min(plan.rows - first, kRowsPerLaunch));
             batch.logits = static_cast<const char *>(args.logits) + first * batch.row_step;
             batch.results = static_cast<char *>(args.result) + first * batch.result_step;
-            batch.orders = reinterpret_cast<RowOrder *>(launch.workspace);
+            batch.requests = reinterpret_cast<RowRequest *>(launch.workspace);
 
-            RowOrder orders[kRowsPerLaunch];
+            RowRequest requests[kRowsPerLaunch];
             for (int i = 0; i < batch.rows; ++i)
-                orders[i] = order_for(args, first + i, batch.vocabulary);
-            execute(batch, orders, clusters, static_cast<cnrtQueue_t>(launch.stream));
+                requests[i] = request_for(args, first + i, batch.vocabulary);
+            execute(batch, requests, clusters, static_cast<cnrtQueue_t>(launch.stream));
             for (int i = 0; i < batch.rows; ++i) {
-                require(orders[i].outcome != kNoOutcome, INFINI_STATUS_INTERNAL_ERROR,
+                require(requests[i].outcome != kNoOutcome, INFINI_STATUS_INTERNAL_ERROR,
                         "the device found no token for row {}", first + i);
-                if (orders[i].outcome < 0 && !failed)
-                    failed = {first + i, RowFault(orders[i].outcome)};
+                if (requests[i].outcome < 0 && !failed)
+                    failed = {first + i, RowFault(requests[i].outcome)};
             }
         }
         if (failed) plan.fail_row(failed->first, failed->second);
     };
-    return {size_t(std::min(plan.rows, kRowsPerLaunch)) * sizeof(RowOrder), run};
+    return {size_t(std::min(plan.rows, kRowsPerLaunch)) * sizeof(RowRequest), run};
 }
 
 } // namespace infiniop::bang

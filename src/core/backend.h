@@ -35,7 +35,7 @@ public:
     explicit Backend(infiniDevice_t device) : device_(device) {}
     virtual ~Backend() = default;
 
-    // Each declines, unless it is overridden.
+    // A backend declines every plan whose `prepare` it does not override.
 #define INFINIOP_PLAN(PlanType) virtual Kernel<PlanType> prepare(const PlanType &plan) const;
 #include "ops/plans.def"
 

@@ -1,8 +1,18 @@
 #include "core/descriptor.h"
 
+#include "runtime/capture.h"
+
 #include <cstring>
 
 using namespace infiniop;
+
+InfiniopDescriptor::InfiniopDescriptor(const char *name, const InfiniopHandle &handle,
+                                       std::unique_ptr<const Plan> prepared, size_t workspace_bytes)
+    : device(handle.device), device_id(handle.device_id), op(name), plan(std::move(prepared)) {
+    if (handle.checks == Checks::kGgmlCuda) check_ggml_cuda(op, *plan);
+    if (workspace_bytes > 0 && !plan->writes_nothing())
+        workspace_size = workspace_bytes + kWorkspaceAlignment - 1;
+}
 
 CallMemory InfiniopDescriptor::admit(const char *called, void *workspace, size_t size,
                                      const void *const *data) const {
@@ -14,6 +24,22 @@ CallMemory InfiniopDescriptor::admit(const char *called, void *workspace, size_t
     const CallMemory memory = {*plan, data, workspace, workspace_size};
     plan->check_memory(memory);
     return memory;
+}
+
+void InfiniopDescriptor::submit(const Invocation &call, void *workspace, void *stream) const {
+    const size_t padding = workspace_size ? -uintptr_t(workspace) % kWorkspaceAlignment : 0;
+    const Launch launch = {static_cast<std::byte *>(workspace) + padding, stream};
+    if (!infinirtIsCapturing() || device != INFINI_DEVICE_CPU)
+        return call.invoke(*plan, call.args, launch);
+
+    require(call.capturable, INFINI_STATUS_NOT_IMPLEMENTED,
+            "this thread is capturing a graph, which cannot hold a sampler");
+    const auto *bytes = static_cast<const std::byte *>(call.args);
+    const std::vector<std::byte> args(bytes, bytes + call.args_bytes);
+    capture(op, [plan = plan, invoke = call.invoke, args, launch] {
+        const DefaultFloatMode mode;
+        invoke(*plan, args.data(), launch);
+    });
 }
 
 infiniStatus_t infiniopGetDescriptorDeviceType(const InfiniopDescriptor *desc,

@@ -1,9 +1,11 @@
-// The table of element types, and sets of them.
+// The traits of the element types in dtypes.def, and sets of them.
 #pragma once
 
+#include "core/dtypes.def"
 #include "core/error.h"
 
 #include <initializer_list>
+#include <iterator>
 
 namespace infiniop {
 
@@ -11,48 +13,58 @@ struct DtypeTraits {
     infiniDtype_t dtype;
     const char *name;
     int bytes;
-    uint64_t max_integer; // 0 unless it is an integer type
-    int block_length = 1; // the values in those bytes
+    int block_length; // the values in those bytes
 };
 
-// NULL if `dtype` names no type.
-const DtypeTraits *find_dtype(infiniDtype_t dtype);
-inline const DtypeTraits &traits(infiniDtype_t dtype) { return *find_dtype(dtype); }
+#define ROW(Name, bytes, length, ...) {INFINI_DTYPE_##Name, #Name, bytes, length},
+inline constexpr DtypeTraits kDtypes[] = {INFINIOP_DTYPES(ROW)};
+#undef ROW
+
+// The place of a type in kDtypes, or -1 if `dtype` names none.
+constexpr int dtype_index(infiniDtype_t dtype) {
+#define INDEX(Name, ...) k##Name,
+#define CASE(Name, ...)                                                                            \
+    case INFINI_DTYPE_##Name: return k##Name;
+    enum { INFINIOP_DTYPES(INDEX) };
+    switch (dtype) {
+        INFINIOP_DTYPES(CASE)
+    case INFINI_DTYPE_INVALID: break;
+    }
+    return -1;
+#undef INDEX
+#undef CASE
+}
+
+constexpr bool is_dtype(infiniDtype_t dtype) { return dtype_index(dtype) >= 0; }
+constexpr const DtypeTraits &traits(infiniDtype_t dtype) { return kDtypes[dtype_index(dtype)]; }
 
 class DtypeSet {
 public:
     constexpr DtypeSet(std::initializer_list<infiniDtype_t> dtypes) {
         for (infiniDtype_t dtype : dtypes)
-            bits_ |= uint64_t(1) << bit_of(dtype);
+            bits_ |= uint64_t(1) << dtype_index(dtype);
     }
-    // `dtype` names a type.
-    constexpr bool contains(infiniDtype_t dtype) const { return bits_ >> bit_of(dtype) & 1; }
+    constexpr bool contains(infiniDtype_t dtype) const {
+        return is_dtype(dtype) && (bits_ >> dtype_index(dtype) & 1);
+    }
     constexpr DtypeSet operator|(DtypeSet other) const {
         other.bits_ |= bits_;
         return other;
     }
 
 private:
-    // There is room for ggml's numbers up to 29, and up to 13 for a packed type.
-    static constexpr int bit_of(infiniDtype_t dtype) {
-        return dtype < 1000 ? dtype : dtype < 2000 ? dtype - 1000 + 20 : dtype - 2000 + 50;
-    }
-
+    static_assert(std::size(kDtypes) <= 64);
     uint64_t bits_ = 0;
 };
 
-// The types that are computed in F32.
-constexpr DtypeSet kNarrowFloats = {INFINI_DTYPE_F16, INFINI_DTYPE_BF16, INFINI_DTYPE_F32};
-constexpr DtypeSet kFloats = kNarrowFloats | DtypeSet{INFINI_DTYPE_F64};
-constexpr DtypeSet kIntegers = {INFINI_DTYPE_I8,  INFINI_DTYPE_I16, INFINI_DTYPE_I32,
-                                INFINI_DTYPE_I64, INFINI_DTYPE_U8,  INFINI_DTYPE_U16,
-                                INFINI_DTYPE_U32, INFINI_DTYPE_U64};
-
-constexpr DtypeSet kWritableQuantised = {INFINI_DTYPE_Q4_0, INFINI_DTYPE_Q4_1, INFINI_DTYPE_Q5_0,
-                                         INFINI_DTYPE_Q5_1, INFINI_DTYPE_Q8_0};
-constexpr DtypeSet kQuantised =
-    kWritableQuantised | DtypeSet{INFINI_DTYPE_Q4_K, INFINI_DTYPE_Q5_K, INFINI_DTYPE_Q6_K};
-constexpr DtypeSet kPacked = {INFINI_DTYPE_Q4_0_PACKED, INFINI_DTYPE_Q8_0_PACKED};
+#define MEMBER(Name, ...) INFINI_DTYPE_##Name,
+constexpr DtypeSet kNarrowFloats = {INFINIOP_NARROW_FLOATS(MEMBER)};
+constexpr DtypeSet kFloats = {INFINIOP_FLOATS(MEMBER)};
+constexpr DtypeSet kIntegers = {INFINIOP_INTEGERS(MEMBER)};
+constexpr DtypeSet kWritableQuantized = {INFINIOP_WRITABLE_FORMATS(MEMBER)};
+constexpr DtypeSet kQuantized = {INFINIOP_FORMATS(MEMBER)};
+constexpr DtypeSet kPacked = {INFINIOP_PACKED_FORMATS(MEMBER)};
+#undef MEMBER
 constexpr DtypeSet kNumbers = kFloats | kIntegers;
 
 // The format that a packed type holds.
@@ -63,6 +75,8 @@ constexpr infiniDtype_t computed_in(infiniDtype_t dtype) {
     return dtype == INFINI_DTYPE_F64 ? dtype : INFINI_DTYPE_F32;
 }
 
+// The greatest value of an integer type, and 0 for any other.
+uint64_t max_integer(infiniDtype_t dtype);
 // Whether a whole number is within an integer type's range.
 bool holds(infiniDtype_t dtype, double value);
 

@@ -18,6 +18,6 @@ struct InfiniopHandle {
     std::atomic<infiniop::cpu::Isa> isa;
     std::atomic<infiniop::Checks> checks{infiniop::Checks::kDefault};
 
-    // With the settings of this moment.
+    // Makes a backend with the handle's current settings.
     std::unique_ptr<infiniop::Backend> backend() const;
 };

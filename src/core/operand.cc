@@ -17,7 +17,7 @@ void Operand::require_dtype_of(const Operand &other) const {
 
 void Operand::require_index_dtype(int64_t length) const {
     require_dtype(kIntegers);
-    require(length < 1 || uint64_t(length - 1) <= traits(dtype).max_integer, kBadDtype,
+    require(length < 1 || uint64_t(length - 1) <= max_integer(dtype), kBadDtype,
             "{} has dtype {}, expected one that holds indices up to {}", name, dtype, length - 1);
 }
 

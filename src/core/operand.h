@@ -14,21 +14,22 @@ struct Operand : Tensor {
 
     void require_dtype(DtypeSet allowed) const;
     void require_dtype_of(const Operand &other) const;
-    // An integer type wide enough for every index below `length`.
+    // Requires an integer type wide enough for every index below `length`.
     void require_index_dtype(int64_t length) const;
     void require_rank(int expected) const;
     void require_rank(int least, int most) const;
     // `source` is the argument that the expected shape follows from.
     void require_shape(const Dims &expected, const Operand &source) const;
     void require_shape_of(const Operand &other) const { require_shape(other.shape, other); }
-    // The same dtype and shape.
+    // Requires the dtype and the shape of `other`.
     void require_like(const Operand &other) const {
-        require_dtype_of(other), require_shape_of(other);
+        require_dtype_of(other);
+        require_shape_of(other);
     }
     // With the last axes aligned, each length divides that of `whole`.
     void require_tiles(const Operand &whole) const;
     void require_unit_last_stride() const;
-    // Returns it counted from the front.
+    // Requires an axis of this tensor, and returns it counted from the front.
     int checked_axis(int axis) const;
 
     const char *name;

@@ -23,7 +23,8 @@ public:
         for (int i = size_ - 1; i >= 0; --i) {
             terms_[i].reach_after = reach;
             reach += terms_[i].step * terms_[i].most;
-            terms_[i].divisor = divisor = std::gcd(divisor, terms_[i].step);
+            divisor = std::gcd(divisor, terms_[i].step);
+            terms_[i].divisor = divisor;
         }
         return target >= 0 && search(0, target);
     }

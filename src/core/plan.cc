@@ -9,7 +9,7 @@ Operand Plan::declare(const char *name, infiniopTensorDescriptor_t tensor, Kind 
     require(tensor || kind == kOptional, INFINI_STATUS_NULL_POINTER, "the descriptor of {} is NULL",
             name);
     const Operand operand = tensor ? Operand(name, *tensor) : Operand(name);
-    require(!operand.quantised() || kind >= kMayBeQuantised, kBadDtype,
+    require(!operand.quantized() || kind >= kMayBeQuantized, kBadDtype,
             "{} has dtype {}, expected one that is not quantised", name, operand.dtype);
     require(!operand.packed() || kind == kMayBePacked, kBadDtype,
             "{} has dtype {}, expected one that is not packed", name, operand.dtype);
@@ -39,7 +39,7 @@ size_t Plan::slot_of(std::string_view name) const {
 void Plan::allow_in_place(const Operand &out, const Operand &in) {
     const bool same_layout = (out.shape == in.shape && out.strides == in.strides) ||
                              (out.count == in.count && out.dense() && in.dense());
-    const bool same_size = out.quantised() || in.quantised()
+    const bool same_size = out.quantized() || in.quantized()
                                ? out.dtype == in.dtype
                                : out.element_bytes == in.element_bytes;
     if (same_size && same_layout) slots_[slot_of(out.name)].may_equal |= 1u << slot_of(in.name);

@@ -29,7 +29,7 @@ struct TwoInputs {
 
 // The memory of one run call.
 struct CallMemory {
-    // For an array of parameters, which must not change once it has been checked.
+    // Refuses an array of parameters that the call would overwrite after checking it.
     void require_unwritten(const char *name, const void *array, size_t bytes) const;
 
     const Plan &plan;
@@ -55,7 +55,7 @@ public:
 
 protected:
     // kOptional lets the descriptor be NULL. The last two admit those types, and kMayBePacked both.
-    enum Kind { kRequired, kOptional, kMayBeQuantised, kMayBePacked };
+    enum Kind { kRequired, kOptional, kMayBeQuantized, kMayBePacked };
     Operand input(const char *name, infiniopTensorDescriptor_t tensor, Kind = kRequired);
     Operand output(const char *name, infiniopTensorDescriptor_t tensor, Kind = kRequired);
     // Lets `out` be the very same memory as `in`, where their layouts are the same.

@@ -33,10 +33,10 @@ static void require_whole_blocks(const Tensor &tensor, bool has_elements) {
 Tensor::Tensor(size_t ndim, const size_t *lengths, const ptrdiff_t *steps, infiniDtype_t type)
     : dtype(type) {
     constexpr int64_t kMaxExtent = INFINIOP_MAX_EXTENT;
-    require(find_dtype(dtype), kBadDtype, "dtype is {}, which names no element type", dtype);
+    require(is_dtype(dtype), kBadDtype, "dtype is {}, which names no element type", dtype);
     require(ndim <= kMaxRank, kBadShape, "ndim is {}, expected at most {}", ndim, kMaxRank);
     if (ndim > 0) non_null(lengths, "shape");
-    element_bytes = quantised() ? 1 : traits(dtype).bytes;
+    element_bytes = quantized() ? 1 : traits(dtype).bytes;
 
     for (size_t axis = 0; axis < ndim; ++axis) {
         shape.push_back(int64_t(lengths[axis]));
@@ -52,7 +52,7 @@ Tensor::Tensor(size_t ndim, const size_t *lengths, const ptrdiff_t *steps, infin
         if (!steps || length == 1 || !has_elements) strides[axis] = count;
         count *= length;
     }
-    if (quantised()) require_whole_blocks(*this, has_elements);
+    if (quantized()) require_whole_blocks(*this, has_elements);
     if (!has_elements) {
         // Its data may be NULL, which has no offsets, so all its rows start at the same place.
         for (int axis = 0; axis < rank() - 1; ++axis)
@@ -68,9 +68,12 @@ Tensor::Tensor(size_t ndim, const size_t *lengths, const ptrdiff_t *steps, infin
                 steps ? kBadStrides : kBadShape,
                 "shape {} with strides {} spans more than 2^56 bytes", shape,
                 steps ? given : strides);
-        (reach < 0 ? bytes.begin : bytes.end) += int64_t(reach);
+        if (reach < 0)
+            bytes.begin += int64_t(reach);
+        else
+            bytes.end += int64_t(reach);
     }
-    if (quantised()) bytes = storage().bytes;
+    if (quantized()) bytes = storage().bytes;
 }
 
 Tensor::Tensor(const Dims &lengths, infiniDtype_t type)
@@ -83,12 +86,15 @@ Tensor::Tensor(const Dims &lengths, const Dims &steps, infiniDtype_t type)
 Tensor Tensor::along(int axis) const {
     Dims lengths, steps;
     for (int other = 0; other < rank(); ++other)
-        if (other != axis) lengths.push_back(shape[other]), steps.push_back(strides[other]);
+        if (other != axis) {
+            lengths.push_back(shape[other]);
+            steps.push_back(strides[other]);
+        }
     return {lengths.with(shape[axis]), steps.with(strides[axis]), dtype};
 }
 
 Tensor Tensor::storage() const {
-    if (!quantised()) return *this;
+    if (!quantized()) return *this;
     const DtypeTraits &format = traits(dtype);
     const auto words = [&](int64_t values) {
         return values / format.block_length * (format.bytes / 2);
@@ -119,7 +125,7 @@ infiniStatus_t infiniopDestroyTensorDescriptor(infiniopTensorDescriptor_t desc) 
 
 infiniStatus_t infiniopGetDtypeBlock(infiniDtype_t dtype, size_t *length, size_t *bytes) {
     return guard("dtype", [&] {
-        require(find_dtype(dtype), kBadDtype, "dtype is {}, which names no element type", dtype);
+        require(is_dtype(dtype), kBadDtype, "dtype is {}, which names no element type", dtype);
         non_null(bytes, "bytes");
         *non_null(length, "length") = traits(dtype).block_length;
         *bytes = traits(dtype).bytes;

@@ -67,10 +67,10 @@ struct Tensor {
     // The first element of each row.
     Tensor row_starts() const { return {shape.without_last(), strides.without_last(), dtype}; }
 
-    // With `axis` moved to the end.
+    // This tensor with `axis` moved to the end.
     Tensor along(int axis) const;
 
-    // In elements, to the n-th element or row in row-major order.
+    // The offset in elements of the n-th element or row in row-major order.
     int64_t offset_of(int64_t n) const { return offset_within(rank(), n); }
     int64_t offset_of_row(int64_t n) const { return offset_within(rank() - 1, n); }
     int64_t row_count() const { return empty() ? 0 : count / length(-1); }
@@ -83,15 +83,15 @@ struct Tensor {
     bool dense_rows() const { return rank() == 0 || strides[-1] == 1; }
 
     bool packed() const { return kPacked.contains(dtype); }
-    bool quantised() const { return kQuantised.contains(dtype) || packed(); }
-    // The tensor itself or, if it is quantised, its rows as 16-bit words.
+    bool quantized() const { return kQuantized.contains(dtype) || packed(); }
+    // The tensor itself or, if it is quantized, its rows as 16-bit words.
     Tensor storage() const;
 
     int rank() const { return shape.size(); }
     bool empty() const { return count == 0; }
 
     infiniDtype_t dtype;
-    int element_bytes; // for a quantised tensor, this and `step` mean nothing: see `storage`
+    int element_bytes; // for a quantized tensor, this and `step` mean nothing: see `storage`
     Dims shape;
     Dims strides; // in elements; the dense value wherever a stride cannot matter
     int64_t count = 1;
@@ -100,8 +100,10 @@ struct Tensor {
 private:
     int64_t offset_within(int axes, int64_t n) const {
         int64_t offset = 0;
-        for (; axes > 1 && n > 0; n /= shape[--axes])
-            offset += n % shape[axes - 1] * strides[axes - 1];
+        for (int axis = axes - 1; axis > 0 && n > 0; --axis) {
+            offset += n % shape[axis] * strides[axis];
+            n /= shape[axis];
+        }
         return offset + n * strides[0];
     }
 };

@@ -22,8 +22,8 @@ public:
 
     Isa isa() const { return isa_; }
 
-    // For a job of at most `tasks` parts, which takes about as long as streaming `bytes` from
-    // cache.
+    // The threads for a job of at most `tasks` parts, which takes about as long as streaming
+    // `bytes` from cache.
     Team team_for(int64_t tasks, double bytes) const {
         return Team(Team::useful(std::min<int64_t>(threads_, tasks), bytes));
     }

@@ -36,16 +36,19 @@ Tensor window_of(const Operand &y, const Operand &b, const ptrdiff_t *strides) {
 
 CopyPlan::CopyPlan(Desc dst_desc, Desc src_desc, Form form)
     : dst(output(form == kDup ? "y" : "dst", dst_desc, kMayBePacked)),
-      src(input(form == kDup ? "x" : "src", src_desc, kMayBeQuantised)) {
+      src(input(form == kDup ? "x" : "src", src_desc, kMayBeQuantized)) {
     if (form != kCpy) dst.require_like(src);
+    if (dst.packed()) src.require_dtype({unpacked(dst.dtype)});
     if (dst.packed())
-        src.require_dtype({unpacked(dst.dtype)}), dst.require_shape_of(src);
-    else if (src.quantised())
+        dst.require_shape_of(src);
+    else if (src.quantized())
         dst.require_dtype(kFloats | DtypeSet{src.dtype});
     else if (kFloats.contains(src.dtype))
-        dst.require_dtype(kNumbers | kWritableQuantised);
+        dst.require_dtype(kNumbers | kWritableQuantized);
+    else if (kIntegers.contains(src.dtype))
+        dst.require_dtype(kNumbers);
     else
-        kIntegers.contains(src.dtype) ? dst.require_dtype(kNumbers) : dst.require_dtype_of(src);
+        dst.require_dtype_of(src);
     require(dst.count == src.count, kBadShape,
             "dst has shape {}, expected {} elements since src has shape {}", dst.shape, src.count,
             src.shape);

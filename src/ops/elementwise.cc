@@ -48,8 +48,12 @@ BinaryPlan::BinaryPlan(Desc c_desc, Desc a_desc, Desc b_desc, Binary which)
         b.require_like(a);
         c.require_like(a);
     } else {
-        for (const Operand *other : {&b, &c})
-            kFloats.contains(a.dtype) ? other->require_dtype(kFloats) : other->require_dtype_of(a);
+        for (const Operand *other : {&b, &c}) {
+            if (kFloats.contains(a.dtype))
+                other->require_dtype(kFloats);
+            else
+                other->require_dtype_of(a);
+        }
         const Dims shape = broadcast_shape(a, b);
         c.require_shape(shape, shape == b.shape ? b : a);
     }
@@ -61,22 +65,21 @@ BinaryPlan::BinaryPlan(Desc c_desc, Desc a_desc, Desc b_desc, Binary which)
 
 using namespace infiniop;
 
-#define UNARY(Name, op) INFINIOP_OPERATOR_1(Name, op, UnaryPlan, Unary::k##Name)
-INFINIOP_UNARY_FUNCTIONS(UNARY)
+#define UNARY(Name, op, ...) INFINIOP_OPERATOR_1(Name, #op, UnaryPlan, Unary::k##Name)
+#define UNARY_WITH_COEFFICIENTS(Name, op, ...) INFINIOP_RUN_1(Name, #op, UnaryPlan)
+#include "ops/unary.def"
 
 infiniStatus_t infiniopCreateLeakyReluDescriptor(infiniopHandle_t handle, InfiniopDescriptor **desc,
                                                  Desc y, Desc x, float slope) {
     return create<UnaryPlan>("leaky_relu", handle, desc, y, x, Unary::kLeakyRelu,
                              Coefficients{slope, 0});
 }
-INFINIOP_RUN_1(LeakyRelu, "leaky_relu", UnaryPlan)
 
 infiniStatus_t infiniopCreateSoftplusDescriptor(infiniopHandle_t handle, InfiniopDescriptor **desc,
                                                 Desc y, Desc x, float beta, float threshold) {
     return create<UnaryPlan>("softplus", handle, desc, y, x, Unary::kSoftplus,
                              Coefficients{beta, threshold});
 }
-INFINIOP_RUN_1(Softplus, "softplus", UnaryPlan)
 
 INFINIOP_OPERATOR_2(Add, "add", BinaryPlan, Binary::kAdd)
 INFINIOP_OPERATOR_2(Sub, "sub", BinaryPlan, Binary::kSub)

@@ -4,39 +4,25 @@
 
 namespace infiniop {
 
-// The C name, and the name in Python and in messages, of those that take no parameter.
-#define INFINIOP_UNARY_FUNCTIONS(X)                                                                \
-    X(Abs, "abs")                                                                                  \
-    X(Neg, "neg")                                                                                  \
-    X(Sqr, "sqr")                                                                                  \
-    X(Sqrt, "sqrt")                                                                                \
-    X(Sgn, "sgn")                                                                                  \
-    X(Step, "step")                                                                                \
-    X(Floor, "floor")                                                                              \
-    X(Ceil, "ceil")                                                                                \
-    X(Trunc, "trunc")                                                                              \
-    X(Round, "round")                                                                              \
-    X(Exp, "exp")                                                                                  \
-    X(Expm1, "expm1")                                                                              \
-    X(Log, "log")                                                                                  \
-    X(Sin, "sin")                                                                                  \
-    X(Cos, "cos")                                                                                  \
-    X(Tanh, "tanh")                                                                                \
-    X(Relu, "relu")                                                                                \
-    X(Elu, "elu")                                                                                  \
-    X(Sigmoid, "sigmoid")                                                                          \
-    X(Silu, "silu")                                                                                \
-    X(HardSigmoid, "hardsigmoid")                                                                  \
-    X(HardSwish, "hardswish")                                                                      \
-    X(Gelu, "gelu")                                                                                \
-    X(GeluTanh, "gelu_tanh")                                                                       \
-    X(QuickGelu, "gelu_quick")
-
-#define INFINIOP_ENUMERATOR(Name, op) k##Name,
-enum class Unary { INFINIOP_UNARY_FUNCTIONS(INFINIOP_ENUMERATOR) kLeakyRelu, kSoftplus };
-#undef INFINIOP_ENUMERATOR
+enum class Unary {
+#define UNARY(Name, ...) k##Name,
+#include "ops/unary.def"
+};
 
 enum class Binary { kAdd, kSub, kMul, kDiv, kSiluBack, kSwiGlu };
+
+// A function's time in copies of its operands: a polynomial takes about twice as long as one.
+enum class Cost { kCheap = 1, kCostly = 2 };
+
+constexpr Cost kUnaryCosts[] = {
+#define UNARY(Name, op, cost, value) Cost::cost,
+#include "ops/unary.def"
+};
+constexpr Cost cost_of(Unary function) { return kUnaryCosts[int(function)]; }
+constexpr Cost cost_of(Binary function) {
+    return function == Binary::kSiluBack || function == Binary::kSwiGlu ? Cost::kCostly
+                                                                        : Cost::kCheap;
+}
 
 // LeakyRelu's slope, or Softplus's beta and threshold.
 struct Coefficients {

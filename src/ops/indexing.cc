@@ -8,7 +8,7 @@ namespace {
 
 void check_look_up(const Operand &y, const Operand &table, const Operand &ids) {
     ids.require_dtype(kIntegers);
-    (kFloats | kQuantised).contains(table.dtype) ? y.require_dtype(kFloats)
+    (kFloats | kQuantized).contains(table.dtype) ? y.require_dtype(kFloats)
                                                  : y.require_dtype_of(table);
     const int batch_rank = table.rank() - 2;
     ids.require_rank(batch_rank, kMaxRank - 1);
@@ -29,7 +29,7 @@ void refuse_id(const Operand &ids, int64_t position, int64_t id, int64_t rows) {
 }
 
 GetRowsPlan::GetRowsPlan(Desc y_desc, Desc table_desc, Desc ids_desc)
-    : y(output("y", y_desc)), table(input("table", table_desc, kMayBeQuantised)),
+    : y(output("y", y_desc)), table(input("table", table_desc, kMayBeQuantized)),
       ids(input("ids", ids_desc)) {
     table.require_rank(2, kMaxRank);
     check_look_up(y, table, ids);
@@ -37,7 +37,7 @@ GetRowsPlan::GetRowsPlan(Desc y_desc, Desc table_desc, Desc ids_desc)
 
 EmbeddingPlan::EmbeddingPlan(Desc out_desc, Desc ids_desc, Desc weight_desc)
     : out(output("out", out_desc)), ids(input("ids", ids_desc)),
-      weight(input("weight", weight_desc, kMayBeQuantised)) {
+      weight(input("weight", weight_desc, kMayBeQuantized)) {
     weight.require_rank(2);
     check_look_up(out, weight, ids);
 }

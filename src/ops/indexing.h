@@ -4,7 +4,7 @@
 
 namespace infiniop {
 
-// For a backend that finds an id outside [0, rows), before it has written anything.
+// A backend calls this on finding an id outside [0, rows), before it has written anything.
 [[noreturn]] void refuse_id(const Operand &ids, int64_t position, int64_t id, int64_t rows);
 
 struct GetRowsPlan : Plan {

@@ -13,7 +13,8 @@ double largest_finite(infiniDtype_t dtype) {
     case INFINI_DTYPE_F16: return 0x1.ffcp15;
     case INFINI_DTYPE_BF16: return 0x1.fep127;
     case INFINI_DTYPE_F32: return FLT_MAX;
-    default: return DBL_MAX;
+    case INFINI_DTYPE_F64: return DBL_MAX;
+    default: fail(INFINI_STATUS_INTERNAL_ERROR, "the range of {} is not known", dtype);
     }
 }
 
@@ -34,9 +35,9 @@ long double LinspacePlan::checked_end_point(const Operand &point, long double va
     const bool whole = kIntegers.contains(y.dtype);
     const long double taken = whole ? std::trunc(value) : value;
     // As a double, an integer type's largest value may round up, so that end is compared exactly.
-    const bool held = whole ? taken <= traits(y.dtype).max_integer &&
-                                  (taken >= 0 || holds(y.dtype, double(taken)))
-                            : !std::isfinite(value) || std::abs(value) <= largest_finite(y.dtype);
+    const bool held =
+        whole ? taken <= max_integer(y.dtype) && (taken >= 0 || holds(y.dtype, double(taken)))
+              : !std::isfinite(value) || std::abs(value) <= largest_finite(y.dtype);
     require(held, kBadParam, "{} is {}, expected a value that {} holds", point.name, double(value),
             y.dtype);
     return taken;

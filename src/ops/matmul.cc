@@ -29,7 +29,9 @@ Product folded(Product product) {
         for (Tensor *tensor : {&product.x, &product.y}) {
             Dims shape = tensor->shape, strides = tensor->strides;
             if (rows == 1) strides[2] = strides[axis];
-            shape[2] *= group, shape[axis] /= group, strides[axis] *= group;
+            shape[2] *= group;
+            shape[axis] /= group;
+            strides[axis] *= group;
             *tensor = {shape, strides, tensor->dtype};
         }
     }
@@ -39,7 +41,7 @@ Product folded(Product product) {
 Product checked_mul_mat(const Operand &y, const Operand &w, const Operand &x, int activations) {
     require(activations == INFINIOP_ACTIVATIONS_Q8 || activations == INFINIOP_ACTIVATIONS_F32,
             kBadParam, "activations is {}, expected an infiniopActivations_t", activations);
-    w.require_dtype(kNarrowFloats | kQuantised | kPacked);
+    w.require_dtype(kNarrowFloats | kQuantized | kPacked);
     require(!w.packed() || activations == INFINIOP_ACTIVATIONS_Q8, kBadParam,
             "activations is F32, expected Q8 since w has dtype {}", w.dtype);
     x.require_dtype(kNarrowFloats);
@@ -53,7 +55,7 @@ Product checked_mul_mat(const Operand &y, const Operand &w, const Operand &x, in
                 w.shape, x.shape);
     y.require_shape(x.shape.without_last().with(w.shape[-2]), x);
     return {at_rank_4(y), at_rank_4(w), at_rank_4(x),
-            w.quantised() && activations == INFINIOP_ACTIVATIONS_Q8};
+            w.quantized() && activations == INFINIOP_ACTIVATIONS_Q8};
 }
 
 Product checked_gemm(const Operand &c, const Operand &a, const Operand &b) {
@@ -75,7 +77,10 @@ Product checked_gemm(const Operand &c, const Operand &a, const Operand &b) {
     Tensor w = at_rank_4(b), x = at_rank_4(a);
     std::swap(w.shape[2], w.shape[3]);
     std::swap(w.strides[2], w.strides[3]);
-    if (x.shape[1] == 1) x.shape[1] = c.length(-3), x.strides[1] = 0;
+    if (x.shape[1] == 1) {
+        x.shape[1] = c.length(-3);
+        x.strides[1] = 0;
+    }
     return {at_rank_4(c), w.resized(w.shape), x.resized(x.shape), false};
 }
 
@@ -83,8 +88,8 @@ Product checked_gemm(const Operand &c, const Operand &a, const Operand &b) {
 
 Product::Path Product::path() const {
     if (w.packed()) return kPackedWeights;
-    if (w.quantised()) return n() <= kFewRows / 2 ? kQuantisedMatVec : kQuantisedMatMul;
-    if (n() <= kFewRows && (w.dense_rows() || dense_columns())) return kMatVec;
+    if (w.quantized()) return n() <= kFewRows / 2 ? kQuantizedGemv : kQuantizedGemm;
+    if (n() <= kFewRows && (w.dense_rows() || dense_columns())) return kGemv;
     return batches() > 1 ? kBatched : kGeneral;
 }
 

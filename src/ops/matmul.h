@@ -6,7 +6,7 @@ namespace infiniop {
 
 // y = x @ w^T with every tensor at rank 4, which MulMat and Gemm both come down to.
 struct Product {
-    enum Path { kMatVec, kQuantisedMatVec, kQuantisedMatMul, kBatched, kGeneral, kPackedWeights };
+    enum Path { kGemv, kQuantizedGemv, kQuantizedGemm, kBatched, kGeneral, kPackedWeights };
     // Up to this many rows of x, dot products beat packing them. Integer products gain from packing
     // at half as many.
     static constexpr int kFewRows = 8;

@@ -44,8 +44,10 @@ AddRmsNormPlan::AddRmsNormPlan(Desc y_desc, Desc residual_desc, Desc a_desc, Des
     b.require_like(a);
     residual.require_like(a);
     check_coefficients(w, a);
-    for (const Operand *out : {&y, &residual})
-        allow_in_place(*out, a), allow_in_place(*out, b);
+    for (const Operand *out : {&y, &residual}) {
+        allow_in_place(*out, a);
+        allow_in_place(*out, b);
+    }
 }
 
 LayerNormPlan::LayerNormPlan(Desc y_desc, Desc xhat_desc, Desc deviation_desc, Desc x_desc,
@@ -57,8 +59,10 @@ LayerNormPlan::LayerNormPlan(Desc y_desc, Desc xhat_desc, Desc deviation_desc, D
     require(x.shape[-1] > 0, kBadShape, "x has shape {}, expected a last axis that is not empty",
             x.shape);
     if (xhat) xhat.require_like(x);
-    if (deviation)
-        deviation.require_dtype_of(x), deviation.require_shape(x.shape.without_last(), x);
+    if (deviation) {
+        deviation.require_dtype_of(x);
+        deviation.require_shape(x.shape.without_last(), x);
+    }
     check_coefficients(w, x);
     check_coefficients(bias, x);
     allow_in_place(y, x);

@@ -7,8 +7,7 @@
 
 namespace infiniop {
 
-RandomSamplePlan::RandomSamplePlan(infiniopTensorDescriptor_t result_desc,
-                                   infiniopTensorDescriptor_t logits_desc, bool is_batch)
+RandomSamplePlan::RandomSamplePlan(Desc result_desc, Desc logits_desc, bool is_batch)
     : result(output("result", result_desc)), logits(input("logits", logits_desc)) {
     logits.require_dtype(kFloats);
     logits.require_rank(is_batch ? 2 : 1);
@@ -48,8 +47,7 @@ using namespace infiniop;
 
 infiniStatus_t infiniopCreateRandomSampleDescriptor(infiniopHandle_t handle,
                                                     infiniopRandomSampleDescriptor_t *desc,
-                                                    infiniopTensorDescriptor_t result,
-                                                    infiniopTensorDescriptor_t probs) {
+                                                    Desc result, Desc probs) {
     return create<RandomSamplePlan>("random_sample", handle, desc, result, probs, false);
 }
 
@@ -63,8 +61,7 @@ infiniStatus_t infiniopRandomSample(infiniopRandomSampleDescriptor_t desc, void 
 
 infiniStatus_t infiniopCreateRandomSampleBatchDescriptor(infiniopHandle_t handle,
                                                          infiniopRandomSampleDescriptor_t *desc,
-                                                         infiniopTensorDescriptor_t result,
-                                                         infiniopTensorDescriptor_t probs) {
+                                                         Desc result, Desc probs) {
     return create<RandomSamplePlan>("random_sample_batch", handle, desc, result, probs, true);
 }
 

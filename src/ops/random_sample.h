@@ -15,11 +15,10 @@ struct RandomSamplePlan : SamplerPlan {
         int batch_size;
     };
 
-    RandomSamplePlan(infiniopTensorDescriptor_t result, infiniopTensorDescriptor_t logits,
-                     bool batched);
+    RandomSamplePlan(Desc result, Desc logits, bool batched);
     void check(const Args &args, const CallMemory &memory) const;
 
-    // For a backend to call once all rows are written, with the first that has no token.
+    // A backend calls this once all rows are written, with the first that has no token.
     [[noreturn]] void fail_row(int64_t row, RowFault fault) const;
 
     Operand result, logits;

@@ -11,7 +11,7 @@ enum class Purpose : uint32_t { kSample, kAccept, kResample };
 // `seed` itself for a seeded source, or else a fresh one.
 uint64_t seed_from(int32_t random_source, uint64_t seed);
 
-// In [0, 1): the top 24 bits of the first word of Philox4x32-10.
+// A number in [0, 1): the top 24 bits of the first word of Philox4x32-10.
 float uniform_at(uint64_t seed, uint64_t step, Purpose purpose);
 
 } // namespace infiniop

@@ -1,6 +1,7 @@
 #include "ops/sample.h"
 
 #include "core/descriptor.h"
+#include "ops/sampling_steps.h"
 
 #include <cmath>
 
@@ -25,8 +26,7 @@ void check_params(const SampleParams &params, size_t vocabulary, InRow where) {
     require_in("temperature", params.temperature, where, kNotNegative);
     require_in("top_p", params.top_p, where, kUnitInterval);
     require_in("min_p", params.min_p, where, kUnitInterval);
-    require_enum("order", params.order, where, INFINIOP_SAMPLE_ORDER_JOINT,
-                 "infiniopSampleOrder_t");
+    require_enum("order", params.order, where, std::size(kStepOrders) - 1, "infiniopSampleOrder_t");
     require_random_source(params.random_source, where);
     require_in("uniform", params.uniform, where, kUnitInterval);
     require_in("repetition_penalty", params.repetition_penalty, where, kPositive);
@@ -57,13 +57,8 @@ void check_params(const SampleParams &params, size_t vocabulary, InRow where) {
 
 } // namespace
 
-SamplePlan::SamplePlan(infiniopTensorDescriptor_t tokens_desc,
-                       infiniopTensorDescriptor_t logprobs_desc,
-                       infiniopTensorDescriptor_t top_tokens_desc,
-                       infiniopTensorDescriptor_t top_logprobs_desc,
-                       infiniopTensorDescriptor_t probs_desc,
-                       infiniopTensorDescriptor_t status_desc,
-                       infiniopTensorDescriptor_t logits_desc)
+SamplePlan::SamplePlan(Desc tokens_desc, Desc logprobs_desc, Desc top_tokens_desc,
+                       Desc top_logprobs_desc, Desc probs_desc, Desc status_desc, Desc logits_desc)
     : tokens(output("tokens", tokens_desc)), logprobs(output("logprobs", logprobs_desc, kOptional)),
       top_tokens(output("top_tokens", top_tokens_desc, top_logprobs_desc ? kRequired : kOptional)),
       top_logprobs(output("top_logprobs", top_logprobs_desc, top_tokens ? kRequired : kOptional)),
@@ -95,9 +90,9 @@ SamplePlan::SamplePlan(infiniopTensorDescriptor_t tokens_desc,
 
 void SamplePlan::check(const Args &args, const CallMemory &memory) const {
     args.params.check(rows);
-    memory.require_unwritten("params", args.params.entries, args.params.bytes());
-    for (size_t i = 0; i < args.params.count; ++i) {
-        const SampleParams &params = args.params[i];
+    memory.require_unwritten("params", args.params.data(), args.params.bytes());
+    for (size_t i = 0; i < args.params.count(); ++i) {
+        const SampleParams params = args.params[i];
         if (!status) check_params(params, vocabulary, args.params.where(i));
         const auto require_unwritten = [&](const char *name, const void *array, size_t length) {
             if (array && length <= INT32_MAX) memory.require_unwritten(name, array, 4 * length);
@@ -129,14 +124,7 @@ void SamplePlan::fail_row(int64_t row, RowFault fault) const {
 using namespace infiniop;
 
 infiniStatus_t infiniopInitSampleParams(infiniopSampleParams_t *params, size_t size) {
-    return guard("sample", [&] {
-        require_params_size<SampleParams>(size);
-        *non_null(params, "params") = {};
-        params->size = size;
-        params->temperature = params->top_p = params->repetition_penalty = 1;
-        params->logprobs = INFINIOP_LOGPROBS_RAW;
-        params->top_logprobs = INT32_MAX;
-    });
+    return guard("sample", [&] { init_params<SampleParams>(params, size); });
 }
 
 infiniStatus_t infiniopCheckSampleParams(const infiniopSampleParams_t *params, size_t vocabulary) {
@@ -144,16 +132,16 @@ infiniStatus_t infiniopCheckSampleParams(const infiniopSampleParams_t *params, s
         const DefaultFloatMode mode;
         require(vocabulary >= 1 && vocabulary <= INFINIOP_MAX_VOCABULARY, kBadParam,
                 "vocabulary is {}, expected 1 to {}", vocabulary, INFINIOP_MAX_VOCABULARY);
-        ParamsArray<SampleParams>{params, 1}.check(1);
-        check_params(*params, vocabulary, {});
+        const ParamsArray<SampleParams> request(params, 1);
+        request.check(1);
+        check_params(request[0], vocabulary, {});
     });
 }
 
-infiniStatus_t infiniopCreateSampleDescriptor(
-    infiniopHandle_t handle, infiniopOperatorDescriptor_t *desc, infiniopTensorDescriptor_t tokens,
-    infiniopTensorDescriptor_t logprobs, infiniopTensorDescriptor_t top_tokens,
-    infiniopTensorDescriptor_t top_logprobs, infiniopTensorDescriptor_t probs,
-    infiniopTensorDescriptor_t status, infiniopTensorDescriptor_t logits) {
+infiniStatus_t infiniopCreateSampleDescriptor(infiniopHandle_t handle,
+                                              infiniopOperatorDescriptor_t *desc, Desc tokens,
+                                              Desc logprobs, Desc top_tokens, Desc top_logprobs,
+                                              Desc probs, Desc status, Desc logits) {
     return create<SamplePlan>("sample", handle, desc, tokens, logprobs, top_tokens, top_logprobs,
                               probs, status, logits);
 }

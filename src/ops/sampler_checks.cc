@@ -26,8 +26,4 @@ void require_array(const char *name, const void *array, size_t length, InRow whe
             where);
 }
 
-void print(Message &out, InRow where) {
-    if (where.row >= 0) out.format(" in row {}", where.row);
-}
-
 } // namespace infiniop

@@ -13,8 +13,7 @@ struct Range {
 };
 
 Range checked_range(infiniDtype_t dtype, double start, double stop, double step) {
-    require(find_dtype(dtype) && kNumbers.contains(dtype), kBadDtype, "y has dtype {}, expected {}",
-            dtype, kNumbers);
+    require(kNumbers.contains(dtype), kBadDtype, "y has dtype {}, expected {}", dtype, kNumbers);
     const bool narrow = kNarrowFloats.contains(dtype), whole = kIntegers.contains(dtype);
     const auto rounded = [=](double value) { return narrow ? double(float(value)) : value; };
     const auto checked = [&](const char *name, double value, bool must_be_whole) {
@@ -51,7 +50,9 @@ Range checked_range(infiniDtype_t dtype, double start, double stop, double step)
 
 ArangePlan::ArangePlan(Desc y_desc, double from, double to, double by) : y(output("y", y_desc)) {
     const Range range = checked_range(y.dtype, from, to, by);
-    start = range.start, stop = range.stop, step = range.step;
+    start = range.start;
+    stop = range.stop;
+    step = range.step;
     require(y.shape == Dims{range.length}, kBadShape,
             "y has shape {}, expected [{}] for the range from {} to {} by {}", y.shape,
             range.length, from, to, by);

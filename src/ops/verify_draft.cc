@@ -4,11 +4,8 @@
 
 namespace infiniop {
 
-VerifyDraftPlan::VerifyDraftPlan(infiniopTensorDescriptor_t tokens_desc,
-                                 infiniopTensorDescriptor_t accepted_desc,
-                                 infiniopTensorDescriptor_t target_desc,
-                                 infiniopTensorDescriptor_t draft_tokens_desc,
-                                 infiniopTensorDescriptor_t draft_desc)
+VerifyDraftPlan::VerifyDraftPlan(Desc tokens_desc, Desc accepted_desc, Desc target_desc,
+                                 Desc draft_tokens_desc, Desc draft_desc)
     : tokens(output("tokens", tokens_desc)), accepted(output("accepted", accepted_desc)),
       target_probs(input("target_probs", target_desc)),
       draft_tokens(input("draft_tokens", draft_tokens_desc)),
@@ -36,9 +33,9 @@ VerifyDraftPlan::VerifyDraftPlan(infiniopTensorDescriptor_t tokens_desc,
 
 void VerifyDraftPlan::check(const Args &args, const CallMemory &memory) const {
     args.params.check(rows);
-    memory.require_unwritten("params", args.params.entries, args.params.bytes());
-    for (size_t i = 0; i < args.params.count; ++i) {
-        const Params &params = args.params[i];
+    memory.require_unwritten("params", args.params.data(), args.params.bytes());
+    for (size_t i = 0; i < args.params.count(); ++i) {
+        const Params params = args.params[i];
         const InRow where = args.params.where(i);
         require(params.padding >= 0 && params.padding <= draft_length, kBadParam,
                 "padding is {}{}, expected 0 to {}", params.padding, where, draft_length);
@@ -67,10 +64,10 @@ void VerifyDraftPlan::fail_row(int64_t row, RowFault fault) const {
 
 using namespace infiniop;
 
-infiniStatus_t infiniopCreateVerifyDraftDescriptor(
-    infiniopHandle_t handle, infiniopOperatorDescriptor_t *desc, infiniopTensorDescriptor_t tokens,
-    infiniopTensorDescriptor_t accepted, infiniopTensorDescriptor_t target_probs,
-    infiniopTensorDescriptor_t draft_tokens, infiniopTensorDescriptor_t draft_probs) {
+infiniStatus_t infiniopCreateVerifyDraftDescriptor(infiniopHandle_t handle,
+                                                   infiniopOperatorDescriptor_t *desc, Desc tokens,
+                                                   Desc accepted, Desc target_probs,
+                                                   Desc draft_tokens, Desc draft_probs) {
     return create<VerifyDraftPlan>("verify_draft", handle, desc, tokens, accepted, target_probs,
                                    draft_tokens, draft_probs);
 }

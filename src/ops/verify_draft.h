@@ -8,6 +8,13 @@
 
 namespace infiniop {
 
+template <>
+struct ParamsTraits<infiniopVerifyDraftParams_t> {
+    static constexpr size_t kFirstSize =
+        offsetof(infiniopVerifyDraftParams_t, uniforms) + sizeof(float *);
+    static constexpr infiniopVerifyDraftParams_t defaults() { return {}; }
+};
+
 struct VerifyDraftPlan : SamplerPlan {
     using Params = infiniopVerifyDraftParams_t;
     struct Args {
@@ -16,16 +23,14 @@ struct VerifyDraftPlan : SamplerPlan {
         ParamsArray<Params> params;
     };
 
-    VerifyDraftPlan(infiniopTensorDescriptor_t tokens, infiniopTensorDescriptor_t accepted,
-                    infiniopTensorDescriptor_t target_probs,
-                    infiniopTensorDescriptor_t draft_tokens,
-                    infiniopTensorDescriptor_t draft_probs);
+    VerifyDraftPlan(Desc tokens, Desc accepted, Desc target_probs, Desc draft_tokens,
+                    Desc draft_probs);
     void check(const Args &args, const CallMemory &memory) const;
-    // For a backend to call on each draft token in use, before it writes anything.
+    // A backend calls this on each draft token in use, before it writes anything.
     void check_draft_token(int64_t row, int64_t token) const;
     [[noreturn]] void fail_row(int64_t row, RowFault fault) const;
 
-    // In elements, for any operand with an axis of positions.
+    // The offset in elements, within any operand that has an axis of positions.
     int64_t offset_of(int64_t row, int64_t position, const Operand &operand) const {
         return row * row_stride(operand) + position * operand.strides[batched];
     }

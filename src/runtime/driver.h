@@ -12,7 +12,7 @@ struct MemoryInfo {
 };
 
 // Whether a call waits for its work, or else the stream that the work joins.
-struct Order {
+struct Sync {
     bool blocking;
     infinirtStream_t stream;
 };
@@ -44,8 +44,8 @@ public:
     virtual void free(void *block) const = 0;
     virtual void free_host(void *block) const = 0;
     virtual void copy(void *dst, const void *src, size_t size, infinirtMemcpyKind_t kind,
-                      Order order) const = 0;
-    virtual void fill(void *dst, int byte, size_t size, Order order) const = 0;
+                      Sync sync) const = 0;
+    virtual void fill(void *dst, int byte, size_t size, Sync sync) const = 0;
 
 protected:
     // Drivers are never destroyed, so that they still work while the process exits.

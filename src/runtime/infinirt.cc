@@ -53,7 +53,7 @@ Event &as_event(infinirtEvent_t event, const char *name = "event") {
     return *static_cast<Event *>(non_null(event, name));
 }
 
-// For calls that pair an event with a stream of the current device.
+// Checks a call that pairs an event with a stream of the current device.
 Event &local_event(infinirtEvent_t event) {
     require(&as_event(event).driver == &driver(), kBadParam,
             "event belongs to another type of device than the current one, {}", current.device);
@@ -70,7 +70,7 @@ infiniStatus_t allocate(const char *call, void **ptr, size_t size,
 
 bool capturing() { return current.device == INFINI_DEVICE_CPU && infinirtIsCapturing(); }
 
-// For a call that waits for the stream's work, or marks a place in it.
+// Checks a call that waits for the stream's work, or marks a place in it.
 const Driver &running_driver() {
     require(!capturing(), kBadParam, "this thread is capturing a graph, expected EndCapture first");
     return driver();
@@ -78,13 +78,13 @@ const Driver &running_driver() {
 
 // Runs work(driver) now, or adds it to the graph that is being captured.
 template <class Work>
-void submit(const char *call, Order order, Work work) {
-    if (order.blocking || !capturing()) return work(running_driver());
+void submit(const char *call, Sync sync, Work work) {
+    if (sync.blocking || !capturing()) return work(running_driver());
     capture(call, [work] { work(cpu_driver()); });
 }
 
 infiniStatus_t copy(const char *call, void *dst, const void *src, size_t size,
-                    infinirtMemcpyKind_t kind, Order order) {
+                    infinirtMemcpyKind_t kind, Sync sync) {
     return guard(call, [&] {
         require(unsigned(kind) <= INFINIRT_MEMCPY_D2D, kBadParam,
                 "kind is {}, expected H2H, H2D, D2H or D2D", int(kind));
@@ -95,15 +95,15 @@ infiniStatus_t copy(const char *call, void *dst, const void *src, size_t size,
         if (one_space && to == from) return;
         require(!one_space || std::max(to, from) - std::min(to, from) >= size, kBadParam,
                 "dst at {} overlaps src at {}, with size {}", dst, src, size);
-        submit(call, order, [=](const Driver &on) { on.copy(dst, src, size, kind, order); });
+        submit(call, sync, [=](const Driver &on) { on.copy(dst, src, size, kind, sync); });
     });
 }
 
-infiniStatus_t fill(const char *call, void *ptr, int value, size_t size, Order order) {
+infiniStatus_t fill(const char *call, void *ptr, int value, size_t size, Sync sync) {
     return guard(call, [&] {
         if (size == 0) return;
         non_null(ptr, "ptr");
-        submit(call, order, [=](const Driver &on) { on.fill(ptr, value, size, order); });
+        submit(call, sync, [=](const Driver &on) { on.fill(ptr, value, size, sync); });
     });
 }
 

@@ -22,7 +22,7 @@ from cases.support.notation import (
     STRIDES,
     M,
 )
-from reference.dtypes import EPSILON, F16, F32, F64, FLOATS, NARROW, computed_in, wide, wider
+from reference.dtypes import EPSILON, F32, F64, FLOATS, NARROW, computed_in, wide, wider
 
 
 def _mean(x):
@@ -124,11 +124,7 @@ def rms_norm_back(source):
 )
 def add_rms_norm(source):
     shape, dtype = source.shape(1), source.dtype()
-    terms = [source.values(shape, dtype, edges=False) for _ in range(2)]
-    if source.for_emulators and dtype == F16:
-        # Sums of eighths are exact. Bochs would round a tie wrongly, and y would carry that on.
-        terms = [np.round(term * 8) / 8 for term in terms]
-    a, b = map(source.strided, terms)
+    a, b = (source.array(shape, dtype, edges=False) for _ in range(2))
     weight, real = draw_weight(source, a), computed_in(dtype)
     total = (a.astype(real) + b.astype(real)).astype(dtype)
     call = norm_call("rms_norm", total, draw_eps(source), weight)

@@ -12,9 +12,6 @@
 
 namespace {
 
-// Bochs 2.7 rounds an F16 tie away from 0, where a processor rounds it to even.
-const bool kF16TiesGoUp = getenv("INFINIOP_TEST_IN_BOCHS");
-
 class Reader {
 public:
     explicit Reader(const std::string &path) : file_(fopen(path.c_str(), "rb")) {
@@ -107,12 +104,8 @@ public:
             std::memcpy(&value, &found[at], width);
             std::memcpy(&low, &low_[at % low_.size()], width);
             std::memcpy(&high, &high_[at % high_.size()], width);
-            const auto allowed = [&](uint64_t bits) {
-                return rank(low, width) <= rank(bits, width) &&
-                       rank(bits, width) <= rank(high, width);
-            };
-            const bool may_be_tie = kF16TiesGoUp && tensor_.dtype == INFINI_DTYPE_F16 && value % 2;
-            if (allowed(value) || (may_be_tie && allowed(value - 1))) continue;
+            if (rank(low, width) <= rank(value, width) && rank(value, width) <= rank(high, width))
+                continue;
             char text[128];
             snprintf(text, sizeof text,
                      "element %zu has the bits %" PRIx64 ", expected %" PRIx64 " to %" PRIx64,

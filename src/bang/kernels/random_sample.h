@@ -25,7 +25,7 @@ struct Temperature {
 
 constexpr int32_t kNoOutcome = INT32_MIN;
 
-struct RowOrder {
+struct RowRequest {
     float random_val, top_p;
     int32_t top_k; // 1 to V; 1 asks for the argmax, and the other parameters are then unused
     Temperature temperature;
@@ -36,7 +36,7 @@ struct RowOrder {
 struct SampleBatch {
     const char *logits;
     char *results;
-    RowOrder *orders;
+    RowRequest *requests;
     int64_t row_step, result_step;
     int32_t rows, vocabulary, result_bytes;
     LogitType logit_type;

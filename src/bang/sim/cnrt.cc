@@ -60,7 +60,8 @@ cnrtRet_t call(Body body) noexcept {
     } catch (const std::exception &) {
         latest_fault = {cnrtErrorNoMem, "the simulator is out of host memory"};
     }
-    return unread_error = latest_fault.code;
+    unread_error = latest_fault.code;
+    return unread_error;
 }
 
 std::string_view variable(const char *name) {

@@ -143,7 +143,7 @@ void find_extreme(const char *name, float *dst, const float *src, uint32_t size,
 
 float widen(half value) {
     const uint32_t sign = uint32_t(value) >> 15, magnitude = uint32_t(value) & 0x7fff;
-    // The product moves the exponent from half's bias to float's, and normalises subnormals.
+    // The product moves the exponent from half's bias to float's, and normalizes subnormals.
     const float finite = bit_cast<float>(magnitude << 13) * 0x1p112f;
     const uint32_t special = magnitude >= 0x7c00 ? 0x7f800000 : 0;
     return bit_cast<float>(bit_cast<uint32_t>(finite) | special | sign << 31);

@@ -1,6 +1,7 @@
 // Single elements of a tensor whose dtype is only known at run time.
 #pragma once
 
+#include "cpu/machine/isa.h"
 #include "ops/indexing.h"
 
 #include <cstring>
@@ -20,17 +21,15 @@ Void *row_at(const Tensor &tensor, Void *data, int64_t row) {
     return data ? element_at(tensor, data, tensor.offset_of_row(row)) : nullptr;
 }
 
-// From any integer type. A U64 past INT64_MAX comes out negative.
+// Loads an element of any integer type. A U64 past INT64_MAX comes out negative.
 inline int64_t load_integer(const Tensor &tensor, const void *data, int64_t offset) {
+#define CASE(Name, bytes, length, Type)                                                            \
+    case INFINI_DTYPE_##Name: return static_cast<const Type *>(data)[offset];
     switch (tensor.dtype) {
-    case INFINI_DTYPE_I8: return static_cast<const int8_t *>(data)[offset];
-    case INFINI_DTYPE_U8: return static_cast<const uint8_t *>(data)[offset];
-    case INFINI_DTYPE_I16: return static_cast<const int16_t *>(data)[offset];
-    case INFINI_DTYPE_U16: return static_cast<const uint16_t *>(data)[offset];
-    case INFINI_DTYPE_I32: return static_cast<const int32_t *>(data)[offset];
-    case INFINI_DTYPE_U32: return static_cast<const uint32_t *>(data)[offset];
-    default: return static_cast<const int64_t *>(data)[offset];
+        INFINIOP_INTEGERS(CASE)
+    default: no_kernel_for(tensor.dtype);
     }
+#undef CASE
 }
 
 inline void check_ids(const Operand &ids, const void *data, int64_t rows) {
@@ -41,7 +40,7 @@ inline void check_ids(const Operand &ids, const void *data, int64_t rows) {
     }
 }
 
-// Into any integer type, which takes the low bytes.
+// Stores the value's low bytes as an element of any integer type.
 inline void store_integer(const Tensor &tensor, void *data, int64_t offset, int64_t value) {
     static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__);
     std::memcpy(element_at(tensor, data, offset), &value, tensor.element_bytes);

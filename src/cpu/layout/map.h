@@ -4,6 +4,7 @@
 
 #include "cpu/layout/transfer.h"
 #include "cpu/layout/traversal.h"
+#include "cpu/ops/elementwise_kernels.h"
 
 namespace infiniop::cpu {
 
@@ -13,7 +14,7 @@ public:
         MapFn kernel;
         infiniDtype_t dtype;
         Coefficients coefficients = {};
-        double cost = 1; // in time, against moving the same bytes
+        Cost cost = Cost::kCheap;
     };
 
     // The output comes first, and one or two inputs tile it.
@@ -27,7 +28,7 @@ private:
     Function function_;
     Traversal traversal_;
     std::vector<Transfer> transfers_; // for each operand
-    bool direct_ = true, stream_;
+    bool direct_ = true, non_temporal_;
 };
 
 } // namespace infiniop::cpu

@@ -4,7 +4,7 @@ namespace infiniop::cpu {
 
 Copy::Copy(const CpuBackend &backend, const Tensor &to, const Tensor &from, Loop loop)
     : traversal_(backend, loop, to.element_bytes + from.element_bytes),
-      transfer_(backend.isa(), to.dtype, from.dtype), stream_(outgrows_cache(to)) {
+      transfer_(backend.isa(), to.dtype, from.dtype), non_temporal_(outgrows_cache(to)) {
     if (loop.wants_tiles() && transfer_.is_needless(traversal_.step(0)) &&
         traversal_.row_step(1) == from.element_bytes)
         transpose_ = copy_kernels(backend.isa()).transpose(to.element_bytes);
@@ -25,7 +25,7 @@ void Copy::operator()(void *to, const void *from) const {
         for (int64_t byte = 0;
              scattered && count * from_step <= kShortRun && byte < count * from_step; byte += 64)
             __builtin_prefetch(reinterpret_cast<const void *>(uintptr_t(at[1]) + ahead + byte));
-        transfer_({at[0], to_step}, {at[1], from_step}, count, stream_);
+        transfer_({at[0], to_step}, {at[1], from_step}, count, non_temporal_);
     });
 }
 

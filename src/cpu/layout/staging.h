@@ -21,7 +21,7 @@ private:
     Traversal traversal_;
     Transfer transfer_;
     TransposeFn transpose_ = nullptr;
-    bool stream_;
+    bool non_temporal_;
 };
 
 // Deals out the workspace while a kernel is prepared.

@@ -8,7 +8,9 @@ Transfer::Transfer(Isa isa, infiniDtype_t to, infiniDtype_t from)
     : to_bytes_(traits(to).bytes), from_bytes_(traits(from).bytes),
       move_to_(copy_kernels(isa).move(to_bytes_)), move_from_(copy_kernels(isa).move(from_bytes_)) {
     const CopyKernels &kernels = copy_kernels(isa);
-    if (to == from || (last_ = kernels.convert(to, from))) return;
+    if (to == from) return;
+    last_ = kernels.convert(to, from);
+    if (last_) return;
     // Rarer pairs go by way of a third type, which keeps the kernels few.
     const bool integers = kIntegers.contains(to) && kIntegers.contains(from);
     const infiniDtype_t way = integers ? INFINI_DTYPE_I64 : INFINI_DTYPE_F32;
@@ -16,9 +18,10 @@ Transfer::Transfer(Isa isa, infiniDtype_t to, infiniDtype_t from)
     last_ = kernels.convert(to, way);
 }
 
-void Transfer::convert(Strand to, Strand from, int64_t count, bool stream) const {
+void Transfer::convert(StridedPointer to, StridedPointer from, int64_t count,
+                       bool non_temporal) const {
     const bool dense_to = to.step == to_bytes_, dense_from = from.step == from_bytes_;
-    if (dense_to && dense_from && !first_) return last_(to.data, from.data, count, stream);
+    if (dense_to && dense_from && !first_) return last_(to.data, from.data, count, non_temporal);
     Block gathered, halfway, converted;
     for (int64_t done = 0; done < count; done += Block::kLength) {
         const int64_t length = std::min(Block::kLength, count - done);
@@ -31,7 +34,7 @@ void Transfer::convert(Strand to, Strand from, int64_t count, bool stream) const
             first_(halfway.bytes, source, length, false);
             source = halfway.bytes;
         }
-        last_(dense_to ? target : converted.bytes, source, length, stream && dense_to);
+        last_(dense_to ? target : converted.bytes, source, length, non_temporal && dense_to);
         if (!dense_to) move_to_({target, to.step}, {converted.bytes, to_bytes_}, length, false);
     }
 }

@@ -3,7 +3,6 @@
 
 #include "core/loop.h"
 #include "cpu/backend.h"
-#include "cpu/ops/row_kernels.h"
 
 namespace infiniop::cpu {
 
@@ -27,12 +26,12 @@ class Traversal {
 public:
     // An item takes about as long as streaming `item_bytes`.
     Traversal(const CpuBackend &backend, Loop loop, double item_bytes);
-    // On the calling thread alone.
+    // A traversal on the calling thread alone.
     explicit Traversal(Loop loop) : Traversal(Team(1), std::move(loop)) {}
 
     // The bytes between an operand's items in a run.
     int64_t step(int operand) const { return loop_.columns().steps[operand]; }
-    // The same between its runs in a tile.
+    // The bytes between an operand's runs in a tile.
     int64_t row_step(int operand) const { return loop_.rows().steps[operand]; }
 
     // Calls body(corner, rows, columns) for tiles that together are the whole loop.
@@ -46,8 +45,14 @@ public:
                     column = begin % tiles_across_ * tile_columns_;
             Pointers plane = base;
             for (int64_t tile = begin; tile < end; ++tile, column += tile_columns_) {
-                if (column >= columns.length) column = 0, row += tile_rows_;
-                if (row >= rows.length) row = 0, ++index;
+                if (column >= columns.length) {
+                    column = 0;
+                    row += tile_rows_;
+                }
+                if (row >= rows.length) {
+                    row = 0;
+                    ++index;
+                }
                 if (index > 0 && (tile == begin || row + column == 0))
                     plane = advanced(base, loop_.plane_offsets(index));
                 body(advanced(advanced(plane, rows.steps, row), columns.steps, column),

@@ -78,10 +78,10 @@ public:
     void *allocate_host(size_t size) const override { return allocate(size); }
     void free(void *block) const override { std::free(block); }
     void free_host(void *block) const override { std::free(block); }
-    void copy(void *dst, const void *src, size_t size, infinirtMemcpyKind_t, Order) const override {
+    void copy(void *dst, const void *src, size_t size, infinirtMemcpyKind_t, Sync) const override {
         std::memcpy(dst, src, size);
     }
-    void fill(void *dst, int byte, size_t size, Order) const override {
+    void fill(void *dst, int byte, size_t size, Sync) const override {
         std::memset(dst, byte, size);
     }
 };

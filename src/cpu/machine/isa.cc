@@ -1,6 +1,6 @@
 #include "cpu/machine/isa.h"
 
-#include "core/error.h"
+#include "core/dtype.h"
 
 #include <algorithm>
 #include <cstdlib>
@@ -50,6 +50,10 @@ Isa parse_isa(const char *source, const char *name) {
         return isa;
     }
     fail(kBadParam, "{} is \"{}\", expected portable, avx2 or avx512", source, name);
+}
+
+void no_kernel_for(infiniDtype_t dtype) {
+    fail(INFINI_STATUS_INTERNAL_ERROR, "the CPU has no kernel for dtype {}", dtype);
 }
 
 } // namespace infiniop::cpu

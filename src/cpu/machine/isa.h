@@ -1,19 +1,17 @@
 // The instruction sets that src/cpu/simd is compiled for.
 #pragma once
 
+#include <infinicore.h>
+
+#include <cstddef>
+
 namespace infiniop::cpu {
 
 // A processor that runs one runs those before it.
 enum class Isa { kPortable, kAvx2, kAvx512 };
 
-// The build names a narrower one under `xmake config --isa`.
-#if defined(INFINIOP_WIDEST_BUILT)
+// xmake.lua defines this, and `--isa` narrows it.
 constexpr Isa kWidestBuilt = Isa(INFINIOP_WIDEST_BUILT);
-#elif defined(__x86_64__)
-constexpr Isa kWidestBuilt = Isa::kAvx512;
-#else
-constexpr Isa kWidestBuilt = Isa::kPortable;
-#endif
 
 // The widest that is built and that this processor runs.
 Isa widest_isa();
@@ -23,10 +21,14 @@ const char *isa_name(Isa isa);
 // Refuses one that this processor lacks. `source` says where the name came from.
 Isa parse_isa(const char *source, const char *name);
 
+// Throws an internal error: a kernel was asked for a type that its plan should have refused.
+[[noreturn]] void no_kernel_for(infiniDtype_t dtype);
+
 } // namespace infiniop::cpu
 
-// Declares a constant `name`, which a source in src/cpu/simd defines once for each instruction set,
-// and the function `name(Isa)`, which chooses among them.
+// Declares a table of kernels, `name`, which a source in src/cpu/simd defines once for each
+// instruction set, and the function `name(Isa)`, which chooses among them. A kernel that is passed
+// `non_temporal` may write past the cache, and its caller has to fence.
 #define INFINIOP_PER_ISA(Type, name)                                                               \
     namespace portable {                                                                           \
     extern const Type name;                                                                        \

@@ -32,8 +32,9 @@ public:
         constexpr auto kSpinTime = std::chrono::microseconds(200);
         constexpr int kSpinsPerYield = 128;
         const auto start = std::chrono::steady_clock::now();
-        int seen;
-        for (int spins = 1; !is_met(seen = value.load()); ++spins) {
+        for (int spins = 1;; ++spins) {
+            const int seen = value.load();
+            if (is_met(seen)) return seen;
             if (spins % kSpinsPerYield) {
                 relax();
             } else if (std::chrono::steady_clock::now() - start < kSpinTime) {
@@ -45,7 +46,6 @@ public:
                 --sleepers_;
             }
         }
-        return seen;
     }
 
     // Call it after changing `value`.
@@ -79,7 +79,8 @@ public:
         int error = 0;
         for (int count = workers_; count < wanted && !error; count = workers_) {
             if (!workers_.compare_exchange_strong(count, count + 1)) continue;
-            if ((error = start_worker())) --workers_;
+            error = start_worker();
+            if (error) --workers_;
         }
         return error;
     }
@@ -138,8 +139,11 @@ private:
         const Job job = job_;
         for (int i = 0; i < share_count_; ++i) {
             auto &[next, end] = shares_[(member + i) % share_count_];
-            for (int64_t task; (task = next.fetch_add(1, std::memory_order_relaxed)) < end;)
+            for (;;) {
+                const int64_t task = next.fetch_add(1, std::memory_order_relaxed);
+                if (task >= end) break;
                 job.call(job.body, task, member);
+            }
         }
     }
 

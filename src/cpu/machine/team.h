@@ -18,7 +18,7 @@ public:
         constexpr double kBytesPerThread = 128 << 10;
         return std::max(int(std::min(threads, bytes / kBytesPerThread)), 1);
     }
-    // For a job whose size is only known at run time.
+    // The part of this team that pays for a job whose size is only known at run time.
     Team cut_to(double bytes) const {
         Team fewer = *this;
         fewer.size_ = useful(size_, bytes);
@@ -40,19 +40,23 @@ public:
         }
     }
 
-    // Several for each thread, so that one which starts late holds the others up little.
+    // A job is cut into several ranges for each thread, so that one which starts late holds the
+    // others up little.
     int64_t ranges() const { return size_ > 1 ? 4 * size_ : 1; }
 
     // Calls body(begin, end, member) on ranges that cover [0, count). Whatever it writes past the
     // cache is visible when this returns.
     template <class Body>
     void for_ranges(int64_t count, const Body &body) const {
-        const int64_t parts = count < ranges() ? count : ranges();
+        const int64_t parts = std::min(count, ranges());
         for_each(parts, [&](int64_t part, int member) {
             const auto start = [=](int64_t n) {
-                return n * (count / parts) + (n < count % parts ? n : count % parts);
+                return n * (count / parts) + std::min(n, count % parts);
             };
-            parts == 1 ? body(0, count, member) : body(start(part), start(part + 1), member);
+            if (parts == 1)
+                body(0, count, member); // without the divisions
+            else
+                body(start(part), start(part + 1), member);
 #ifdef __x86_64__
             __builtin_ia32_sfence();
 #endif

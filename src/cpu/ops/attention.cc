@@ -1,12 +1,12 @@
-// Attention is two matrix products round a softmax, over a part of the keys at a time. The heads
-// that share keys and values are rows of one product, so that the cache is read once for them all.
-// No part's bounds depend on the thread count.
+// Causal attention on a KV cache: two matrix products round a softmax, over a part of the keys at a
+// time. In grouped-query attention, the heads of a group are rows of one product, so that the cache
+// is read once for them all. No part's bounds depend on the thread count.
 #include "ops/attention.h"
 
-#include "cpu/ops/attention_kernels.h"
 #include "cpu/layout/elements.h"
-#include "cpu/ops/matmul_kernels.h"
 #include "cpu/layout/staging.h"
+#include "cpu/ops/attention_kernels.h"
+#include "cpu/ops/matmul_kernels.h"
 #include "ops/matmul.h"
 
 #include <cmath>
@@ -16,7 +16,7 @@ namespace {
 
 using Args = AttentionPlan::Args;
 
-// What the two forms share: the way into the caches, the queries as F32, and the way out.
+// What the two forms share: the way into the KV cache, the queries as F32, and the way out.
 class Attention {
 protected:
     Attention(const CpuBackend &backend, const AttentionPlan &plan)
@@ -38,7 +38,7 @@ protected:
         return pos;
     }
 
-    Factors factors(Order order) const { return {plan_.k_cache.dtype, INFINI_DTYPE_F32, order}; }
+    Factors factors(Layout layout) const { return {plan_.k_cache.dtype, INFINI_DTYPE_F32, layout}; }
 
     // Keys are rows of weights, and values are columns.
     Weights keys(const Args &args, int64_t head, int64_t first, int64_t count) const {
@@ -66,13 +66,13 @@ protected:
                    {pointers(result)[0], sizeof(float)}, width_);
     }
 
-    // As for a matrix product.
+    // The time for that many keys, in bytes streamed, as for a matrix product.
     double cost(int64_t keys) const {
         return 2.0 * plan_.kv_heads() * keys * width_ * (1 + rows_ / 2.0);
     }
 
     const AttentionPlan &plan_;
-    int64_t rows_, width_, most_keys_; // the rows are those of one head of keys
+    int64_t rows_, width_, most_keys_; // the rows are those of one KV head
     float scale_;
     const SoftmaxKernels &softmax_;
     WorkspaceLayout workspace_;
@@ -92,17 +92,17 @@ private:
     Transfer write_out_;
 };
 
-// For decoding. There are too few heads to keep threads busy, so each takes segments of the keys,
-// with a softmax of their own, and those are merged afterwards.
-class FewQueries : Attention {
+// Split-K decode (flash decoding). A token has too few heads to keep threads busy, so each thread
+// takes segments of the keys, with a softmax of their own, and those are merged afterwards.
+class SplitKDecode : Attention {
 public:
-    FewQueries(const CpuBackend &backend, const AttentionPlan &plan)
+    SplitKDecode(const CpuBackend &backend, const AttentionPlan &plan)
         : Attention(backend, plan), most_segments_(divide_up(most_keys_, kSegment)),
           team_(backend.team_for(plan.kv_heads() * most_segments_, cost(most_keys_))),
-          score_(matmul_kernels(backend.isa()).matvec(factors(Order::kRows))),
-          mix_(matmul_kernels(backend.isa()).matvec(factors(Order::kColumns))),
+          score_(matmul_kernels(backend.isa()).gemv(factors(Layout::kRows))),
+          mix_(matmul_kernels(backend.isa()).gemv(factors(Layout::kColumns))),
           merge_(matmul_kernels(backend.isa())
-                     .matvec({INFINI_DTYPE_F32, INFINI_DTYPE_F32, Order::kColumns})),
+                     .gemv({INFINI_DTYPE_F32, INFINI_DTYPE_F32, Layout::kColumns})),
           part_bytes_(aligned(width_ * sizeof(float) + sizeof(Mass))) {
         if (plan.out.empty()) return;
         parts_at_ = workspace_.reserve(plan.kv_heads() * most_segments_ * rows_, part_bytes_);
@@ -166,25 +166,27 @@ public:
     }
 
 private:
-    // Long enough that merging costs little, and short enough to share out a few hundred keys.
+    // A segment is long enough that merging costs little, and short enough to share out a few
+    // hundred keys.
     static constexpr int64_t kSegment = 128;
 
     int64_t most_segments_;
     Team team_;
-    MatVecKernel score_, mix_, merge_;
+    GemvKernel score_, mix_, merge_;
     size_t part_bytes_, parts_at_ = 0, scratch_at_ = 0, scratch_bytes_ = 0;
 };
 
-// For a prompt. A band of rows goes through the keys a block at a time, and fades what it has
-// whenever it meets a greater score. With a row in each lane, the softmax needs no shuffle.
-class ManyQueries : Attention {
+// Flash attention, for prefill. A band of rows goes through the keys a block at a time, with an
+// online softmax that rescales what it has whenever it meets a greater score. With a row in each
+// lane, the softmax needs no shuffle.
+class FlashAttention : Attention {
 public:
-    ManyQueries(const CpuBackend &backend, const AttentionPlan &plan)
+    FlashAttention(const CpuBackend &backend, const AttentionPlan &plan)
         : Attention(backend, plan), bands_(divide_up(rows_, kQueryBand)),
           strips_(divide_up(width_, kStripRows)),
           team_(backend.team_for(plan.kv_heads() * bands_, cost(most_keys_))),
-          score_(matmul_kernels(backend.isa()).matmul(factors(Order::kRows))),
-          mix_(matmul_kernels(backend.isa()).matmul(factors(Order::kColumns))) {
+          score_(matmul_kernels(backend.isa()).gemm(factors(Layout::kRows))),
+          mix_(matmul_kernels(backend.isa()).gemm(factors(Layout::kColumns))) {
         if (plan.out.empty()) return;
         constexpr size_t kLineBytes = kQueryBand * sizeof(float);
         WorkspaceLayout own;
@@ -212,7 +214,7 @@ public:
     }
 
 private:
-    // Whole strips, within one chunk.
+    // A block of keys is whole strips, within one chunk.
     static constexpr int64_t kKeyBlock = 10 * kStripRows;
     static_assert(kKeyBlock <= kChunk);
 
@@ -255,7 +257,7 @@ private:
 
     int64_t bands_, strips_;
     Team team_;
-    MatMulKernel score_, mix_;
+    GemmKernel score_, mix_;
     size_t own_at_ = 0, own_bytes_ = 0; // each thread's share, which holds the rest
     size_t packed_at_ = 0, scores_at_ = 0, weights_at_ = 0, block_at_ = 0, totals_at_ = 0;
 };
@@ -266,8 +268,9 @@ Kernel<AttentionPlan> CpuBackend::prepare(const AttentionPlan &plan) const {
     const auto kernel_of = [](auto attend) -> Kernel<AttentionPlan> {
         return {attend.workspace_bytes(), attend};
     };
-    return plan.tokens() * plan.group() <= Product::kFewRows ? kernel_of(FewQueries(*this, plan))
-                                                             : kernel_of(ManyQueries(*this, plan));
+    return plan.tokens() * plan.group() <= Product::kFewRows
+               ? kernel_of(SplitKDecode(*this, plan))
+               : kernel_of(FlashAttention(*this, plan));
 }
 
 } // namespace infiniop::cpu

@@ -3,14 +3,14 @@
 #include "core/overlap.h"
 #include "cpu/layout/elements.h"
 #include "cpu/layout/map.h"
-#include "cpu/ops/quantized.h"
 #include "cpu/layout/staging.h"
+#include "cpu/ops/quantized.h"
 
 namespace infiniop::cpu {
 
 Kernel<CopyPlan> CpuBackend::prepare(const CopyPlan &plan) const {
     if (plan.dst.packed()) return prepare_packing(*this, plan);
-    if (plan.dst.quantised() != plan.src.quantised()) return prepare_quantised(*this, plan);
+    if (plan.dst.quantized() != plan.src.quantized()) return prepare_quantized(*this, plan);
     // Two shapes may have no loop in common, but a dense tensor has one with any.
     const Tensor to = plan.dst.storage(), from = plan.src.storage();
     WorkspaceLayout workspace;

@@ -1,15 +1,15 @@
 #include "ops/indexing.h"
 
 #include "cpu/layout/elements.h"
+#include "cpu/layout/staging.h"
 #include "cpu/ops/quantized.h"
 #include "cpu/ops/row_sum.h"
-#include "cpu/layout/staging.h"
 
 namespace infiniop::cpu {
 
 namespace {
 
-// `transfer` is a Transfer or a Dequantiser.
+// `transfer` is a Transfer or a Dequantizer.
 template <class Mover>
 auto look_up_with(Mover transfer, const CpuBackend &backend, const Tensor &y, const Tensor &table,
                   const Operand &ids) {
@@ -21,22 +21,22 @@ auto look_up_with(Mover transfer, const CpuBackend &backend, const Tensor &y, co
     const int64_t width = y.shape[-1];
     const Traversal rows(backend, Loop(ids.shape, {y.row_starts(), tables, ids}, Loop::kRowMajor),
                          double(width) * (y.element_bytes + table.element_bytes));
-    const bool stream = outgrows_cache(y);
+    const bool non_temporal = outgrows_cache(y);
 
     return [=](void *out, const void *table_data, const void *id_data) {
         check_ids(ids, id_data, table.shape[-2]);
         rows.for_each_item(pointers(out, table_data, id_data), [&](const Pointers &at) {
             const int64_t id = load_integer(ids, at[2], 0);
             transfer({at[0], y.step(-1)}, {at[1] + id * table.step(-2), table.step(-1)}, width,
-                     stream);
+                     non_temporal);
         });
     };
 }
 
 std::function<void(void *y, const void *table, const void *ids)>
 look_up(const CpuBackend &backend, const Tensor &y, const Tensor &table, const Operand &ids) {
-    if (table.quantised())
-        return look_up_with(Dequantiser(backend.isa(), y.dtype, table.dtype), backend, y,
+    if (table.quantized())
+        return look_up_with(Dequantizer(backend.isa(), y.dtype, table.dtype), backend, y,
                             table.storage(), ids);
     return look_up_with(Transfer(backend.isa(), y.dtype, table.dtype), backend, y, table, ids);
 }
@@ -65,7 +65,7 @@ Kernel<GetRowsBackPlan> CpuBackend::prepare(const GetRowsBackPlan &plan) const {
     const Transfer copy(isa_, dtable.dtype, dtable.dtype),
         narrow(isa_, dtable.dtype, INFINI_DTYPE_F64);
     const AddRowsFn add_rows = reduce_kernels(isa_).add_rows(dtable.dtype);
-    const bool stream = outgrows_cache(dtable);
+    const bool non_temporal = outgrows_cache(dtable);
 
     const auto run = [=, &plan, &dtable](const TwoInputs &args, Launch launch) {
         check_ids(plan.ids, args.b, rows);
@@ -85,16 +85,16 @@ Kernel<GetRowsBackPlan> CpuBackend::prepare(const GetRowsBackPlan &plan) const {
                 std::byte *out = base[0] + row * dtable.step(0);
                 const int64_t head = first[row];
                 if (head == kEnd) {
-                    copy({out, step}, {base[2], 0}, width, stream);
+                    copy({out, step}, {base[2], 0}, width, non_temporal);
                 } else if (next[head] == kEnd) {
-                    copy({out, step}, {base[1] + head * width * bytes, bytes}, width, stream);
+                    copy({out, step}, {base[1] + head * width * bytes, bytes}, width, non_temporal);
                 } else {
                     for (int64_t column = 0; column < width; column += RowSum::kMaxColumns) {
                         const int64_t count = std::min(RowSum::kMaxColumns, width - column);
                         RowSum sum(add_rows, count);
                         for (int64_t n = head; n != kEnd; n = next[n])
                             sum.add(base[1] + (n * width + column) * bytes);
-                        narrow({out + column * step, step}, sum.finish(), count, stream);
+                        narrow({out + column * step, step}, sum.finish(), count, non_temporal);
                     }
                 }
             }

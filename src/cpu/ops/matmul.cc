@@ -2,8 +2,8 @@
 // Threads split the rows of w and of x but never K, so every sum has one order.
 #include "ops/matmul.h"
 
-#include "cpu/ops/matmul_kernels.h"
 #include "cpu/layout/staging.h"
+#include "cpu/ops/matmul_kernels.h"
 
 namespace infiniop::cpu {
 namespace {
@@ -15,7 +15,7 @@ struct Scaling {
 // Rows of w in one task. Enough to pay for loading a block of x; their sums stay in the L2 cache.
 constexpr int64_t kMaxBlockRows = 20 * kStripRows;
 
-// What the two forms share: the operands' addresses, the blocks of w, and the way out to y.
+// What GEMV and GEMM share: the operands' addresses, the blocks of w, and the way out to y.
 class Multiplication {
 protected:
     Multiplication(const CpuBackend &backend, const Product &product)
@@ -50,9 +50,9 @@ protected:
         const Tensor &layout = product_.y;
         const int64_t first = block * block_rows_,
                       count = std::min(block_rows_, product_.m() - first);
-        const Strand out = {pointers(y)[0] + offset(layout, batch) + row * layout.step(2) +
-                                first * layout.step(3),
-                            layout.step(3)};
+        const StridedPointer out = {pointers(y)[0] + offset(layout, batch) + row * layout.step(2) +
+                                        first * layout.step(3),
+                                    layout.step(3)};
         if (scaling.beta != 0) {
             static_assert(kMaxBlockRows <= Block::kLength);
             Block block_of_y;
@@ -67,10 +67,9 @@ protected:
     }
 
     Factors factors() const {
-        const Order order = w_.dense_rows()            ? Order::kRows
-                            : product_.dense_columns() ? Order::kColumns
-                                                       : Order::kNeither;
-        return {product_.w.dtype, product_.x.dtype, order, product_.rounds_x};
+        Layout layout = product_.dense_columns() ? Layout::kColumns : Layout::kNeither;
+        if (w_.dense_rows()) layout = Layout::kRows;
+        return {product_.w.dtype, product_.x.dtype, layout, product_.rounds_x};
     }
 
     int64_t chunks() const { return divide_up(product_.k(), kChunk); }
@@ -86,7 +85,7 @@ private:
     // Packed weights go two tiles at a time. Dense columns are read in whole vectors.
     int64_t rows_at_once() const {
         if (product_.w.packed()) return 2 * kPackedRows;
-        return factors().order == Order::kColumns ? 4 * kStripRows : kStripRows;
+        return factors().layout == Layout::kColumns ? 4 * kStripRows : kStripRows;
     }
 
     // Each further row of x costs about as much as streaming half a byte for each weight.
@@ -104,11 +103,10 @@ private:
     Transfer read_y_, write_y_;
 };
 
-class MatVec : Multiplication {
+class Gemv : Multiplication {
 public:
-    MatVec(const CpuBackend &backend, const Product &product)
-        : Multiplication(backend, product),
-          kernel_(matmul_kernels(backend.isa()).matvec(factors())),
+    Gemv(const CpuBackend &backend, const Product &product)
+        : Multiplication(backend, product), kernel_(matmul_kernels(backend.isa()).gemv(factors())),
           rounded_at_(
               workspace_.reserve(product.batches() * product.n() * chunks(), kernel_.chunk_bytes)),
           rounders_(backend.team_for(product.batches() * product.n(), 16.0 * product.x.count)) {}
@@ -146,16 +144,15 @@ public:
     }
 
 private:
-    MatVecKernel kernel_;
+    GemvKernel kernel_;
     size_t rounded_at_;
     Team rounders_;
 };
 
-class MatMul : Multiplication {
+class Gemm : Multiplication {
 public:
-    MatMul(const CpuBackend &backend, const Product &product)
-        : Multiplication(backend, product),
-          kernel_(matmul_kernels(backend.isa()).matmul(factors())),
+    Gemm(const CpuBackend &backend, const Product &product)
+        : Multiplication(backend, product), kernel_(matmul_kernels(backend.isa()).gemm(factors())),
           panels_(divide_up(product.n(), kernel_.lanes)) {
         // Rows of x that share one decoding of the weights. Their sums for a strip fit in the L1.
         constexpr int64_t kBandRows = 128;
@@ -211,7 +208,7 @@ private:
                 int(std::min(band_panels_, panels_ - first)), first * kernel_.lanes};
     }
 
-    MatMulKernel kernel_;
+    GemmKernel kernel_;
     int64_t panels_, bands_, band_panels_;
     size_t packed_at_, sums_at_, sums_bytes_;
 };
@@ -224,10 +221,10 @@ Kernel<PlanType> prepare_product(const CpuBackend &backend, const Product &produ
                                                 Launch launch) { call(multiply, args, launch); }};
     };
     const Product::Path path = product.path();
-    return path == Product::kMatVec || path == Product::kQuantisedMatVec ||
+    return path == Product::kGemv || path == Product::kQuantizedGemv ||
                    path == Product::kPackedWeights
-               ? kernel_of(MatVec(backend, product))
-               : kernel_of(MatMul(backend, product));
+               ? kernel_of(Gemv(backend, product))
+               : kernel_of(Gemm(backend, product));
 }
 
 } // namespace

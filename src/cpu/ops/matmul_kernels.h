@@ -1,18 +1,15 @@
-// The vector loops of matrix products and of the quantised formats, for each instruction set.
+// The vector loops of matrix products and of the quantized formats, for each instruction set.
 #pragma once
 
 #include "cpu/machine/isa.h"
 
-#include <infinicore.h>
 #include <infiniop/limits.h>
-
-#include <cstddef>
 
 namespace infiniop::cpu {
 
 // Kernels go along K in chunks of this many: the longest block, and 1 KiB of F32.
 constexpr int kChunk = 256;
-// The matrix-matrix kernels take this many rows of weights at a time.
+// The GEMM kernels take this many rows of weights at a time.
 constexpr int kStripRows = 12;
 constexpr int kSpareSums = 8;
 constexpr int kPackedRows = INFINIOP_PACKED_ROWS;
@@ -24,24 +21,26 @@ struct Weights {
     }
 
     const std::byte *data;
-    int64_t row_step, column_step; // in bytes; quantised rows are dense
+    int64_t row_step, column_step; // in bytes; quantized rows are dense
     int64_t rows, depth;
 };
 
-// For a few rows of x: a dot product with each row of the weights, read where they are.
-struct MatVecKernel {
+// Sets sums[i * sums_step + row], for the `count` rows of x at x + i * x_step. It may overwrite up
+// to kSpareSums more after each, but not for Layout::kColumns.
+using GemvFn = void (*)(float *sums, int64_t sums_step, Weights w, const std::byte *x,
+                        int64_t x_step, int count);
+
+// GEMV, for a few rows of x: a dot product with each row of the weights, read where they are.
+struct GemvKernel {
     // What a row of x takes for each chunk once it is rounded; 0 if it is used as F32.
     int64_t chunk_bytes;
     void (*round)(std::byte *out, const float *x, int64_t depth);
-    // sums[i * sums_step + row], for the `count` rows of x at x + i * x_step. It may
-    // overwrite up to kSpareSums more after each, but not for kColumns.
-    void (*multiply)(float *sums, int64_t sums_step, Weights w, const std::byte *x, int64_t x_step,
-                     int count);
+    GemvFn multiply;
 };
 
-// For many: x is packed into panels, with a row in each lane. A strip of weights is decoded once,
-// and broadcast against every panel.
-struct MatMulKernel {
+// GEMM, for many rows: x is packed into panels, with a row in each lane. A strip of weights is
+// decoded once, and broadcast against every panel.
+struct GemmKernel {
     // One row of x's results from `multiply`, with `count` rounded up to whole strips.
     [[gnu::always_inline]] void read_sums(float *out, const float *sums, int panels, int64_t row,
                                           int64_t count) const {
@@ -54,7 +53,8 @@ struct MatMulKernel {
 
     int lanes;
     int64_t panel_bytes; // for one chunk
-    // Up to `lanes` rows, `x_step` floats apart. A panel's chunks lie `chunk_step` bytes apart.
+    // Packs up to `lanes` rows, `x_step` floats apart. A panel's chunks lie `chunk_step` bytes
+    // apart.
     void (*pack)(std::byte *out, int64_t chunk_step, const float *x, int64_t x_step, int rows,
                  int64_t depth);
     // `packed` is [chunk][panel], each [k][lane] if x is F32 and not rounded; `sums` becomes
@@ -63,29 +63,29 @@ struct MatMulKernel {
 };
 
 // Which way the weights are dense, if any.
-enum class Order { kRows, kColumns, kNeither };
+enum class Layout { kRows, kColumns, kNeither };
 
 // What decides the kernel. x always arrives as F32; this is the type that it came from.
 struct Factors {
     infiniDtype_t w, x;
-    Order order;
+    Layout layout;
     bool round_x = false;
 };
 
 struct MatMulKernels {
-    MatVecKernel (*matvec)(Factors factors); // not for kNeither
-    MatMulKernel (*matmul)(Factors factors);
+    GemvKernel (*gemv)(Factors factors); // not for kNeither
+    GemmKernel (*gemm)(Factors factors);
 };
 INFINIOP_PER_ISA(MatMulKernels, matmul_kernels)
 
-// `count` is whole blocks. Quantising returns how many values it did: it stops at a block that the
+// `count` is whole blocks. Quantizing returns how many values it did: it stops at a block that the
 // format cannot hold.
-using QuantiseFn = int64_t (*)(std::byte *out, const float *x, int64_t count);
-using DequantiseFn = void (*)(float *out, const std::byte *blocks, int64_t count);
+using QuantizeFn = int64_t (*)(std::byte *out, const float *x, int64_t count);
+using DequantizeFn = void (*)(float *out, const std::byte *blocks, int64_t count);
 
 struct FormatKernels {
-    QuantiseFn (*quantise)(infiniDtype_t dtype);
-    DequantiseFn (*dequantise)(infiniDtype_t dtype);
+    QuantizeFn (*quantize)(infiniDtype_t dtype);
+    DequantizeFn (*dequantize)(infiniDtype_t dtype);
 };
 INFINIOP_PER_ISA(FormatKernels, format_kernels)
 

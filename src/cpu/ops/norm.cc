@@ -2,6 +2,8 @@
 
 #include "cpu/layout/elements.h"
 #include "cpu/layout/staging.h"
+#include "cpu/ops/elementwise_kernels.h"
+#include "cpu/ops/norm_kernels.h"
 
 namespace infiniop::cpu {
 namespace {
@@ -13,7 +15,8 @@ double row_bytes(const Tensor &x, int64_t width) {
 
 // The type that a kernel takes the weight in.
 infiniDtype_t weight_type(const Operand &w, const Tensor &x) {
-    return !w ? INFINI_DTYPE_INVALID : w.dtype == x.dtype ? w.dtype : INFINI_DTYPE_F32;
+    if (!w) return INFINI_DTYPE_INVALID;
+    return w.dtype == x.dtype ? w.dtype : INFINI_DTYPE_F32;
 }
 
 } // namespace
@@ -28,20 +31,20 @@ Kernel<NormPlan> CpuBackend::prepare(const NormPlan &plan) const {
     const Loop loop(plan.x.shape.without_last(), {y.layout().row_starts(), x.layout().row_starts()},
                     Loop::kRowMajor);
     const Traversal rows(*this, loop, row_bytes(plan.x, width));
-    const NormFn normalise = norm_kernels(isa_).forward(plan.kind, plan.x.dtype, weight_dtype);
+    const NormFn normalize = norm_kernels(isa_).forward(plan.kind, plan.x.dtype, weight_dtype);
     const bool large = outgrows_cache(plan.y);
 
     return {workspace.size(), [=, eps = plan.eps](const TwoInputs &args, Launch launch) {
                 const void *weight = w.read(args.b, launch);
                 const Pointers base = pointers(y.target(args.out, launch), x.read(args.a, launch));
                 rows.for_each_item(base, [&](const Pointers &at) {
-                    normalise(at[0], at[1], weight, width, eps, large && at[0] != at[1]);
+                    normalize(at[0], at[1], weight, width, eps, large && at[0] != at[1]);
                 });
                 y.flush(args.out, launch);
             }};
 }
 
-// A row is normalised while its sum is still in the cache.
+// A row is normalized while its sum is still in the cache.
 Kernel<AddRmsNormPlan> CpuBackend::prepare(const AddRmsNormPlan &plan) const {
     WorkspaceLayout workspace;
     const StagedOutput y(*this, workspace, plan.y, Staged::kDenseRows);
@@ -52,27 +55,27 @@ Kernel<AddRmsNormPlan> CpuBackend::prepare(const AddRmsNormPlan &plan) const {
     const int64_t rows = plan.a.row_count(), width = plan.a.shape[-1];
     const Team team = team_for(rows, 2.0 * rows * row_bytes(plan.a, width));
     const MapFn add = elementwise_kernels(isa_).binary(Binary::kAdd, plan.a.dtype);
-    const NormFn normalise =
+    const NormFn normalize =
         norm_kernels(isa_).forward(NormKind::kRms, plan.a.dtype, weight_type(plan.w, plan.a));
     const bool large = outgrows_cache(plan.y);
 
-    return {workspace.size(), [=, eps = plan.eps](const AddRmsNormPlan::Args &args, Launch launch) {
-                void *out = y.target(args.y, launch),
-                     *sums = residual.target(args.residual, launch);
-                const void *first = a.read(args.a, launch), *second = b.read(args.b, launch),
-                           *weight = w.read(args.w, launch);
-                const bool stream = large && out != first && out != second;
-                team.for_ranges(rows, [&](int64_t begin, int64_t end, int) {
-                    for (int64_t row = begin; row < end; ++row) {
-                        void *sum = row_at(residual.layout(), sums, row);
-                        add(sum, row_at(a.layout(), first, row), row_at(b.layout(), second, row),
-                            width, {}, false);
-                        normalise(row_at(y.layout(), out, row), sum, weight, width, eps, stream);
-                    }
-                });
-                y.flush(args.y, launch);
-                residual.flush(args.residual, launch);
-            }};
+    return {
+        workspace.size(), [=, eps = plan.eps](const AddRmsNormPlan::Args &args, Launch launch) {
+            void *out = y.target(args.y, launch), *sums = residual.target(args.residual, launch);
+            const void *first = a.read(args.a, launch), *second = b.read(args.b, launch),
+                       *weight = w.read(args.w, launch);
+            const bool non_temporal = large && out != first && out != second;
+            team.for_ranges(rows, [&](int64_t begin, int64_t end, int) {
+                for (int64_t row = begin; row < end; ++row) {
+                    void *sum = row_at(residual.layout(), sums, row);
+                    add(sum, row_at(a.layout(), first, row), row_at(b.layout(), second, row), width,
+                        {}, false);
+                    normalize(row_at(y.layout(), out, row), sum, weight, width, eps, non_temporal);
+                }
+            });
+            y.flush(args.y, launch);
+            residual.flush(args.residual, launch);
+        }};
 }
 
 Kernel<LayerNormPlan> CpuBackend::prepare(const LayerNormPlan &plan) const {
@@ -85,7 +88,7 @@ Kernel<LayerNormPlan> CpuBackend::prepare(const LayerNormPlan &plan) const {
     const StagedInput bias(*this, workspace, plan.bias, Staged::kDense, real);
     const int64_t rows = plan.x.row_count(), width = plan.x.shape[-1];
     const Team team = team_for(rows, rows * row_bytes(plan.x, width));
-    const LayerNormFn normalise = norm_kernels(isa_).layer(plan.x.dtype);
+    const LayerNormFn normalize = norm_kernels(isa_).layer(plan.x.dtype);
     const bool large = outgrows_cache(plan.y);
 
     return {workspace.size(), [=, &plan](const LayerNormPlan::Args &args, Launch launch) {
@@ -102,7 +105,7 @@ Kernel<LayerNormPlan> CpuBackend::prepare(const LayerNormPlan &plan) const {
                                               ? element_at(plan.deviation, args.deviation,
                                                            plan.deviation.offset_of(row))
                                               : nullptr;
-                        normalise({row_at(y.layout(), base.y, row),
+                        normalize({row_at(y.layout(), base.y, row),
                                    row_at(xhat.layout(), base.xhat, row), deviation,
                                    row_at(x.layout(), base.x, row), base.w, base.bias},
                                   width, plan.eps, large && base.y != base.x);
@@ -123,7 +126,7 @@ Kernel<GroupNormPlan> CpuBackend::prepare(const GroupNormPlan &plan) const {
     const int64_t groups = group ? divide_up(sample, group) : 0,
                   tasks = group ? plan.x.count / sample * groups : 0;
     const Team team = team_for(tasks, tasks * row_bytes(plan.x, group));
-    const NormFn normalise =
+    const NormFn normalize =
         norm_kernels(isa_).forward(NormKind::kStandard, plan.x.dtype, INFINI_DTYPE_INVALID);
     const bool large = outgrows_cache(plan.y);
 
@@ -134,7 +137,7 @@ Kernel<GroupNormPlan> CpuBackend::prepare(const GroupNormPlan &plan) const {
                     for (int64_t task = begin; task < end; ++task) {
                         const int64_t within = task % groups * group,
                                       first = task / groups * sample + within;
-                        normalise(element_at(plan.y, out, first), element_at(plan.x, in, first),
+                        normalize(element_at(plan.y, out, first), element_at(plan.x, in, first),
                                   nullptr, std::min(group, sample - within), plan.eps,
                                   large && out != in);
                     }

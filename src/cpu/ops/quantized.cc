@@ -20,7 +20,7 @@ namespace {
 }
 
 // The blocks go by way of the workspace, so that a refusal leaves dst as it was.
-Kernel<CopyPlan> prepare_quantising(const CpuBackend &backend, const CopyPlan &plan) {
+Kernel<CopyPlan> prepare_quantizing(const CpuBackend &backend, const CopyPlan &plan) {
     WorkspaceLayout workspace;
     const StagedInput src(backend, workspace, plan.src, Staged::kDense, INFINI_DTYPE_F32);
     const Tensor blocks = Tensor(plan.dst.shape, plan.dst.dtype).storage();
@@ -29,7 +29,7 @@ Kernel<CopyPlan> prepare_quantising(const CpuBackend &backend, const CopyPlan &p
     const DtypeTraits format = traits(plan.dst.dtype);
     const int64_t count = plan.dst.count / format.block_length;
     const Team team = backend.team_for(count, 16.0 * plan.dst.count);
-    const QuantiseFn quantise = format_kernels(backend.isa()).quantise(plan.dst.dtype);
+    const QuantizeFn quantize = format_kernels(backend.isa()).quantize(plan.dst.dtype);
 
     return {workspace.size(), [=, &plan](const OneInput &args, Launch launch) {
                 const auto *values = static_cast<const float *>(src.read(args.in, launch));
@@ -38,7 +38,7 @@ Kernel<CopyPlan> prepare_quantising(const CpuBackend &backend, const CopyPlan &p
                     const int64_t first = begin * format.block_length,
                                   last = end * format.block_length;
                     const int64_t stop =
-                        first + quantise(launch.workspace + blocks_at + begin * format.bytes,
+                        first + quantize(launch.workspace + blocks_at + begin * format.bytes,
                                          values + first, last - first);
                     for (int64_t seen = refused; stop < last && stop < seen;)
                         refused.compare_exchange_weak(seen, stop);
@@ -48,23 +48,23 @@ Kernel<CopyPlan> prepare_quantising(const CpuBackend &backend, const CopyPlan &p
             }};
 }
 
-Kernel<CopyPlan> prepare_dequantising(const CpuBackend &backend, const CopyPlan &plan) {
+Kernel<CopyPlan> prepare_dequantizing(const CpuBackend &backend, const CopyPlan &plan) {
     WorkspaceLayout workspace;
     const StagedInput src(backend, workspace, plan.src.storage(), Staged::kDense);
     const StagedOutput dst(backend, workspace, plan.dst, Staged::kDense);
     const DtypeTraits format = traits(plan.src.dtype);
     const int64_t count = plan.src.count / format.block_length, bytes = plan.dst.element_bytes;
     const Team team = backend.team_for(count, 2.0 * plan.dst.count * bytes);
-    const Dequantiser dequantise(backend.isa(), plan.dst.dtype, plan.src.dtype);
-    const bool stream = outgrows_cache(plan.dst);
+    const Dequantizer dequantize(backend.isa(), plan.dst.dtype, plan.src.dtype);
+    const bool non_temporal = outgrows_cache(plan.dst);
 
     return {workspace.size(), [=](const OneInput &args, Launch launch) {
                 const Pointers base =
                     pointers(dst.target(args.out, launch), src.read(args.in, launch));
                 team.for_ranges(count, [&](int64_t begin, int64_t end, int) {
-                    dequantise({base[0] + begin * format.block_length * bytes, bytes},
+                    dequantize({base[0] + begin * format.block_length * bytes, bytes},
                                {base[1] + begin * format.bytes, 0},
-                               (end - begin) * format.block_length, stream);
+                               (end - begin) * format.block_length, non_temporal);
                 });
                 dst.flush(args.out, launch);
             }};
@@ -72,22 +72,23 @@ Kernel<CopyPlan> prepare_dequantising(const CpuBackend &backend, const CopyPlan 
 
 } // namespace
 
-void Dequantiser::operator()(Strand to, Strand from, int64_t count, bool stream) const {
-    if (narrow_.is_needless(to.step) && !stream)
-        return dequantise_(reinterpret_cast<float *>(to.data), from.data, count);
+void Dequantizer::operator()(StridedPointer to, StridedPointer from, int64_t count,
+                             bool non_temporal) const {
+    if (narrow_.is_needless(to.step) && !non_temporal)
+        return dequantize_(reinterpret_cast<float *>(to.data), from.data, count);
     constexpr int64_t kPart = 8 * kChunk;
     alignas(64) float values[kPart];
     for (int64_t done = 0; done < count; done += kPart) {
         const int64_t length = std::min(kPart, count - done);
-        dequantise_(values, from.data + done / format_.block_length * format_.bytes, length);
+        dequantize_(values, from.data + done / format_.block_length * format_.bytes, length);
         narrow_({to.data + done * to.step, to.step}, {pointers(values)[0], sizeof(float)}, length,
-                stream);
+                non_temporal);
     }
 }
 
-Kernel<CopyPlan> prepare_quantised(const CpuBackend &backend, const CopyPlan &plan) {
-    return plan.dst.quantised() ? prepare_quantising(backend, plan)
-                                : prepare_dequantising(backend, plan);
+Kernel<CopyPlan> prepare_quantized(const CpuBackend &backend, const CopyPlan &plan) {
+    return plan.dst.quantized() ? prepare_quantizing(backend, plan)
+                                : prepare_dequantizing(backend, plan);
 }
 
 // A tile is kPackedRows rows. For each block along them it has their scales, then their first four

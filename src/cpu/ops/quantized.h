@@ -1,31 +1,31 @@
-// Moving values into and out of the quantised formats.
+// Moving values into and out of the quantized formats.
 #pragma once
 
 #include "cpu/backend.h"
-#include "cpu/ops/matmul_kernels.h"
 #include "cpu/layout/transfer.h"
+#include "cpu/ops/matmul_kernels.h"
 #include "ops/copy.h"
 
 namespace infiniop::cpu {
 
-// As Transfer, from a row of blocks.
-class Dequantiser {
+// Moves a run of values out of a row of blocks, as Transfer does for other types.
+class Dequantizer {
 public:
-    Dequantiser(Isa isa, infiniDtype_t to, infiniDtype_t from)
-        : dequantise_(format_kernels(isa).dequantise(from)), narrow_(isa, to, INFINI_DTYPE_F32),
+    Dequantizer(Isa isa, infiniDtype_t to, infiniDtype_t from)
+        : dequantize_(format_kernels(isa).dequantize(from)), narrow_(isa, to, INFINI_DTYPE_F32),
           format_(traits(from)) {}
 
-    void operator()(Strand to, Strand from, int64_t count, bool stream) const;
+    void operator()(StridedPointer to, StridedPointer from, int64_t count, bool non_temporal) const;
 
 private:
-    DequantiseFn dequantise_;
+    DequantizeFn dequantize_;
     Transfer narrow_;
     DtypeTraits format_;
 };
 
-// For a plan with a packed dst.
+// Prepares a copy whose dst is packed.
 Kernel<CopyPlan> prepare_packing(const CpuBackend &backend, const CopyPlan &plan);
-// For any other plan with one quantised side.
-Kernel<CopyPlan> prepare_quantised(const CpuBackend &backend, const CopyPlan &plan);
+// Prepares any other copy that has one quantized side.
+Kernel<CopyPlan> prepare_quantized(const CpuBackend &backend, const CopyPlan &plan);
 
 } // namespace infiniop::cpu

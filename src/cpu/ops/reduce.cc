@@ -1,8 +1,8 @@
 #include "ops/reduce.h"
 
 #include "cpu/layout/elements.h"
-#include "cpu/ops/row_sum.h"
 #include "cpu/layout/staging.h"
+#include "cpu/ops/row_sum.h"
 
 #include <atomic>
 
@@ -91,8 +91,10 @@ Kernel<RepeatBackPlan> CpuBackend::prepare(const RepeatBackPlan &plan) const {
     const bool by_columns = kept.step(1) == dx.element_bytes && !plan.dy.empty();
     return {workspace.size(), [=](const OneInput &args, Launch launch) {
                 const Pointers base = pointers(args.out, dy.read(args.in, launch));
-                by_columns ? kept.for_each_run(base, add_columns)
-                           : kept.for_each_item(base, add_runs);
+                if (by_columns)
+                    kept.for_each_run(base, add_columns);
+                else
+                    kept.for_each_item(base, add_runs);
             }};
 }
 

@@ -1,6 +1,6 @@
-#include "cpu/ops/attention_kernels.h"
 #include "cpu/layout/elements.h"
 #include "cpu/layout/staging.h"
+#include "cpu/ops/attention_kernels.h"
 #include "ops/attention.h"
 
 namespace infiniop::cpu {

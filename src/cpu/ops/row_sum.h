@@ -1,7 +1,8 @@
 // Adds up dense rows, column by column.
 #pragma once
 
-#include "cpu/ops/row_kernels.h"
+#include "cpu/ops/copy_kernels.h"
+#include "cpu/ops/reduce_kernels.h"
 
 #include <algorithm>
 
@@ -9,7 +10,8 @@ namespace infiniop::cpu {
 
 class RowSum {
 public:
-    // Long enough for prefetching to get going in each row; the sums stay in the first-level cache.
+    // A run is long enough for prefetching to get going in each row; the sums stay in the
+    // first-level cache.
     static constexpr int64_t kMaxColumns = 2048;
 
     RowSum(AddRowsFn add_rows, int64_t columns) : add_rows_(add_rows), columns_(columns) {
@@ -21,8 +23,8 @@ public:
         if (count_ == kRowsAtOnce) flush();
     }
 
-    // As F64.
-    Strand finish() {
+    // Returns the sums, as F64.
+    StridedPointer finish() {
         if (count_ > 0) flush();
         return {reinterpret_cast<std::byte *>(sums_), sizeof(double)};
     }

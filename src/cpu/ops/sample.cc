@@ -20,7 +20,7 @@ DrawRule rule_of(const SampleParams &params) {
     if (greedy) return {0, 1, 1, 1};
     const int top_k = params.top_k > 0 ? params.top_k : INT32_MAX;
     return {uniform, params.temperature, params.top_p,
-            top_k,   params.min_p,       infiniopSampleOrder_t(params.order)};
+            top_k,   params.min_p,       kStepOrders[params.order]};
 }
 
 // One row's share of a call.
@@ -31,7 +31,7 @@ public:
 
     // A token or a RowFault. `candidates` has room for the plan's top tokens.
     int32_t run(const SamplingKernels &kernels, std::byte *scratch, Candidate *candidates) const {
-        const SampleParams &params = args_.params[row_];
+        const SampleParams params = args_.params[row_];
         float *probs = plan_.probs ? &at<float>(plan_.probs, args_.probs) : nullptr;
         const bool wants_logprobs = plan_.logprobs || plan_.top_count > 0;
         Report report = {INFINIOP_LOGPROBS_NONE, 0, candidates, probs, NAN};
@@ -49,7 +49,11 @@ public:
                 element_at(plan_.logits, args_.logits, row_ * plan_.row_stride(plan_.logits));
             token = kernels.sample({logits, plan_.logits.dtype, size}, params, rule_of(params),
                                    report, scratch);
-            if (token < 0) status = kBadParam, report.top_count = size = 0;
+            if (token < 0) {
+                status = kBadParam;
+                report.top_count = 0;
+                size = 0;
+            }
         }
 
         store_integer(plan_.tokens, args_.tokens, row_ * plan_.row_stride(plan_.tokens),

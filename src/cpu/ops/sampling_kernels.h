@@ -3,19 +3,18 @@
 
 #include "cpu/machine/isa.h"
 #include "ops/sampling_rule.h"
+#include "ops/sampling_steps.h"
 
 #include <infiniop/ops/sample.h>
 
-#include <cstddef>
-
 namespace infiniop::cpu {
 
-// One row's filters, checked.
+// One row's settings for the steps and the draw, checked.
 struct DrawRule {
     float uniform, temperature, top_p;
-    int top_k; // from 1, which is greedy and ignores the others, to the row's size
+    int top_k; // 1 is greedy, and ignores the others
     float min_p = 0;
-    infiniopSampleOrder_t order = INFINIOP_SAMPLE_ORDER_JOINT;
+    StepOrder order = kJointOrder;
 };
 
 struct LogitRow {
@@ -40,14 +39,15 @@ struct Report {
 };
 
 struct SamplingKernels {
-    // A multiple of 64. Only rows with bias, penalties or a mask are `edited`.
+    // The scratch for one row, a multiple of 64 bytes. Only rows with bias, penalties or a mask are
+    // `edited`.
     size_t (*scratch_bytes)(infiniDtype_t dtype, int size, bool edited);
 
-    // These return a token, or a RowFault.
+    // The next three kernels return a token, or a RowFault.
 
     int32_t (*draw)(LogitRow logits, const DrawRule &rule, std::byte *scratch);
-    // Takes the mask, bias and penalties from `params`. rule.top_k may exceed the row.
-    int32_t (*sample)(LogitRow logits, const infiniopSampleParams_t &params, DrawRule rule,
+    // Takes the mask, bias and penalties from `params`.
+    int32_t (*sample)(LogitRow logits, const infiniopSampleParams_t &params, const DrawRule &rule,
                       Report &report, std::byte *scratch);
     // Draws, by id, from max(target - draft, 0). Without a draft, `excluded` alone gets 0.
     int32_t (*draw_residual)(LogitRow target, const void *draft, int excluded, float uniform);

@@ -2,6 +2,7 @@
 
 #include "cpu/layout/elements.h"
 #include "cpu/layout/staging.h"
+#include "cpu/ops/sequence_kernels.h"
 #include "ops/linspace.h"
 
 #include <cmath>
@@ -14,19 +15,19 @@ class Writer {
 public:
     Writer(Isa isa, const Tensor &out, infiniDtype_t computed)
         : computed_(computed), step_(out.step(-1)), transfer_(isa, out.dtype, computed),
-          stream_(outgrows_cache(out)) {}
+          non_temporal_(outgrows_cache(out)) {}
 
-    // Calls compute(dtype, to, first, count, stream) for the elements [begin, end) of a row.
+    // Calls compute(dtype, to, first, count, non_temporal) for the elements [begin, end) of a row.
     template <class Compute>
     void operator()(std::byte *row, int64_t begin, int64_t end, const Compute &compute) const {
         if (transfer_.is_needless(step_))
-            return compute(computed_, row + begin * step_, begin, end - begin, stream_);
+            return compute(computed_, row + begin * step_, begin, end - begin, non_temporal_);
         Block block;
         for (int64_t first = begin; first < end; first += Block::kLength) {
             const int64_t count = std::min(Block::kLength, end - first);
             compute(computed_, block.bytes, first, count, false);
             transfer_({row + first * step_, step_}, {block.bytes, traits(computed_).bytes}, count,
-                      stream_);
+                      non_temporal_);
         }
     }
 
@@ -34,7 +35,7 @@ private:
     infiniDtype_t computed_;
     int64_t step_;
     Transfer transfer_;
-    bool stream_;
+    bool non_temporal_;
 };
 
 // Reads a tensor of one element exactly.
@@ -56,7 +57,7 @@ private:
     Transfer widen_;
 };
 
-// As torch has it: the ends and the step in the type that is computed in.
+// Linspace's ends and step, rounded to the type that is computed in, as torch has them.
 struct Spacing {
     template <class Real>
     static Spacing of(Real start, Real end, int64_t steps) {
@@ -80,8 +81,8 @@ Kernel<ArangePlan> CpuBackend::prepare(const ArangePlan &plan) const {
     const Team team = team_for(y.count, 2.0 * y.count * y.element_bytes);
     const auto ramp = [&plan, &kernels = sequence_kernels(isa_)](infiniDtype_t dtype, void *to,
                                                                  int64_t first, int64_t count,
-                                                                 bool stream) {
-        kernels.ramp(dtype, to, plan.start, plan.step, first, count, stream);
+                                                                 bool non_temporal) {
+        kernels.ramp(dtype, to, plan.start, plan.step, first, count, non_temporal);
     };
     return {0, [=, &y](const ArangePlan::Args &args, Launch) {
                 team.for_ranges(y.count, [&](int64_t begin, int64_t end, int) {
@@ -107,14 +108,14 @@ Kernel<LinspacePlan> CpuBackend::prepare(const LinspacePlan &plan) const {
                 const Spacing spacing = single ? Spacing::of<float>(start, end, steps)
                                                : Spacing::of<double>(start, end, steps);
                 const auto rising = [&](infiniDtype_t dtype, void *to, int64_t first, int64_t count,
-                                        bool stream) {
+                                        bool non_temporal) {
                     kernels.fused_ramp(dtype, to, spacing.start, spacing.step, first, 1, count,
-                                       stream);
+                                       non_temporal);
                 };
                 const auto falling = [&](infiniDtype_t dtype, void *to, int64_t first,
-                                         int64_t count, bool stream) {
+                                         int64_t count, bool non_temporal) {
                     kernels.fused_ramp(dtype, to, spacing.end, -spacing.step, steps - 1 - first, -1,
-                                       count, stream);
+                                       count, non_temporal);
                 };
                 team.for_ranges(steps, [&](int64_t begin, int64_t stop, int) {
                     auto *out = static_cast<std::byte *>(args.out);
@@ -153,9 +154,9 @@ Kernel<TimestepEmbeddingPlan> CpuBackend::prepare(const TimestepEmbeddingPlan &p
                         for (const bool cosine : {true, false})
                             write(at[0] + (cosine ? 0 : half * y.step(-1)), 0, half,
                                   [&](infiniDtype_t dtype, void *to, int64_t first, int64_t count,
-                                      bool stream) {
+                                      bool non_temporal) {
                                       kernels.wave(dtype, to, cosine, time, rates.data() + first,
-                                                   count, stream);
+                                                   count, non_temporal);
                                   });
                         if (dim % 2)
                             std::fill_n(at[0] + (dim - 1) * y.step(-1), y.element_bytes,

@@ -1,8 +1,8 @@
 #include "ops/softmax.h"
 
-#include "cpu/ops/attention_kernels.h"
 #include "cpu/layout/elements.h"
 #include "cpu/layout/staging.h"
+#include "cpu/ops/attention_kernels.h"
 
 namespace infiniop::cpu {
 

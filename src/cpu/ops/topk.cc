@@ -2,6 +2,7 @@
 // collected, and cut back to k whenever it has doubled, so any order of input takes linear time.
 #include "cpu/layout/elements.h"
 #include "cpu/layout/staging.h"
+#include "cpu/ops/reduce_kernels.h"
 #include "ops/reduce.h"
 
 #include <cmath>
@@ -16,7 +17,8 @@ SortKey sort_key(float value, int64_t index, bool largest) {
     uint32_t bits;
     value += 0.0f; // -0 ties with 0
     std::memcpy(&bits, &value, sizeof bits);
-    const uint32_t rank = std::isnan(value) ? UINT32_MAX : bits >> 31 ? ~bits : bits | 1u << 31;
+    const uint32_t ordered = bits >> 31 ? ~bits : bits | 1u << 31;
+    const uint32_t rank = std::isnan(value) ? UINT32_MAX : ordered;
     return SortKey(largest ? ~rank : rank) << 32 | index;
 }
 

@@ -3,6 +3,7 @@
 
 #include "cpu/layout/elements.h"
 #include "cpu/layout/staging.h"
+#include "cpu/ops/upscale_kernels.h"
 
 #include <cstring>
 
@@ -36,7 +37,7 @@ class NearestRows {
 public:
     NearestRows(Isa isa, const UpscalePlan &plan)
         : kernels_(upscale_kernels(isa)), move_(isa, plan.y.dtype, plan.y.dtype), across_(plan, -1),
-          bytes_(plan.y.element_bytes), stream_(outgrows_cache(plan.y)) {
+          bytes_(plan.y.element_bytes), non_temporal_(outgrows_cache(plan.y)) {
         doubles_ = across_.out == 2 * across_.in;
         if (across_.in != across_.out && !doubles_)
             for (int64_t column = 0; column < across_.out; ++column)
@@ -54,9 +55,10 @@ public:
                 if (source != held && doubles_) kernels_.twice(bytes_, scratch, line, across_.in);
                 if (source != held && !doubles_)
                     kernels_.pick(bytes_, scratch, line, indices_.data(), across_.out);
-                held = source, line = scratch;
+                held = source;
+                line = scratch;
             }
-            move_({out, bytes_}, {line, bytes_}, across_.out, stream_);
+            move_({out, bytes_}, {line, bytes_}, across_.out, non_temporal_);
         }
     }
 
@@ -66,16 +68,16 @@ private:
     Scale across_;
     std::vector<int32_t> indices_;
     int bytes_;
-    bool stream_, doubles_;
+    bool non_temporal_, doubles_;
 };
 
-// The same, bilinear. It keeps the last two rows of x that it stretched, and blends those.
+// Makes bilinear rows of y. It keeps the last two rows of x that it stretched, and blends those.
 class BilinearRows {
 public:
     BilinearRows(Isa isa, const UpscalePlan &plan)
         : kernels_(upscale_kernels(isa)), dtype_(plan.y.dtype), real_(computed_in(dtype_)),
           widen_(isa, real_, dtype_), across_(plan, -1), bytes_(plan.y.element_bytes),
-          real_bytes_(traits(real_).bytes), stream_(outgrows_cache(plan.y)) {
+          real_bytes_(traits(real_).bytes), non_temporal_(outgrows_cache(plan.y)) {
         if (across_.in == across_.out) return;
         fractions_.resize(across_.out);
         for (int64_t column = 0; column < across_.out; ++column) {
@@ -101,7 +103,7 @@ public:
             const double position = down.in == down.out ? row : down.position(row);
             const auto upper = int64_t(position);
             kernels_.blend(dtype_, out, stretched(upper), stretched(upper + (position > upper)),
-                           position - upper, across_.out, stream_);
+                           position - upper, across_.out, non_temporal_);
         }
     }
 
@@ -126,7 +128,7 @@ private:
     std::vector<double> fractions_;
     std::vector<float> narrow_fractions_;
     int bytes_, real_bytes_;
-    bool stream_;
+    bool non_temporal_;
 };
 
 // The offset, in elements of a dense x, of the plane that a plane of y comes from.
@@ -135,7 +137,8 @@ int64_t source_plane(const UpscalePlan &plan, int64_t plane) {
     for (int axis = -3; plane > 0; --axis) {
         const Scale scale(plan, axis);
         offset += scale.nearest(plane % scale.out) * stride;
-        plane /= scale.out, stride *= scale.in;
+        plane /= scale.out;
+        stride *= scale.in;
     }
     return offset;
 }

@@ -24,7 +24,7 @@ struct Verdict {
 
 Verdict verify(const VerifyDraftPlan &plan, const DraftArgs &args, int64_t row,
                const SamplingKernels &kernels) {
-    const VerifyDraftPlan::Params &params = args.params[row];
+    const VerifyDraftPlan::Params params = args.params[row];
     const uint64_t seed = seed_from(params.random_source, params.seed);
     const auto uniform = [&](int64_t position, Purpose purpose) {
         if (params.random_source != INFINIOP_RANDOM_GIVEN)
@@ -78,9 +78,8 @@ Kernel<VerifyDraftPlan> CpuBackend::prepare(const VerifyDraftPlan &plan) const {
             store_integer(plan.accepted, args.accepted, row * plan.row_stride(plan.accepted),
                           accepted);
             for (int64_t i = 0; i <= plan.draft_length; ++i) {
-                const int64_t token = i < accepted    ? draft_token(plan, args, row, i)
-                                      : i == accepted ? verdict.token
-                                                      : -1;
+                int64_t token = i == accepted ? verdict.token : -1;
+                if (i < accepted) token = draft_token(plan, args, row, i);
                 store_integer(plan.tokens, args.tokens, plan.offset_of(row, i, plan.tokens), token);
             }
         });

@@ -1,26 +1,27 @@
-#include "cpu/ops/row_kernels.h"
+#include "cpu/ops/copy_kernels.h"
 #include "cpu/simd/base/dispatch.h"
+#include "cpu/simd/base/pieces.h"
 #include "cpu/simd/base/rows.h"
-
-#include <utility>
 
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 namespace {
 
 template <class T>
-void move(Strand to, Strand from, int64_t count, bool stream) {
+void move(StridedPointer to, StridedPointer from, int64_t count, bool non_temporal) {
     constexpr int64_t kBytes = sizeof(T);
     if (to.step == kBytes && from.step == kBytes) {
         const auto *bytes = reinterpret_cast<const uint8_t *>(from.data);
-        if (!stream || to.data == from.data)
-            return void(__builtin_memmove(to.data, bytes, count * kBytes));
+        if (!non_temporal || to.data == from.data) {
+            __builtin_memmove(to.data, bytes, count * kBytes);
+            return;
+        }
         return generate(reinterpret_cast<uint8_t *>(to.data), count * kBytes, true,
                         [=](auto span) INFINIOP_INLINE_LAMBDA { return span.of(bytes); });
     }
     if constexpr (kBytes <= 8) {
         if (to.step == kBytes && from.step == 0) {
             const Vec<T> value = splat(load_as<T>(from.data));
-            return generate(reinterpret_cast<T *>(to.data), count, stream,
+            return generate(reinterpret_cast<T *>(to.data), count, non_temporal,
                             [=](auto) { return value; });
         }
     }
@@ -35,18 +36,11 @@ MoveFn move_for(int bytes) {
     return for_size(bytes, [](auto tag) -> MoveFn { return move<TypeOf<decltype(tag)>>; });
 }
 
-// The lanes of one half of `a` and of `b`, by turns.
-template <size_t kHalf, class V, size_t... kLane>
-INFINIOP_INLINE V interleave(V a, V b, std::index_sequence<kLane...>) {
-    constexpr size_t kCount = sizeof...(kLane);
-    return __builtin_shufflevector(a, b, (kHalf * kCount / 2 + kLane / 2 + kLane % 2 * kCount)...);
-}
-
 // A square with sides of 16 bytes, the width within which every instruction set shuffles cheaply.
 template <class T>
-INFINIOP_INLINE void transpose_square(Strand to, Strand from) {
+INFINIOP_INLINE void transpose_square(StridedPointer to, StridedPointer from) {
     constexpr int kSide = 16 / sizeof(T);
-    constexpr auto kAll = std::make_index_sequence<kSide>();
+    constexpr auto kAll = std::make_integer_sequence<int, kSide>();
     Vec<T, kSide> lines[kSide], mixed[kSide];
     for (int i = 0; i < kSide; ++i)
         lines[i] = load_as<Vec<T, kSide>>(from.data + i * from.step);
@@ -66,7 +60,7 @@ INFINIOP_INLINE void transpose_square(Strand to, Strand from) {
 // Rows that lie a power of two apart compete for one set of the cache. So a tile goes by way of a
 // dense buffer, and each line of either side is finished before many others are touched.
 template <class T>
-void transpose(Strand to, Strand from, int64_t rows, int64_t columns) {
+void transpose(StridedPointer to, StridedPointer from, int64_t rows, int64_t columns) {
     constexpr int64_t kBytes = sizeof(T), kSide = 16 / kBytes, kTile = 64, kPitch = kTile * kBytes;
     constexpr int64_t kAhead = 16; // lines of the source: about one latency of memory
     if (rows > kTile || columns > kTile) {
@@ -119,7 +113,8 @@ INFINIOP_INLINE To cast(From value) {
                      kLeast = std::is_signed_v<To> ? ~kMost : 0;
         constexpr From kPastMost = From(uint64_t(1) << (kValueBits - 1)) * 2;
         if (value != value) return 0;
-        return value >= kPastMost ? kMost : value <= From(kLeast) ? kLeast : To(value);
+        if (value >= kPastMost) return kMost;
+        return value <= From(kLeast) ? kLeast : To(value);
     } else {
         return To(value);
     }
@@ -131,13 +126,14 @@ template <class T>
 constexpr bool kIsWidest = std::is_floating_point_v<T> || std::is_same_v<T, int64_t>;
 
 template <class To, class From>
-void convert(void *to, const void *from, int64_t count, bool stream) {
+void convert(void *to, const void *from, int64_t count, bool non_temporal) {
     To *out = static_cast<To *>(to);
     const From *in = static_cast<const From *>(from);
     if constexpr (kIsNarrowFloat<To> && kIsNarrowFloat<From>) {
-        generate(out, count, stream, [=](auto span) INFINIOP_INLINE_LAMBDA { return span.of(in); });
+        generate(out, count, non_temporal,
+                 [=](auto span) INFINIOP_INLINE_LAMBDA { return span.of(in); });
     } else if constexpr (std::is_same_v<To, float> && std::is_same_v<From, double>) {
-        generate(out, count, stream,
+        generate(out, count, non_temporal,
                  [=](auto span) INFINIOP_INLINE_LAMBDA { return to_float(span.wide(in)); });
     } else {
         // Through bytes, since a conversion in place reads and writes one address as two types.
@@ -161,14 +157,14 @@ INFINIOP_INLINE float integer_to_odd_float(From value) {
 
 // By way of the nearest F32, an integer past 2^24 would be rounded twice.
 template <class From>
-void convert_wide_integers(void *to, const void *from, int64_t count, bool stream) {
+void convert_wide_integers(void *to, const void *from, int64_t count, bool non_temporal) {
     constexpr int64_t kBlock = 256;
     float odd[kBlock];
     for (int64_t done = 0; done < count; done += kBlock) {
         const int64_t length = min(kBlock, count - done);
         for (int64_t i = 0; i < length; ++i)
             odd[i] = integer_to_odd_float(static_cast<const From *>(from)[done + i]);
-        convert<BF16, float>(static_cast<BF16 *>(to) + done, odd, length, stream);
+        convert<BF16, float>(static_cast<BF16 *>(to) + done, odd, length, non_temporal);
     }
 }
 

@@ -1,4 +1,4 @@
-#include "cpu/ops/row_kernels.h"
+#include "cpu/ops/elementwise_kernels.h"
 #include "cpu/simd/base/dispatch.h"
 #include "cpu/simd/base/math.h"
 #include "cpu/simd/base/rows.h"
@@ -17,47 +17,27 @@ INFINIOP_INLINE V gated(V x, V gate) {
     return x / one_plus_exp(-gate);
 }
 
+template <class V>
+INFINIOP_INLINE V gelu_tanh(V x) {
+    // (1 + tanh(u)) / 2 = sigmoid(2 u), which does not cancel for negative x.
+    constexpr double kLinear = 2 * 0.79788456080286536; // 2 sqrt(2 / pi)
+    return gated(x, x * polynomial(x * x, kLinear, kLinear * 0.044715));
+}
+
+template <class V>
+INFINIOP_INLINE V softplus(V x, V beta, V threshold) {
+    const V scaled = x * beta, positive_part = scaled > 0 ? x : V{};
+    const V excess = log1p_unit(exp(-abs(scaled))) * (1 / beta);
+    return scaled > threshold ? x : positive_part + excess;
+}
+
 template <Unary kFunction, class V>
 INFINIOP_INLINE V apply(V x, Coefficients coefficients) {
-    const V zero{}, one = constant<V>(1), scale = constant<V>(coefficients.scale);
-    switch (kFunction) {
-    case Unary::kAbs: return abs(x);
-    case Unary::kNeg: return -x;
-    case Unary::kSqr: return x * x;
-    case Unary::kSqrt: return sqrt(x);
-    case Unary::kSgn: return (x > 0 ? one : zero) - (x < 0 ? one : zero);
-    case Unary::kStep: return x > 0 ? one : zero;
-    case Unary::kFloor: return trunc(x) > x ? trunc(x) - 1 : trunc(x);
-    case Unary::kCeil: return trunc(x) < x ? trunc(x) + 1 : trunc(x);
-    case Unary::kTrunc: return trunc(x);
-    case Unary::kRound: return round(x);
-    case Unary::kExp: return exp(x);
-    case Unary::kExpm1: return expm1(x);
-    case Unary::kLog: return log(x);
-    case Unary::kSin: return sin(x);
-    case Unary::kCos: return cos(x);
-    case Unary::kTanh: return tanh(x);
-    case Unary::kRelu: return max(zero, x);
-    case Unary::kElu: return x > 0 ? x : expm1(x);
-    case Unary::kSigmoid: return gated(one, x);
-    case Unary::kSilu: return gated(x, x);
-    case Unary::kHardSigmoid: return hard_sigmoid(x);
-    case Unary::kHardSwish: return x * hard_sigmoid(x);
-    case Unary::kGelu: return x * normal_cdf(x);
-    case Unary::kGeluTanh: {
-        // (1 + tanh(u)) / 2 = sigmoid(2 u), which does not cancel for negative x.
-        constexpr double kLinear = 2 * 0.79788456080286536; // 2 sqrt(2 / pi)
-        return gated(x, x * polynomial(x * x, kLinear, kLinear * 0.044715));
-    }
-    case Unary::kQuickGelu: return gated(x, x * constant<V>(1.702));
-    case Unary::kLeakyRelu: return x > 0 ? x : x * scale;
-    case Unary::kSoftplus: {
-        const V scaled = x * scale;
-        const V excess = log1p_unit(exp(-abs(scaled))) * (one / scale);
-        return scaled > constant<V>(coefficients.threshold) ? x : (scaled > 0 ? x : zero) + excess;
-    }
-    }
-    return x;
+    [[maybe_unused]] const V zero{}, one = constant<V>(1), scale = constant<V>(coefficients.scale),
+                                     threshold = constant<V>(coefficients.threshold);
+#define UNARY(Name, op, cost, value)                                                               \
+    if constexpr (kFunction == Unary::k##Name) return value;
+#include "ops/unary.def"
 }
 
 template <Binary kFunction, class V>
@@ -76,32 +56,34 @@ INFINIOP_INLINE V apply(V a, V b) {
 
 template <Unary kFunction, class T>
 void map_unary(void *out, const void *in, const void *, int64_t count, Coefficients coefficients,
-               bool stream) {
+               bool non_temporal) {
     const T *x = static_cast<const T *>(in);
-    generate(static_cast<T *>(out), count, stream, [=](auto span) INFINIOP_INLINE_LAMBDA {
-        return apply<kFunction>(span.of(x), coefficients);
-    });
+    generate<cost_of(kFunction)>(static_cast<T *>(out), count, non_temporal,
+                                 [=](auto span) INFINIOP_INLINE_LAMBDA {
+                                     return apply<kFunction>(span.of(x), coefficients);
+                                 });
 }
 
 template <Binary kFunction, class T>
 void map_binary(void *out, const void *first, const void *second, int64_t count, Coefficients,
-                bool stream) {
+                bool non_temporal) {
     const T *a = static_cast<const T *>(first), *b = static_cast<const T *>(second);
-    generate(static_cast<T *>(out), count, stream, [=](auto span) INFINIOP_INLINE_LAMBDA {
-        return apply<kFunction>(span.of(a), span.of(b));
-    });
+    generate<cost_of(kFunction)>(
+        static_cast<T *>(out), count, non_temporal,
+        [=](auto span) INFINIOP_INLINE_LAMBDA { return apply<kFunction>(span.of(a), span.of(b)); });
 }
+
+// The fallback leaves halves to the F32 kernel, for all but the sums and products.
+template <class T>
+constexpr bool kHasEveryKernel = !(kIsFallback && kIsHalf<T>);
 
 MapFn unary(Unary function, infiniDtype_t dtype) {
     return for_float(dtype, [=](auto tag) -> MapFn {
         using T = TypeOf<decltype(tag)>;
-        switch (function) {
-#define CASE(Name, op)                                                                             \
-    case Unary::k##Name: return map_unary<Unary::k##Name, T>;
-            INFINIOP_UNARY_FUNCTIONS(CASE)
-#undef CASE
-        case Unary::kLeakyRelu: return map_unary<Unary::kLeakyRelu, T>;
-        case Unary::kSoftplus: return map_unary<Unary::kSoftplus, T>;
+        if constexpr (kHasEveryKernel<T>) {
+#define UNARY(Name, ...)                                                                           \
+    if (function == Unary::k##Name) return map_unary<Unary::k##Name, T>;
+#include "ops/unary.def"
         }
         return nullptr;
     });
@@ -110,13 +92,15 @@ MapFn unary(Unary function, infiniDtype_t dtype) {
 MapFn binary(Binary function, infiniDtype_t dtype) {
     return for_number(dtype, [=](auto tag) -> MapFn {
         using T = TypeOf<Wrapping<TypeOf<decltype(tag)>>>;
-        if constexpr (!std::is_integral_v<T>) {
+        if (function == Binary::kAdd) return map_binary<Binary::kAdd, T>;
+        if (function == Binary::kSub) return map_binary<Binary::kSub, T>;
+        if (function == Binary::kMul) return map_binary<Binary::kMul, T>;
+        if constexpr (!std::is_integral_v<T> && kHasEveryKernel<T>) {
             if (function == Binary::kDiv) return map_binary<Binary::kDiv, T>;
             if (function == Binary::kSwiGlu) return map_binary<Binary::kSwiGlu, T>;
             if (function == Binary::kSiluBack) return map_binary<Binary::kSiluBack, T>;
         }
-        if (function == Binary::kAdd) return map_binary<Binary::kAdd, T>;
-        return function == Binary::kSub ? map_binary<Binary::kSub, T> : map_binary<Binary::kMul, T>;
+        return nullptr;
     });
 }
 

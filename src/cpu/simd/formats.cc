@@ -1,4 +1,4 @@
-// Quantising follows the `gguf` package step for step, so that the bytes are the same.
+// Quantizing follows the `gguf` package step for step, so that the bytes are the same.
 #include "cpu/simd/matmul/formats.h"
 
 #include "cpu/simd/matmul/rounding.h"
@@ -28,13 +28,15 @@ float first_of_magnitude(const float *x, float magnitude) {
 }
 
 template <class Format>
-INFINIOP_INLINE bool quantise_block(std::byte *out, const float *x) {
+INFINIOP_INLINE bool quantize_block(std::byte *out, const float *x) {
     constexpr int kBits = Format::kCodeBits, kMiddle = 1 << (kBits - 1);
     const float largest = largest_magnitude(x);
     if (largest != largest) return false;
     Floats highs = load(x), negated_lows = -highs;
-    for (int i = kLanes<float>; i < kGroup; i += kLanes<float>)
-        highs = max(highs, load(x + i)), negated_lows = max(negated_lows, -load(x + i));
+    for (int i = kLanes<float>; i < kGroup; i += kLanes<float>) {
+        highs = max(highs, load(x + i));
+        negated_lows = max(negated_lows, -load(x + i));
+    }
     const float high = reduce_max(highs), low = -reduce_max(negated_lows);
 
     float scale = largest / 127;
@@ -50,20 +52,24 @@ INFINIOP_INLINE bool quantise_block(std::byte *out, const float *x) {
     out += Format::kHeaderBytes;
     const float inverse = scale == 0 ? 0 : 1 / scale;
     // Such a scale is 0 in F16, so any codes will do. These are what `gguf` gives on x86-64.
-    if (__builtin_fabsf(inverse) == kInfinity<float>)
-        return __builtin_memset(out, 0, Format::kBlockBytes - Format::kHeaderBytes), true;
+    if (__builtin_fabsf(inverse) == kInfinity<float>) {
+        __builtin_memset(out, 0, Format::kBlockBytes - Format::kHeaderBytes);
+        return true;
+    }
 
     uint8_t codes[kGroup];
     INFINIOP_UNROLL
     for (int i = 0; i < kGroup; i += kLanes<float>) {
         const Floats v = rounded((Format::kHasMinimum ? load(x + i) - low : load(x + i)) * inverse);
-        const Floats code = kBits == 8 ? round(v)
-                                       : min(v + (Format::kHasMinimum ? 0.5f : kMiddle + 0.5f),
-                                             splat(2.0f * kMiddle - 1));
+        constexpr float kRounding = Format::kHasMinimum ? 0.5f : kMiddle + 0.5f;
+        const Floats code = kBits == 8 ? round(v) : min(v + kRounding, splat(2.0f * kMiddle - 1));
         store_bytes(codes + i, __builtin_convertvector(code, Vec<int32_t>));
     }
 
-    if constexpr (kBits == 8) return __builtin_memcpy(out, codes, kGroup), true;
+    if constexpr (kBits == 8) {
+        __builtin_memcpy(out, codes, kGroup);
+        return true;
+    }
     for (int byte = 0; kBits == 5 && byte < 4; ++byte) {
         // The product moves bit 0 of byte i to bit 56 + i.
         const uint64_t bits = load_as<uint64_t>(codes + 8 * byte) >> 4 & 0x0101010101010101;
@@ -76,33 +82,29 @@ INFINIOP_INLINE bool quantise_block(std::byte *out, const float *x) {
 }
 
 template <class Format>
-int64_t quantise(std::byte *out, const float *x, int64_t count) {
+int64_t quantize(std::byte *out, const float *x, int64_t count) {
     int64_t done = 0;
     while (done < count &&
-           quantise_block<Format>(out + done / kGroup * Format::kBlockBytes, x + done))
+           quantize_block<Format>(out + done / kGroup * Format::kBlockBytes, x + done))
         done += kGroup;
     return done;
 }
 
-template <int kBits, bool kHasMinimum>
-QuantiseFn quantiser(SimpleFormat<kBits, kHasMinimum>) {
-    return quantise<SimpleFormat<kBits, kHasMinimum>>;
+QuantizeFn quantize_for(infiniDtype_t dtype) {
+    const auto body = [](auto tag) -> QuantizeFn { return quantize<TypeOf<decltype(tag)>>; };
+    switch (dtype) {
+        INFINIOP_WRITABLE_FORMATS(INFINIOP_DISPATCH)
+    default: no_kernel_for(dtype);
+    }
 }
-template <class Format>
-QuantiseFn quantiser(Format) {
-    return nullptr;
+
+DequantizeFn dequantize_for(infiniDtype_t dtype) {
+    return for_format(dtype,
+                      [](auto tag) -> DequantizeFn { return dequantize<TypeOf<decltype(tag)>>; });
 }
 
 } // namespace
 
-const FormatKernels format_kernels = {
-    [](infiniDtype_t dtype) {
-        return for_format(dtype, [](auto format) { return quantiser(format); });
-    },
-    [](infiniDtype_t dtype) {
-        return for_format(dtype,
-                          [](auto format) -> DequantiseFn { return dequantise<decltype(format)>; });
-    },
-};
+const FormatKernels format_kernels = {quantize_for, dequantize_for};
 
 } // namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE

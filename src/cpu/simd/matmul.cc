@@ -2,73 +2,74 @@
 #include "cpu/simd/matmul/float_scheme.h"
 #include "cpu/simd/matmul/integer_scheme.h"
 #include "cpu/simd/matmul/packed.h"
-#include "cpu/simd/matmul/rounded_matvec.h"
+#include "cpu/simd/matmul/rounded_gemv.h"
 
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 namespace {
 
-// Calls for_floats(Tag<T>{}) or for_blocks(Format{}).
-template <class Floating, class Quantised>
-auto for_weights(infiniDtype_t dtype, Floating for_floats, Quantised for_blocks) {
+template <class T>
+constexpr bool kIsFloat = kIsHalf<T> || std::is_floating_point_v<T>;
+
+// Calls body(Tag<T>{}), where T is a float type or a block format.
+template <class Body>
+auto for_weights(infiniDtype_t dtype, Body body) {
     switch (dtype) {
-    case INFINI_DTYPE_F16: return for_floats(Tag<F16>{});
-    case INFINI_DTYPE_BF16: return for_floats(Tag<BF16>{});
-    case INFINI_DTYPE_F32: return for_floats(Tag<float>{});
-    default: return for_format(dtype, for_blocks);
+        INFINIOP_NARROW_FLOATS(INFINIOP_DISPATCH)
+        INFINIOP_FORMATS(INFINIOP_DISPATCH)
+    default: no_kernel_for(dtype);
     }
 }
 
-MatVecKernel matvec(Factors factors) {
-    if (factors.w >= INFINI_DTYPE_Q4_0_PACKED) return packed_kernel(factors.w);
-    return for_weights(
-        factors.w,
-        [=](auto tag) {
-            using T = TypeOf<decltype(tag)>;
-            return MatVecKernel{
-                0, nullptr, factors.order == Order::kColumns ? columns_matvec<T> : float_matvec<T>};
-        },
-        [=](auto format) {
-            using Format = decltype(format);
-            if (!factors.round_x) return MatVecKernel{0, nullptr, exact_matvec<Format>};
-            return MatVecKernel{sizeof(BiasedChunk), round_row<Format::kBias, Format::kSplit>,
-                                rounded_matvec<Format>};
-        });
+GemvKernel gemv(Factors factors) {
+#define PACKED(Name, bytes, length, Format)                                                        \
+    if (factors.w == INFINI_DTYPE_##Name) return packed_kernel(Tag<Format>{});
+    INFINIOP_PACKED_FORMATS(PACKED)
+#undef PACKED
+    return for_weights(factors.w, [=](auto tag) -> GemvKernel {
+        using W = TypeOf<decltype(tag)>;
+        if constexpr (kIsFloat<W>) {
+            if (factors.layout == Layout::kColumns) return {0, nullptr, any_count<columns_gemv<W>>};
+            return {0, nullptr, any_count<float_gemv<W>>};
+        } else {
+            if (!factors.round_x) return {0, nullptr, exact_gemv<W>};
+            return {sizeof(BiasedChunk), round_row<W::kBias, W::kSplit>,
+                    any_count<rounded_gemv<W>>};
+        }
+    });
 }
 
 template <class Arithmetic, class Format>
-constexpr MatMulKernel kIntegerKernel =
-    kStripKernel<IntegerScheme<Arithmetic, Affine<Format>::kHasOffsets, Format::kSplit>,
-                 CodeDecoder<Format>>;
+constexpr GemmKernel kIntegerKernel =
+    kGemmKernel<IntegerScheme<Arithmetic, Affine<Format>::kHasOffsets, Format::kSplit>,
+                CodeDecoder<Format>>;
 
-MatMulKernel matmul(Factors factors) {
+GemmKernel gemm(Factors factors) {
 #ifdef __AVX512F__
     if (factors.w == INFINI_DTYPE_BF16 && factors.x == INFINI_DTYPE_BF16 &&
-        factors.order == Order::kRows && __builtin_cpu_supports("avx512bf16"))
-        return kStripKernel<FloatScheme<StripByRows, Bf16Pairs>, PairsDecoder>;
+        factors.layout == Layout::kRows && __builtin_cpu_supports("avx512bf16"))
+        return kGemmKernel<FloatScheme<StripByRows, Bf16Pairs>, PairsDecoder>;
 #endif
-    return for_weights(
-        factors.w,
-        [=](auto tag) {
-            using T = TypeOf<decltype(tag)>;
-            return factors.order == Order::kColumns
-                       ? kStripKernel<FloatScheme<StripByColumns>, ColumnsDecoder<T>>
-                       : kStripKernel<FloatScheme<StripByRows>, RowsDecoder<T>>;
-        },
-        [=](auto format) {
-            using Format = decltype(format);
+    return for_weights(factors.w, [=](auto tag) -> GemmKernel {
+        using W = TypeOf<decltype(tag)>;
+        if constexpr (kIsFloat<W>) {
+            if (factors.layout == Layout::kColumns)
+                return kGemmKernel<FloatScheme<StripByColumns>, ColumnsDecoder<W>>;
+            return kGemmKernel<FloatScheme<StripByRows>, RowsDecoder<W>>;
+        } else {
             if (!factors.round_x)
-                return kStripKernel<FloatScheme<StripByRows>, DequantisingDecoder<Format>>;
+                return kGemmKernel<FloatScheme<StripByRows>, DequantizingDecoder<W>>;
 #ifdef __AVX512F__
-            using Code = typename ArithmeticFor<Format>::Code;
+            using Code = typename ArithmeticFor<W>::Code;
             if (__builtin_cpu_supports("avx512vnni"))
-                return kIntegerKernel<VnniArithmetic<Code>, Format>;
+                return kIntegerKernel<VnniArithmetic<Code>, W>;
 #endif
-            return kIntegerKernel<ArithmeticFor<Format>, Format>;
-        });
+            return kIntegerKernel<ArithmeticFor<W>, W>;
+        }
+    });
 }
 
 } // namespace
 
-const MatMulKernels matmul_kernels = {matvec, matmul};
+const MatMulKernels matmul_kernels = {gemv, gemm};
 
 } // namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE

@@ -1,6 +1,6 @@
 // A norm is two passes over a row: its sums, then its output. The first is repeated only for the
 // rare row whose sums leave the type's range or cancel.
-#include "cpu/ops/row_kernels.h"
+#include "cpu/ops/norm_kernels.h"
 #include "cpu/simd/base/dispatch.h"
 #include "cpu/simd/base/rows.h"
 
@@ -12,7 +12,8 @@ template <class Real>
 Real rescaling(double square) {
     constexpr bool kSingle = sizeof(Real) == 4;
     if (square < (kSingle ? 0x1p-100 : 0x1p-900)) return Real(kSingle ? 0x1p90 : 0x1p600);
-    return square <= kLargest<double> ? 1 : Real(kSingle ? 0x1p-80 : 0x1p-600);
+    if (square <= kLargest<double>) return 1;
+    return Real(kSingle ? 0x1p-80 : 0x1p-600);
 }
 
 // The second pass reads from the cache, so it asks for the next row, which usually follows this
@@ -23,7 +24,7 @@ int64_t next_row(int64_t count) {
     return bytes <= 64 << 10 ? bytes : 0;
 }
 
-// Of x * prescale - shift.
+// The moments of x * prescale - shift.
 struct Moments {
     double mean, square; // `square` is the divisor's, eps included
 };
@@ -52,7 +53,7 @@ Moments moments(const T *x, int64_t count, RealOf<T> prescale, RealOf<T> shift, 
 
 // What takes a row to its norm.
 template <NormKind kKind, class Real>
-struct Normaliser {
+struct Normalizer {
     INFINIOP_INLINE Vec<Real> operator()(Vec<Real> x) const {
         auto v = x * prescale;
         if constexpr (kKind == NormKind::kStandard) v = (v - shift) - mean;
@@ -63,7 +64,7 @@ struct Normaliser {
 };
 
 template <NormKind kKind, class T>
-INFINIOP_INLINE Normaliser<kKind, RealOf<T>> measure(const T *x, int64_t count, float eps) {
+INFINIOP_INLINE Normalizer<kKind, RealOf<T>> measure(const T *x, int64_t count, float eps) {
     using Real = RealOf<T>;
     Real prescale = 1, shift = 0;
     Moments found = moments<kKind>(x, count, prescale, shift, eps);
@@ -72,12 +73,15 @@ INFINIOP_INLINE Normaliser<kKind, RealOf<T>> measure(const T *x, int64_t count, 
     for (int round = 0; round < 4; ++round) {
         const double raw_square = found.square + found.mean * found.mean;
         // Round a shift of 1 or more, only a spread of 0 is tiny, and scaling up could overflow.
-        if (prescale == 1 && shift * shift < 1 && (prescale = rescaling<Real>(raw_square)) != 1)
-            shift *= prescale;
-        else if (found.mean * found.mean > found.square && Real(shift + found.mean) != shift)
+        const Real factor = prescale == 1 && shift * shift < 1 ? rescaling<Real>(raw_square) : 1;
+        if (factor != 1) {
+            prescale = factor;
+            shift *= factor;
+        } else if (found.mean * found.mean > found.square && Real(shift + found.mean) != shift) {
             shift = Real(shift + found.mean);
-        else
+        } else {
             break;
+        }
         found = moments<kKind>(x, count, prescale, shift, eps);
     }
 
@@ -89,12 +93,12 @@ INFINIOP_INLINE Normaliser<kKind, RealOf<T>> measure(const T *x, int64_t count, 
 }
 
 template <NormKind kKind, class T, class Weight>
-void normalise(void *out, const void *in, const void *weights, int64_t count, float eps,
-               bool stream) {
+void normalize(void *out, const void *in, const void *weights, int64_t count, float eps,
+               bool non_temporal) {
     const T *x = static_cast<const T *>(in);
     const auto norm = measure<kKind>(x, count, eps);
     const int64_t ahead = next_row<T>(count);
-    generate(static_cast<T *>(out), count, stream, [=](auto span) INFINIOP_INLINE_LAMBDA {
+    generate(static_cast<T *>(out), count, non_temporal, [=](auto span) INFINIOP_INLINE_LAMBDA {
         prefetch(x + span.at, ahead);
         if constexpr (std::is_void_v<Weight>)
             return norm(span.of(x));
@@ -104,7 +108,7 @@ void normalise(void *out, const void *in, const void *weights, int64_t count, fl
 }
 
 template <class T>
-void layer_norm(const LayerNormRow &row, int64_t count, float eps, bool stream) {
+void layer_norm(const LayerNormRow &row, int64_t count, float eps, bool non_temporal) {
     const T *x = static_cast<const T *>(row.x);
     T *xhat = static_cast<T *>(row.xhat);
     const auto *w = static_cast<const RealOf<T> *>(row.w),
@@ -112,7 +116,7 @@ void layer_norm(const LayerNormRow &row, int64_t count, float eps, bool stream) 
     const auto norm = measure<NormKind::kStandard>(x, count, eps);
     if (row.deviation) ShortSpan{0, 1}.put(static_cast<T *>(row.deviation), splat(norm.divisor));
     const int64_t ahead = next_row<T>(count);
-    generate(static_cast<T *>(row.y), count, stream, [=](auto span) INFINIOP_INLINE_LAMBDA {
+    generate(static_cast<T *>(row.y), count, non_temporal, [=](auto span) INFINIOP_INLINE_LAMBDA {
         prefetch(x + span.at, ahead);
         auto v = norm(span.of(x));
         if (xhat) span.put(xhat, v);
@@ -123,7 +127,7 @@ void layer_norm(const LayerNormRow &row, int64_t count, float eps, bool stream) 
 
 template <class T>
 void rms_gradient(void *out, const void *in, const void *incoming, int64_t count, float eps,
-                  bool stream) {
+                  bool non_temporal) {
     using Real = RealOf<T>;
     using V = Vec<Real>;
     const T *x = static_cast<const T *>(in), *dy = static_cast<const T *>(incoming);
@@ -137,11 +141,12 @@ void rms_gradient(void *out, const void *in, const void *incoming, int64_t count
         });
         square = sums.values[0] / count + double(eps) * prescale * prescale;
         product = sums.values[1] / count;
-        if (prescale != 1 || (prescale = rescaling<Real>(square)) == 1) break;
+        if (prescale != 1 || rescaling<Real>(square) == 1) break;
+        prescale = rescaling<Real>(square);
     }
     const Real slope = Real(-product / square), scale = Real(1 / __builtin_sqrt(square));
     const int64_t ahead = next_row<T>(count);
-    generate(static_cast<T *>(out), count, stream, [=](auto span) INFINIOP_INLINE_LAMBDA {
+    generate(static_cast<T *>(out), count, non_temporal, [=](auto span) INFINIOP_INLINE_LAMBDA {
         prefetch(x + span.at, ahead);
         prefetch(dy + span.at, ahead);
         return mul_add(span.of(x) * prescale, splat(slope), span.of(dy)) * scale * prescale;
@@ -151,11 +156,11 @@ void rms_gradient(void *out, const void *in, const void *incoming, int64_t count
 NormFn forward(NormKind kind, infiniDtype_t dtype, infiniDtype_t weight) {
     return for_float(dtype, [=](auto tag) -> NormFn {
         using T = TypeOf<decltype(tag)>;
-        if (kind == NormKind::kStandard) return normalise<NormKind::kStandard, T, void>;
-        if (kind == NormKind::kL2) return normalise<NormKind::kL2, T, void>;
-        if (weight == INFINI_DTYPE_INVALID) return normalise<NormKind::kRms, T, void>;
-        return weight == dtype ? normalise<NormKind::kRms, T, T>
-                               : normalise<NormKind::kRms, T, RealOf<T>>;
+        if (kind == NormKind::kStandard) return normalize<NormKind::kStandard, T, void>;
+        if (kind == NormKind::kL2) return normalize<NormKind::kL2, T, void>;
+        if (weight == INFINI_DTYPE_INVALID) return normalize<NormKind::kRms, T, void>;
+        return weight == dtype ? normalize<NormKind::kRms, T, T>
+                               : normalize<NormKind::kRms, T, RealOf<T>>;
     });
 }
 

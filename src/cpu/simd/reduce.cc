@@ -1,4 +1,4 @@
-#include "cpu/ops/row_kernels.h"
+#include "cpu/ops/reduce_kernels.h"
 #include "cpu/simd/base/dispatch.h"
 #include "cpu/simd/base/rows.h"
 
@@ -31,7 +31,10 @@ int64_t argmax(const void *data, int64_t count) {
         // The sum carries a NaN along, though inf - inf makes one too.
         if (any(sum != sum))
             for (int64_t i = at; i < at + length; ++i)
-                if (value_at(i) != value_at(i)) return best_at = i, false;
+                if (value_at(i) != value_at(i)) {
+                    best_at = i;
+                    return false;
+                }
         // Without a branch, which early in a row would be a toss-up.
         const Value top = reduce_max(greatest);
         best_at = top > best ? at : best_at;
@@ -44,7 +47,10 @@ int64_t argmax(const void *data, int64_t count) {
     if (count - at >= kStep && !scan((count - at) / kStep * kStep)) return best_at;
     for (; at < count; ++at) {
         if (value_at(at) != value_at(at)) return at;
-        if (value_at(at) > best) best = value_at(at), best_at = at;
+        if (value_at(at) > best) {
+            best = value_at(at);
+            best_at = at;
+        }
     }
 
     while (best_at + kStep <= count && !any(load(x + best_at) == best))
@@ -114,8 +120,10 @@ int exceeding(int32_t *found, const float *x, int count, float sign, float bound
     constexpr int kStep = kLanes<float>;
     int length = 0, at = 0;
     const auto list = [&](int first, int end) {
-        for (int i = first; i < end; ++i)
-            found[length] = i, length += !(sign * x[i] <= bound);
+        for (int i = first; i < end; ++i) {
+            found[length] = i;
+            length += !(sign * x[i] <= bound);
+        }
     };
     const auto within = [=](int first) { return sign * load(x + first) <= bound; };
     for (; at + 4 * kStep <= count; at += 4 * kStep) {

@@ -1,21 +1,21 @@
-// A span of the sines and cosines is loaded once, and serves every head.
+// Rotary position embedding (RoPE). A span of the sines and cosines is loaded once, and serves
+// every head.
 #include "cpu/ops/attention_kernels.h"
 #include "cpu/simd/base/dispatch.h"
+#include "cpu/simd/base/pieces.h"
 #include "cpu/simd/base/rows.h"
-
-#include <utility>
 
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 namespace {
 
 template <class T>
-INFINIOP_INLINE T *head_of(Strand rows, int64_t head) {
+INFINIOP_INLINE T *head_of(StridedPointer rows, int64_t head) {
     return reinterpret_cast<T *>(rows.data + head * rows.step);
 }
 
 template <class T>
-void turn_halves(Strand y, Strand x, int64_t heads, const void *sin, const void *cos,
-                 int64_t pairs) {
+void turn_halves(StridedPointer y, StridedPointer x, int64_t heads, const void *sin,
+                 const void *cos, int64_t pairs) {
     for_spans<RealOf<T>>(pairs, [&](auto span) INFINIOP_INLINE_LAMBDA {
         const auto s = span.of(static_cast<const T *>(sin)),
                    c = span.of(static_cast<const T *>(cos));
@@ -27,29 +27,22 @@ void turn_halves(Strand y, Strand x, int64_t heads, const void *sin, const void 
     });
 }
 
-// a's lanes and b's in turn, from lane kFirst of each.
-template <int kFirst, class V, int... kLane>
-INFINIOP_INLINE V interleave(V a, V b, std::integer_sequence<int, kLane...>) {
-    return __builtin_shufflevector(a, b,
-                                   (kFirst + kLane / 2 + kLane % 2 * int(sizeof...(kLane)))...);
-}
-
 template <class V, int... kLane>
 INFINIOP_INLINE V swap_neighbours(V v, std::integer_sequence<int, kLane...>) {
     return __builtin_shufflevector(v, v, (kLane ^ 1)...);
 }
 
 template <class T>
-void turn_neighbours(Strand y, Strand x, int64_t heads, const void *sin, const void *cos,
-                     int64_t pairs) {
+void turn_neighbours(StridedPointer y, StridedPointer x, int64_t heads, const void *sin,
+                     const void *cos, int64_t pairs) {
     using V = Vec<RealOf<T>>;
     constexpr int kStep = kLanes<RealOf<T>>;
     constexpr auto kAll = std::make_integer_sequence<int, kStep>{};
     for_spans<RealOf<T>>(pairs, [&](auto angles) INFINIOP_INLINE_LAMBDA {
         const V s = angles.of(static_cast<const T *>(sin)),
                 c = angles.of(static_cast<const T *>(cos));
-        const V sines[] = {interleave<0>(-s, s, kAll), interleave<kStep / 2>(-s, s, kAll)},
-                cosines[] = {interleave<0>(c, c, kAll), interleave<kStep / 2>(c, c, kAll)};
+        const V sines[] = {interleave<0>(-s, s, kAll), interleave<1>(-s, s, kAll)},
+                cosines[] = {interleave<0>(c, c, kAll), interleave<1>(c, c, kAll)};
         const int64_t first = 2 * angles.at;
         for_spans<RealOf<T>>(min<int64_t>(2 * kStep, 2 * pairs - first),
                              [&](auto span) INFINIOP_INLINE_LAMBDA {

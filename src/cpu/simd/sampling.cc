@@ -1,3 +1,4 @@
+#include "cpu/simd/base/dispatch.h"
 #include "cpu/simd/sampling/draw.h"
 #include "cpu/simd/sampling/edited_row.h"
 #include "cpu/simd/sampling/residual.h"
@@ -19,13 +20,13 @@ public:
     Scratch(std::byte *memory, int size)
         : base_(reinterpret_cast<Real *>(memory)), length_(array_length(size)),
           groups_(array_length(size / kGroupSize)) {}
-    DrawScratch<Real> draw() const { return {base_, {{base_ + length_, base_ + 2 * length_}}}; }
+    SearchScratch<Real> search() const { return {base_, {{base_ + length_, base_ + 2 * length_}}}; }
     Real *maxima() const { return base_ + 3 * length_; }
     Real *edited_maxima() const { return maxima() + groups_; }
     std::byte *edits() const { return reinterpret_cast<std::byte *>(edited_maxima() + groups_); }
 
 private:
-    // With room to round up to a vector and to store one more.
+    // An array has room to round up to a vector and to store one more.
     static size_t array_length(int size) { return size_t(size) / 16 * 16 + 32; }
 
     Real *base_;
@@ -47,18 +48,20 @@ RowFault fault_of(Real top) {
 }
 
 int32_t draw(LogitRow logits, const DrawRule &rule, std::byte *memory) {
-    return with_floats(logits.dtype, logits.data, [&](auto *data) -> int32_t {
-        using Storage = StorageOf<decltype(data)>;
+    return for_float(logits.dtype, [&](auto tag) -> int32_t {
+        using Storage = TypeOf<decltype(tag)>;
+        const auto *data = static_cast<const Storage *>(logits.data);
         const Scratch<RealOf<Storage>> scratch(memory, logits.size);
         StoredRow<Storage> row(data, logits.size, scratch.maxima());
-        const auto top = row.summarise();
-        return has_token(top) ? Draw(row, top, rule, scratch.draw()).token() : fault_of(top);
+        const auto top = row.summarize();
+        if (!has_token(top)) return fault_of(top);
+        return Draw(row, top, rule, scratch.search()).token(rule.uniform);
     });
 }
 
 template <class Real>
 void report_logprobs(const Row<Real> &row, const Distribution<Real> &whole, int32_t token, int most,
-                     Report &report, DrawScratch<Real> scratch) {
+                     Report &report, SearchScratch<Real> scratch) {
     report.logprob = whole.logprob(row.at(token));
     report.top_count = min(report.top_count, most);
     if (report.top_count == 0) return;
@@ -70,13 +73,12 @@ void report_logprobs(const Row<Real> &row, const Distribution<Real> &whole, int3
 
 // Draws the token, and reports on the distribution that it came from. probs has `width` entries.
 template <class Real>
-int32_t sample_from(Row<Real> &row, int width, DrawRule rule, Report &report,
-                    DrawScratch<Real> scratch) {
-    const Real top = row.summarise();
+int32_t sample_from(Row<Real> &row, int width, const DrawRule &rule, Report &report,
+                    SearchScratch<Real> scratch) {
+    const Real top = row.summarize();
     if (!has_token(top)) return fault_of(top);
-    rule.top_k = min(rule.top_k, row.size());
     Draw<Real> draw(row, top, rule, scratch);
-    const int32_t token = draw.token();
+    const int32_t token = draw.token(rule.uniform);
 
     if (report.probs || report.logprobs == INFINIOP_LOGPROBS_PROCESSED) {
         const Distribution<Real> kept = draw.distribution();
@@ -92,7 +94,7 @@ int32_t sample_from(Row<Real> &row, int width, DrawRule rule, Report &report,
 
 template <class Real>
 void report_raw_logprobs(const Row<Real> &raw, Real top, int32_t token, Report &report,
-                         DrawScratch<Real> scratch) {
+                         SearchScratch<Real> scratch) {
     if (has_token(top)) {
         const auto whole = Draw(raw, top, {0, 1, 1, raw.size()}, scratch).distribution();
         report_logprobs(raw, whole, token, raw.size(), report, scratch);
@@ -101,11 +103,12 @@ void report_raw_logprobs(const Row<Real> &raw, Real top, int32_t token, Report &
     }
 }
 
-int32_t sample(LogitRow logits, const infiniopSampleParams_t &params, DrawRule rule, Report &report,
-               std::byte *memory) {
-    return with_floats(logits.dtype, logits.data, [&](auto *data) {
-        using Storage = StorageOf<decltype(data)>;
+int32_t sample(LogitRow logits, const infiniopSampleParams_t &params, const DrawRule &rule,
+               Report &report, std::byte *memory) {
+    return for_float(logits.dtype, [&](auto tag) {
+        using Storage = TypeOf<decltype(tag)>;
         using Real = RealOf<Storage>;
+        const auto *data = static_cast<const Storage *>(logits.data);
         const Scratch<Real> scratch(memory, logits.size);
         StoredRow<Storage> raw(data, logits.size, scratch.maxima());
         int32_t token;
@@ -115,25 +118,27 @@ int32_t sample(LogitRow logits, const infiniopSampleParams_t &params, DrawRule r
             const Edits edits(params, size, scratch.edits());
             EditedRow<Storage> row(raw, size, reinterpret_cast<const uint32_t *>(params.mask),
                                    edits, scratch.edited_maxima());
-            token = sample_from<Real>(row, raw.size(), rule, report, scratch.draw());
+            token = sample_from<Real>(row, raw.size(), rule, report, scratch.search());
         } else {
-            token = sample_from<Real>(raw, raw.size(), rule, report, scratch.draw());
+            token = sample_from<Real>(raw, raw.size(), rule, report, scratch.search());
         }
         if (token >= 0 && report.logprobs == INFINIOP_LOGPROBS_RAW)
-            report_raw_logprobs<Real>(raw, raw.top(), token, report, scratch.draw());
+            report_raw_logprobs<Real>(raw, raw.top(), token, report, scratch.search());
         return token;
     });
 }
 
 int32_t draw_residual(LogitRow target, const void *draft, int excluded, float uniform) {
-    return with_floats(target.dtype, target.data, [&](auto *data) {
-        return Residual(data, static_cast<decltype(data)>(draft), excluded, target.size)
-            .draw(uniform);
+    return for_float(target.dtype, [&](auto tag) {
+        using Probs = const TypeOf<decltype(tag)> *;
+        return Residual(Probs(target.data), Probs(draft), excluded, target.size).draw(uniform);
     });
 }
 
 double value_at(LogitRow row, int token) {
-    return with_floats(row.dtype, row.data, [&](auto *data) { return double(widen(data[token])); });
+    return for_float(row.dtype, [&](auto tag) {
+        return double(widen(static_cast<const TypeOf<decltype(tag)> *>(row.data)[token]));
+    });
 }
 
 } // namespace

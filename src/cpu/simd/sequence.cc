@@ -1,4 +1,4 @@
-#include "cpu/ops/row_kernels.h"
+#include "cpu/ops/sequence_kernels.h"
 #include "cpu/simd/base/math.h"
 #include "cpu/simd/base/rows.h"
 
@@ -6,16 +6,16 @@ namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 namespace {
 
 void ramp(infiniDtype_t dtype, void *out, double start, double step, int64_t first, int64_t count,
-          bool stream) {
+          bool non_temporal) {
     const Doubles lanes = lane_indices<Doubles>() + double(first);
     const auto values = [=](Doubles indices) {
         return mul_add(indices, splat(step), splat(start));
     };
     if (dtype == INFINI_DTYPE_F64)
-        return generate(static_cast<double *>(out), count, stream,
+        return generate(static_cast<double *>(out), count, non_temporal,
                         [=](auto span)
                             INFINIOP_INLINE_LAMBDA { return values(lanes + double(span.at)); });
-    generate(static_cast<float *>(out), count, stream, [=](auto span) INFINIOP_INLINE_LAMBDA {
+    generate(static_cast<float *>(out), count, non_temporal, [=](auto span) INFINIOP_INLINE_LAMBDA {
         const Doubles low = lanes + double(span.at);
         return to_float({values(low), values(low + kLanes<double>)});
     });
@@ -36,7 +36,7 @@ INFINIOP_INLINE V fused(V index, double step, double start) {
 }
 
 void fused_ramp(infiniDtype_t dtype, void *out, double start, double step, int64_t first,
-                int direction, int64_t count, bool stream) {
+                int direction, int64_t count, bool non_temporal) {
     const auto indices = [=](auto real, int64_t at) {
         using Real = decltype(real);
         return lane_indices<Vec<Real>>() * Real(direction) + Real(first + at * direction);
@@ -44,7 +44,7 @@ void fused_ramp(infiniDtype_t dtype, void *out, double start, double step, int64
     const auto doubles = [=](int64_t at) { return indices(0.0, at); };
     const auto floats = [=](int64_t at) { return indices(0.0f, at); };
     const auto fill = [=](auto *to, int64_t begin, int64_t end, auto index) {
-        generate(to + begin, end - begin, stream, [=](auto span) INFINIOP_INLINE_LAMBDA {
+        generate(to + begin, end - begin, non_temporal, [=](auto span) INFINIOP_INLINE_LAMBDA {
             return fused(index(begin + span.at), step, start);
         });
     };
@@ -57,7 +57,7 @@ void fused_ramp(infiniDtype_t dtype, void *out, double start, double step, int64
         return fill(to, 0, count,
                     [=](int64_t at) { return to_float({doubles(at), doubles(at + kStep / 2)}); });
     int64_t at = 0;
-    if (!stream && count >= 4 * kUnroll * kStep) {
+    if (!non_temporal && count >= 4 * kUnroll * kStep) {
         // In cache, converting each index or splitting a cache line costs more than the store.
         at = -uintptr_t(to) % kVectorBytes / sizeof(float);
         fill(to, 0, at, floats);
@@ -73,20 +73,23 @@ void fused_ramp(infiniDtype_t dtype, void *out, double start, double step, int64
 
 template <bool kCosine>
 void wave_of(infiniDtype_t dtype, void *out, double time, const double *rates, int64_t count,
-             bool stream) {
+             bool non_temporal) {
     if (dtype == INFINI_DTYPE_F64)
-        return generate(static_cast<double *>(out), count, stream, [=](auto span) {
-            return kCosine ? cos(span.of(rates) * time) : sin(span.of(rates) * time);
-        });
-    generate(static_cast<float *>(out), count, stream, [=](auto span) INFINIOP_INLINE_LAMBDA {
-        const Wide rate = span.wide(rates);
-        return wave<kCosine>({rate.low * time, rate.high * time});
-    });
+        return generate<Cost::kCostly>(
+            static_cast<double *>(out), count, non_temporal, [=](auto span) {
+                return kCosine ? cos(span.of(rates) * time) : sin(span.of(rates) * time);
+            });
+    generate<Cost::kCostly>(static_cast<float *>(out), count, non_temporal,
+                            [=](auto span) INFINIOP_INLINE_LAMBDA {
+                                const Wide rate = span.wide(rates);
+                                return wave<kCosine>({rate.low * time, rate.high * time});
+                            });
 }
 
 void either_wave(infiniDtype_t dtype, void *out, bool cosine, double time, const double *rates,
-                 int64_t count, bool stream) {
-    (cosine ? wave_of<true> : wave_of<false>)(dtype, out, time, rates, count, stream);
+                 int64_t count, bool non_temporal) {
+    const auto kernel = cosine ? wave_of<true> : wave_of<false>;
+    kernel(dtype, out, time, rates, count, non_temporal);
 }
 
 } // namespace

@@ -7,7 +7,7 @@
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 namespace {
 
-// It may miss a NaN, which then spoils the sum instead.
+// The maximum of a run. It may miss a NaN, which then spoils the sum instead.
 template <class T>
 INFINIOP_INLINE RealOf<T> greatest(const T *x, int64_t count) {
     using Real = RealOf<T>;
@@ -49,7 +49,8 @@ void softmax(void *out, const void *in, int64_t count) {
     // The terms wait in y or, if that would round them, on the stack. Too many are computed twice.
     constexpr int64_t kRoom = kIsHalf<T> ? 4096 : 1;
     alignas(64) Real room[kRoom];
-    Real *kept = !kIsHalf<T> ? static_cast<Real *>(out) : count <= kRoom ? room : nullptr;
+    Real *kept = static_cast<Real *>(out);
+    if constexpr (kIsHalf<T>) kept = count <= kRoom ? room : nullptr;
     const auto scale = Real(1 / sum_terms(x, count, kept, term));
     generate(y, count, false, [=](auto span) INFINIOP_INLINE_LAMBDA {
         return (!kIsHalf<T> || kept ? span.of(kept) : term(span.of(x))) * scale;
@@ -100,9 +101,10 @@ void weigh_band(RunningSoftmax &running, float *weights, const float *scores, in
                 store(weights + (first + row) * kStep, score);
                 strip_top = max(score, strip_top);
             }
-            top = max(strip_top, top), left -= kStripRows;
+            top = max(strip_top, top);
+            left -= kStripRows;
         }
-        const Floats shift = finite_or_zero(top), fade = decay((before - shift) * scale);
+        const Floats shift = finite_or_zero(top), rescale = decay((before - shift) * scale);
 #pragma GCC unroll 2
         for (int key = 0; key < keys; ++key) {
             const Floats weight = decay((load(weights + key * kStep) - shift) * scale);
@@ -110,8 +112,8 @@ void weigh_band(RunningSoftmax &running, float *weights, const float *scores, in
             sum += weight;
         }
         store(running.top + lane, top);
-        store(running.fade + lane, fade);
-        store(running.sum + lane, mul_add(load(running.sum + lane), fade, sum));
+        store(running.rescale + lane, rescale);
+        store(running.sum + lane, mul_add(load(running.sum + lane), rescale, sum));
     }
 }
 
@@ -120,10 +122,10 @@ void add_block(float *out, const float *block, const RunningSoftmax &running, in
     constexpr int kStep = kLanes<float>;
     for (int64_t strip = 0; strip < strips; ++strip) {
         for (int panel = 0; panel < panels; ++panel) {
-            const Floats fade = load(running.fade + panel * kStep);
+            const Floats rescale = load(running.rescale + panel * kStep);
             INFINIOP_UNROLL
             for (int row = 0; row < kStripRows; ++row, out += kStep, block += kStep)
-                store(out, mul_add(load(out), fade, load(block)));
+                store(out, mul_add(load(out), rescale, load(block)));
         }
     }
 }

@@ -1,4 +1,4 @@
-#include "cpu/ops/row_kernels.h"
+#include "cpu/ops/upscale_kernels.h"
 #include "cpu/simd/base/dispatch.h"
 #include "cpu/simd/base/rows.h"
 
@@ -21,8 +21,11 @@ void twice(int bytes, void *to, const void *from, int64_t count) {
     for_size(bytes, [=](auto tag) {
         using T = TypeOf<decltype(tag)>;
         T *__restrict out = static_cast<T *>(to);
-        for (int64_t i = 0; i < count; ++i) // compilers make this a pair of shuffles
-            out[2 * i] = out[2 * i + 1] = load_as<T>(static_cast<const T *>(from) + i);
+        for (int64_t i = 0; i < count; ++i) { // compilers make this a pair of shuffles
+            const T value = load_as<T>(static_cast<const T *>(from) + i);
+            out[2 * i] = value;
+            out[2 * i + 1] = value;
+        }
     });
 }
 
@@ -47,8 +50,10 @@ void stretch(infiniDtype_t real, void *to, const void *from, Taps taps, int64_t 
         generate(static_cast<Real *>(to), count, false, [=](auto span) INFINIOP_INLINE_LAMBDA {
             int32_t padded[kLanes<Real>] = {};
             const int32_t *indices = taps.indices + span.at;
-            if constexpr (std::is_same_v<decltype(span), ShortSpan>)
-                indices = static_cast<int32_t *>(__builtin_memcpy(padded, indices, span.count * 4));
+            if constexpr (std::is_same_v<decltype(span), ShortSpan>) {
+                __builtin_memcpy(padded, indices, span.count * 4);
+                indices = padded;
+            }
             return mix(gather(in, indices, kAll), gather(in + 1, indices, kAll),
                        span.of(fractions));
         });
@@ -56,13 +61,13 @@ void stretch(infiniDtype_t real, void *to, const void *from, Taps taps, int64_t 
 }
 
 void blend(infiniDtype_t dtype, void *to, const void *upper, const void *lower, double fraction,
-           int64_t count, bool stream) {
+           int64_t count, bool non_temporal) {
     for_float(dtype, [=](auto tag) {
         using T = TypeOf<decltype(tag)>;
         using Real = RealOf<T>;
         const Real *first = static_cast<const Real *>(upper),
                    *second = static_cast<const Real *>(lower);
-        generate(static_cast<T *>(to), count, stream, [=](auto span) INFINIOP_INLINE_LAMBDA {
+        generate(static_cast<T *>(to), count, non_temporal, [=](auto span) INFINIOP_INLINE_LAMBDA {
             return mix(span.of(first), span.of(second), splat(Real(fraction)));
         });
     });

@@ -82,8 +82,8 @@ Limit copyable_from(const char *source) {
         if (src.dtype == dst.dtype && src.dense() && dst.dense()) return;
         const bool has_kernel =
             (src.dtype == F32 &&
-             (DtypeSet{F32, F16, BF16} | kWritableQuantised).contains(dst.dtype)) ||
-            (kWritableQuantised.contains(src.dtype) && dst.dtype == F32) ||
+             (DtypeSet{F32, F16, BF16} | kWritableQuantized).contains(dst.dtype)) ||
+            (kWritableQuantized.contains(src.dtype) && dst.dtype == F32) ||
             (src.dtype == F16 && DtypeSet{F32, F16}.contains(dst.dtype));
         Message found;
         found.format("{} with {} {}", dst.dtype, source, src.dtype);
@@ -118,7 +118,7 @@ void batched_activations(const Operand &x, const Plan &plan) {
 void vector_path_strides(const Operand &operand, const Plan &plan) {
     const Operand &w = plan.operand("w"), &x = plan.operand("x");
     const bool chosen =
-        w.quantised() ? x.length(-2) <= 8 : x.length(-2) == 1 && x.shape[-1] % 2 == 0;
+        w.quantized() ? x.length(-2) <= 8 : x.length(-2) == 1 && x.shape[-1] % 2 == 0;
     if (chosen && x.dtype == F32) unit_last_stride(operand, plan);
 }
 
@@ -129,8 +129,9 @@ struct Rule {
 };
 
 constexpr std::string_view kUnary =
-    "abs neg sqr sqrt sgn step floor ceil trunc round exp expm1 log sin cos tanh relu elu sigmoid "
-    "silu hardsigmoid hardswish gelu gelu_tanh gelu_quick leaky_relu softplus silu_back";
+#define UNARY(Name, op, ...) #op " "
+#include "ops/unary.def"
+    "silu_back";
 constexpr std::string_view kBinary = "add sub mul div", kRowNorms = "norm rms_norm l2_norm";
 constexpr std::string_view kAll = "*";
 
@@ -150,7 +151,7 @@ const std::vector<Rule> &rules() {
         {"repeat_back",        "dx",            contiguous},
         {"repeat_back",        "dx",            small_batch},
         {"get_rows",           "ids",           dtype({I32})},
-        {"get_rows",           "table",         dtype(DtypeSet{F32, F16} | kWritableQuantised)},
+        {"get_rows",           "table",         dtype(DtypeSet{F32, F16} | kWritableQuantized)},
         {"get_rows",           "y",             dtype({F32})},
         {"get_rows",           "y table ids",   unit_last_stride},
         {"get_rows",           "ids",           axes(3)},
@@ -184,7 +185,7 @@ const std::vector<Rule> &rules() {
         {"arange",             "y",             ascending},
         {"timestep_embedding", "t y",           dtype({F32})},
         {"mul_mat",            "y",             dtype({F32})},
-        {"mul_mat",            "w",             dtype(kNarrowFloats | kQuantised)},
+        {"mul_mat",            "w",             dtype(kNarrowFloats | kQuantized)},
         {"mul_mat",            "x",             batched_activations},
         {"mul_mat",            "y w x",         vector_path_strides},
     };
@@ -214,7 +215,10 @@ void check_ggml_cuda(const char *op, const Plan &plan) {
         in_ggml = true;
     }
     // What no ggml tensor can be.
-    if (in_ggml) apply(kAll, axes(4)), apply(kAll, not_reversed);
+    if (in_ggml) {
+        apply(kAll, axes(4));
+        apply(kAll, not_reversed);
+    }
 }
 
 } // namespace infiniop

@@ -131,8 +131,6 @@ class Source:
     Given a shape, it uses that one and makes dense arrays; given a dtype, it prefers that one.
     """
 
-    for_emulators = False
-
     def __init__(self, integer, shape=None, dtype=None):
         self.integer, self._shape, self._dtype = integer, shape, dtype
         self.rng = np.random.default_rng(integer(0, 999))

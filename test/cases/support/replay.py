@@ -27,10 +27,6 @@ _HEADER = Path(__file__).resolve().parents[3] / "include" / "infinicore.h"
 _CODES = dict(re.findall(r"INFINI_DTYPE_(\w+) = (\d+)", _HEADER.read_text()))
 
 
-class ReplaySource(Source):
-    for_emulators = True
-
-
 def _numbers(*values):
     return struct.pack(f"<{len(values)}q", *values)
 
@@ -99,13 +95,13 @@ def records():
         seeds = random.Random(case.name)
         for dtype in (*FLOATS, *INTEGERS[:4]):
             for shape in SHAPES:
-                source = ReplaySource.seeded(seeds.random(), shape, dtype)
+                source = Source.seeded(seeds.random(), shape, dtype)
                 call = case.draw(source)
                 if not source.took_dtype:
                     break
                 yield record(case.name, f"{dtype} {shape}", call, _dense_outputs(call))
         for seed in range(STRIDED_CALLS if case.thorough else 0):
-            source = ReplaySource.seeded(seed)
+            source = Source.seeded(seed)
             call = case.draw(source)
             yield record(case.name, f"seed {seed}", call, source.outputs(call))
     for label, calls in REPLAYED:

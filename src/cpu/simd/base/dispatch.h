@@ -1,7 +1,13 @@
-// From a dtype to the C++ type that stores it: each calls body(Tag<T>{}).
+// From a dtype to the C++ type that stores it: each function calls body(Tag<T>{}).
 #pragma once
 
+#include "core/dtypes.def"
+#include "cpu/machine/isa.h"
 #include "cpu/simd/base/half.h"
+
+// Makes a list of dtypes.def the cases of a switch.
+#define INFINIOP_DISPATCH(Name, bytes, length, ...)                                                \
+    case INFINI_DTYPE_##Name: return body(Tag<__VA_ARGS__>{});
 
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 
@@ -14,29 +20,29 @@ using TypeOf = typename SomeTag::Type;
 
 template <class Body>
 INFINIOP_INLINE auto for_float(infiniDtype_t dtype, Body body) {
-    return with_floats(dtype, nullptr,
-                       [&](auto *data) { return body(Tag<StorageOf<decltype(data)>>{}); });
+    switch (dtype) {
+        INFINIOP_FLOATS(INFINIOP_DISPATCH)
+    default: no_kernel_for(dtype);
+    }
 }
 
-// F32 or F64.
+// Takes only the two types that floats are computed in.
 template <class Body>
 INFINIOP_INLINE auto for_real(infiniDtype_t dtype, Body body) {
-    return dtype == INFINI_DTYPE_F64 ? body(Tag<double>{}) : body(Tag<float>{});
+    switch (dtype) {
+    case INFINI_DTYPE_F32: return body(Tag<float>{});
+    case INFINI_DTYPE_F64: return body(Tag<double>{});
+    default: no_kernel_for(dtype);
+    }
 }
 
 template <class Body>
 INFINIOP_INLINE auto for_number(infiniDtype_t dtype, Body body) {
     switch (dtype) {
-    case INFINI_DTYPE_I8: return body(Tag<int8_t>{});
-    case INFINI_DTYPE_I16: return body(Tag<int16_t>{});
-    case INFINI_DTYPE_I32: return body(Tag<int32_t>{});
-    case INFINI_DTYPE_I64: return body(Tag<int64_t>{});
-    case INFINI_DTYPE_BOOL:
-    case INFINI_DTYPE_U8: return body(Tag<uint8_t>{});
-    case INFINI_DTYPE_U16: return body(Tag<uint16_t>{});
-    case INFINI_DTYPE_U32: return body(Tag<uint32_t>{});
-    case INFINI_DTYPE_U64: return body(Tag<uint64_t>{});
-    default: return for_float(dtype, body);
+        INFINIOP_FLOATS(INFINIOP_DISPATCH)
+        INFINIOP_INTEGERS(INFINIOP_DISPATCH)
+    case INFINI_DTYPE_BOOL: return body(Tag<uint8_t>{});
+    default: no_kernel_for(dtype);
     }
 }
 

@@ -3,8 +3,6 @@
 
 #include "cpu/simd/base/vec.h"
 
-#include <infinicore.h>
-
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 
 struct F16 {
@@ -124,20 +122,6 @@ INFINIOP_INLINE float widen(F16 value) {
     const F16 lanes[kLanes<float>] = {value};
     return load(lanes)[0];
 #endif
-}
-
-template <class Pointer>
-using StorageOf = std::remove_cv_t<std::remove_pointer_t<Pointer>>;
-
-// Calls body(data), with `data` as a pointer to the float type that `dtype` names.
-template <class Body>
-INFINIOP_INLINE auto with_floats(infiniDtype_t dtype, const void *data, Body body) {
-    switch (dtype) {
-    case INFINI_DTYPE_F16: return body(static_cast<const F16 *>(data));
-    case INFINI_DTYPE_BF16: return body(static_cast<const BF16 *>(data));
-    case INFINI_DTYPE_F64: return body(static_cast<const double *>(data));
-    default: return body(static_cast<const float *>(data));
-    }
 }
 
 } // namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE

@@ -35,13 +35,13 @@ INFINIOP_INLINE V with_sign_of(V x, V magnitude) {
     return V(MaskOf<V>(magnitude) | sign_bits(x));
 }
 
-// NaN stays NaN.
+// Clamping leaves NaN as it is.
 template <class V>
 INFINIOP_INLINE V clamp(V x, double least, double most) {
     return min(constant<V>(most), max(constant<V>(least), x));
 }
 
-// Toward 0.
+// Rounds toward 0.
 template <class V>
 INFINIOP_INLINE V trunc(V x) {
 #if defined(__AVX2__) && !defined(__AVX512F__)
@@ -120,7 +120,7 @@ INFINIOP_INLINE Floats one_plus_exp(Floats x) {
     return mul_add(reduced.exp_r(), power_of_two(reduced.shifted), splat(1.0f));
 }
 
-// For x in [-20, 88].
+// e^x - 1, for x in [-20, 88].
 INFINIOP_INLINE Floats bounded_expm1(Floats x) {
     const ExpReduction reduced(x);
     const Floats scale = power_of_two(reduced.shifted);
@@ -150,7 +150,8 @@ INFINIOP_INLINE Floats log(Floats x) {
     const Floats higher = polynomial(f, -0.499999916, 0.333339502, -0.250017553, 0.199620721,
                                      -0.165705082, 0.149179737, -0.143075217, 0.0873484277);
     const Floats result = mul_add(n, splat(0.693147181f), mul_add(f * f, higher, f));
-    const Floats special = x == 0 ? splat(-kInfinity<float>) : x < 0 ? splat(kNan<float>) : x;
+    const Floats nonzero = x < 0 ? splat(kNan<float>) : x;
+    const Floats special = x == 0 ? splat(-kInfinity<float>) : nonzero;
     return ((x > 0) & (x < kInfinity<float>)) ? result : special;
 }
 
@@ -175,6 +176,18 @@ INFINIOP_INLINE Floats normal_cdf(Floats x) {
     return x < 0 ? tail : 1 - tail;
 }
 
+// Takes from libm the lanes of `wave` whose angle is past the limit.
+template <bool kCosine>
+[[gnu::noinline, gnu::cold]] Floats mend_far_lanes(Floats result, Doubles low, Doubles high,
+                                                   double limit) {
+    for (int lane = 0; lane < kLanes<float>; ++lane) {
+        const double angle = lane < kLanes<double> ? low[lane] : high[lane - kLanes<double>];
+        if (__builtin_fabs(angle) > limit)
+            result[lane] = float(kCosine ? __builtin_cos(angle) : __builtin_sin(angle));
+    }
+    return result;
+}
+
 // The cosine or the sine, as F32, of angles in F64.
 template <bool kCosine>
 INFINIOP_INLINE Floats wave(Wide angles) {
@@ -192,23 +205,17 @@ INFINIOP_INLINE Floats wave(Wide angles) {
     const Floats r = to_float({reduce(angles.low), reduce(angles.high)}), square = r * r;
     const Floats higher =
         polynomial(square, -0.166666595, 0.00833306521, -1.98095215e-4, 2.60559025e-6);
-    Floats result = Floats(MaskOf<Floats>(mul_add(r * square, higher, r)) | sign_bits(r));
+    const auto result = Floats(MaskOf<Floats>(mul_add(r * square, higher, r)) | sign_bits(r));
 
-    if (__builtin_expect(any((abs(angles.low) > kLimit) | (abs(angles.high) > kLimit)), 0)) {
-        for (int lane = 0; lane < kLanes<float>; ++lane) {
-            const double angle =
-                lane < kLanes<double> ? angles.low[lane] : angles.high[lane - kLanes<double>];
-            if (__builtin_fabs(angle) > kLimit)
-                result[lane] = float(kCosine ? __builtin_cos(angle) : __builtin_sin(angle));
-        }
-    }
+    if (__builtin_expect(any((abs(angles.low) > kLimit) | (abs(angles.high) > kLimit)), 0))
+        return mend_far_lanes<kCosine>(result, angles.low, angles.high, kLimit);
     return result;
 }
 INFINIOP_INLINE Floats sin(Floats x) { return wave<false>(to_double(x)); }
 INFINIOP_INLINE Floats cos(Floats x) { return wave<true>(to_double(x)); }
 
 #define INFINIOP_FROM_LIBM(name, expression)                                                       \
-    inline Doubles name(Doubles lanes) {                                                           \
+    [[gnu::noinline]] inline Doubles name(Doubles lanes) {                                         \
         return each_lane(lanes, [](double x) { return expression; });                              \
     }
 INFINIOP_FROM_LIBM(exp, __builtin_exp(x))

@@ -25,7 +25,7 @@ INFINIOP_INLINE V load_pieces(Address address) {
 #endif
 }
 
-// The same 16 bytes in every piece.
+// Loads 16 bytes into every piece.
 template <class V>
 INFINIOP_INLINE V repeat_piece(const void *from) {
 #if defined(__AVX512F__)
@@ -52,6 +52,13 @@ INFINIOP_INLINE auto sum_pieces(V v) {
     for (int i = 1; i < kPieces; ++i)
         sum += piece_of(v, i);
     return sum;
+}
+
+// The lanes of one half of `a` and of `b`, by turns. Unlike the rest, this crosses pieces.
+template <int kHalf, class V, int... kLane>
+INFINIOP_INLINE V interleave(V a, V b, std::integer_sequence<int, kLane...>) {
+    constexpr int kCount = sizeof...(kLane);
+    return __builtin_shufflevector(a, b, (kHalf * kCount / 2 + kLane / 2 + kLane % 2 * kCount)...);
 }
 
 template <int... kFrom, class V, int... kLane>

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cpu/simd/base/half.h"
+#include "ops/functions.h"
 
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 
@@ -20,7 +21,7 @@ struct WholeSpan {
     INFINIOP_INLINE V keep(V v, V = V{}) const {
         return v;
     }
-    // As many doubles as a vector has floats.
+    // Loads as many doubles as a vector has floats.
     INFINIOP_INLINE Wide wide(const double *run) const {
         return {load(run + at), load(run + at + kLanes<double>)};
     }
@@ -68,7 +69,7 @@ INFINIOP_INLINE void prefetch(const void *base, int64_t bytes) {
 
 // Writes past the cache, where the processor can. `to` is aligned to the vector's size.
 template <class V>
-INFINIOP_INLINE void stream_as(void *to, V v) {
+INFINIOP_INLINE void store_non_temporal(void *to, V v) {
 #ifdef __SSE2__
     if constexpr (sizeof v == 8)
         _mm_stream_si64(static_cast<long long *>(to), bit_cast<long long>(v));
@@ -91,22 +92,28 @@ template <class T, class Compute>
     span.put(out, compute(span));
 }
 
-// out[span] = compute(span), narrowed to out's type.
-template <class T, class Compute>
-INFINIOP_INLINE void generate(T *out, int64_t count, bool stream, Compute compute) {
+// out[span] = compute(span), narrowed to out's type. Unrolling pays only if that is a few
+// instructions, and else only lengthens the build.
+template <Cost kCost = Cost::kCheap, class T, class Compute>
+INFINIOP_INLINE void generate(T *out, int64_t count, bool non_temporal, Compute compute) {
     constexpr int64_t kStep = kLanes<RealOf<T>>, kLine = 64 / sizeof(T);
     int64_t at = 0;
-    // Only whole cache lines stream well, and a short run is mostly edges.
-    if (stream && count >= 16 * kLine) {
+    // Only whole cache lines gain from non-temporal stores, and a short run is mostly edges.
+    if (non_temporal && count >= 16 * kLine) {
         const int64_t lead = -uintptr_t(out) % 64 / sizeof(T);
         for (; at < lead; at += min(kStep, lead - at))
             generate_short(out, {at, min(kStep, lead - at)}, compute);
         for (const int64_t end = at + (count - at) / kLine * kLine; at < end; at += kStep)
-            stream_as(out + at, narrow<T>(compute(WholeSpan{at})));
+            store_non_temporal(out + at, narrow<T>(compute(WholeSpan{at})));
     }
+    if constexpr (kCost == Cost::kCheap) {
 #pragma GCC unroll 2
-    for (; at + kStep <= count; at += kStep)
-        WholeSpan{at}.put(out, compute(WholeSpan{at}));
+        for (; at + kStep <= count; at += kStep)
+            WholeSpan{at}.put(out, compute(WholeSpan{at}));
+    } else {
+        for (; at + kStep <= count; at += kStep)
+            WholeSpan{at}.put(out, compute(WholeSpan{at}));
+    }
     if (at < count) generate_short(out, {at, count - at}, compute);
 }
 
@@ -131,7 +138,8 @@ INFINIOP_INLINE Sums<kCount> accumulate(int64_t count, Add add) {
         }
         for (; at + kStep <= end; at += kStep)
             add(WholeSpan{at}, chains[0]);
-        if (at < end) add(ShortSpan{at, end - at}, chains[1]), at = end;
+        if (at < end) add(ShortSpan{at, end - at}, chains[1]);
+        at = end;
         for (int i = 0; i < kCount; ++i)
             totals[i] +=
                 fold_to_double((chains[0][i] + chains[1][i]) + (chains[2][i] + chains[3][i]));

@@ -17,7 +17,11 @@
 #ifndef __clang__
 #pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
 #endif
+#ifdef __AVX2__
 #include <immintrin.h>
+#else
+#include <emmintrin.h> // much quicker to read
+#endif
 #pragma GCC diagnostic pop
 #endif
 
@@ -46,6 +50,14 @@ constexpr int kVectorBytes = 64;
 constexpr int kVectorBytes = 32;
 #else
 constexpr int kVectorBytes = 16;
+#endif
+
+// On x86-64, the portable kernels serve only processors from before AVX2. They are built in fewer
+// variants there, which gives the same results and a much quicker build.
+#if defined(__x86_64__) && !defined(__AVX2__)
+constexpr bool kIsFallback = true;
+#else
+constexpr bool kIsFallback = false;
 #endif
 
 template <class T>
@@ -126,13 +138,15 @@ INFINIOP_INLINE void over_tile(Body body) {
 // uses, and puts off the additions of an unrolled sum until its terms have to be spilled.
 template <class V>
 INFINIOP_INLINE V in_register(V v) {
-#ifdef __x86_64__
+#if defined(__x86_64__)
     asm("" : "+v"(v));
+#elif defined(__aarch64__)
+    asm("" : "+w"(v));
 #endif
     return v;
 }
 
-// For scalars too. If either is NaN, both give `b`.
+// max and min serve scalars too. If either argument is NaN, they give `b`.
 template <class V>
 INFINIOP_INLINE V max(V a, V b) {
     return a > b ? a : b;

@@ -8,14 +8,14 @@
 
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 
-// Quantised values come in groups with one scale. A piece holds half a group.
+// Quantized values come in groups with one scale. A piece holds half a group.
 constexpr int kGroup = 32, kGroups = kChunk / kGroup;
 
 using Bytes = Vec<uint8_t>;
 using Words = Vec<int16_t>;
 using Ints = Vec<int32_t>;
 
-// The same place in several rows.
+// A cursor at one column of several rows of weights.
 template <int kCount>
 struct Rows {
     using Codes = Vec<uint8_t, kCount * kPieceBytes>;
@@ -78,7 +78,7 @@ INFINIOP_INLINE Ints pair_products(Words a, Words b) {
 }
 
 #ifdef __AVX2__
-// The same of unsigned bytes and signed ones.
+// For each pair of lanes, the sum of the products of unsigned bytes and signed ones.
 INFINIOP_INLINE Words pair_products(Bytes w, Bytes x) {
     return Words(INFINIOP_X86(maddubs_epi16)(Native(w), Native(x)));
 }
@@ -92,8 +92,10 @@ INFINIOP_INLINE void scale_bytes(float *low, float *high, Vec<uint8_t, 16> bytes
     _mm256_storeu_ps(low, widened(__m128i(bytes)) * low_factor);
     _mm256_storeu_ps(high, widened(_mm_srli_si128(__m128i(bytes), 8)) * high_factor);
 #else
-    for (int i = 0; i < 8; ++i)
-        low[i] = int8_t(bytes[i]) * low_factor, high[i] = int8_t(bytes[8 + i]) * high_factor;
+    for (int i = 0; i < 8; ++i) {
+        low[i] = int8_t(bytes[i]) * low_factor;
+        high[i] = int8_t(bytes[8 + i]) * high_factor;
+    }
 #endif
 }
 
@@ -164,7 +166,8 @@ INFINIOP_INLINE void gather_halves(float *out, const uint8_t *first, int count) 
 #else
     F16 stored[8];
     __builtin_memcpy(stored, &halves, sizeof stored);
-    store(out, load(stored)), store(out + 4, load(stored + 4));
+    store(out, load(stored));
+    store(out + 4, load(stored + 4));
 #endif
 }
 

@@ -1,10 +1,10 @@
-// Products in F32, for weights of any type.
+// GEMM in F32, for weights of any type.
 #pragma once
 
 #include "cpu/simd/base/math.h"
-#include "cpu/simd/matmul/formats.h"
-#include "cpu/simd/matmul/strips.h"
 #include "cpu/simd/base/rows.h"
+#include "cpu/simd/matmul/formats.h"
+#include "cpu/simd/matmul/gemm.h"
 
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 
@@ -50,12 +50,12 @@ using StripByRows = FloatStrip<kChunk + 16, 1>;
 // A column is a whole number of vectors.
 using StripByColumns = FloatStrip<1, 16>;
 
-template <class Layout, class Arithmetic = Fma>
+template <class StripType, class Arithmetic = Fma>
 struct FloatScheme {
     struct Panel {
         Floats words[kChunk / Arithmetic::kValues];
     };
-    using Strip = Layout;
+    using Strip = StripType;
 
     static void pack(Panel &panel, int lane, const float *x, int length) {
         Arithmetic::pack(panel.words, lane, x, length);
@@ -116,7 +116,7 @@ struct RowsDecoder : FloatOffsets {
     }
 };
 
-// For weights whose columns are dense.
+// Decodes weights whose columns are dense.
 template <class T>
 struct ColumnsDecoder : FloatOffsets {
     INFINIOP_INLINE static void decode(StripByColumns &strip, Weights w, int64_t first_row,
@@ -154,11 +154,11 @@ struct PairsDecoder : FloatOffsets {
 };
 
 template <class Format>
-struct DequantisingDecoder : ChunkOffsets<Format> {
+struct DequantizingDecoder : ChunkOffsets<Format> {
     static void decode(StripByRows &strip, Weights w, int64_t first_row, int64_t offset,
                        int length) {
         for (int row = 0; row < kStripRows; ++row)
-            dequantise<Format>(strip.row(row), w.row(first_row + row) + offset, length);
+            dequantize<Format>(strip.row(row), w.row(first_row + row) + offset, length);
     }
 };
 

@@ -10,13 +10,14 @@
 //   codes(rows, group, half)
 #pragma once
 
+#include "cpu/simd/base/dispatch.h"
 #include "cpu/simd/matmul/codes.h"
 
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 
 struct Scales {
-    alignas(32) float scale[kGroups];
-    alignas(32) float second[kGroups]; // the minimum, or the scale of a split group's upper half
+    alignas(32) float scale[2][kGroups]; // the second row is for the upper halves of split groups
+    alignas(32) float offset[kGroups];   // the minimum, if the format has one
 };
 
 // Blocks of 32: an F16 scale, perhaps an F16 minimum, perhaps the fifth bits, then the codes.
@@ -29,8 +30,8 @@ struct SimpleFormat {
     static constexpr int kBlockLength = kGroup, kChunkBytes = kGroups * kBlockBytes;
 
     INFINIOP_INLINE static void scales(Scales &out, const uint8_t *chunk, int groups) {
-        gather_halves<kBlockBytes>(out.scale, chunk, groups);
-        if constexpr (kHasMinimum) gather_halves<kBlockBytes>(out.second, chunk + 2, groups);
+        gather_halves<kBlockBytes>(out.scale[0], chunk, groups);
+        if constexpr (kHasMinimum) gather_halves<kBlockBytes>(out.offset, chunk + 2, groups);
     }
 
     template <class Chunks>
@@ -63,7 +64,7 @@ struct KFormat {
         const auto six_bits =
             Vec<uint8_t, 16>((low & Four{0x3f3f3f3f, 0x0f0f0f0f, 0x3f3f3f3f, 0x0f0f0f0f}) |
                              (top & Four{0, 0x30303030, 0, 0x30303030}));
-        scale_bytes(out.scale, out.second, six_bits, widen(load_as<F16>(chunk)),
+        scale_bytes(out.scale[0], out.offset, six_bits, widen(load_as<F16>(chunk)),
                     widen(F16{uint16_t(load_as<uint16_t>(chunk + 2) ^ 0x8000)}));
     }
 
@@ -84,7 +85,7 @@ struct Q6KFormat {
         const auto pairs = load_as<Vec<uint8_t, 16>>(chunk + 192);
         const float factor = widen(load_as<F16>(chunk + 208));
         scale_bytes(
-            out.scale, out.second,
+            out.scale[0], out.scale[1],
             shuffle_pieces<0, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7, 9, 11, 13, 15>(pairs, pairs),
             factor, factor);
     }
@@ -97,8 +98,8 @@ struct Q6KFormat {
     }
 };
 
-// A format as scale * code + offset, with the offset in `second`. Where that is taken, the bias
-// goes into the codes instead, which are then signed, and there is no offset.
+// A format as scale * code + offset. A split group would need two offsets, so its bias goes into
+// the codes instead, which are then signed.
 template <class Format>
 struct Affine {
     static constexpr bool kSplit = Format::kSplit, kHasOffsets = Format::kCodeBits < 8 && !kSplit;
@@ -107,7 +108,7 @@ struct Affine {
         Format::scales(out, chunk, groups);
         if constexpr (kHasOffsets && !Format::kHasMinimum)
             for (int i = 0; i < kGroups; ++i)
-                out.second[i] = out.scale[i] * -Format::kBias;
+                out.offset[i] = out.scale[0][i] * -Format::kBias;
     }
 
     template <class Chunks>
@@ -116,18 +117,18 @@ struct Affine {
     }
 };
 
-// Calls body(Format{}).
+#define CHECK_SIZE(Name, bytes, length, ...)                                                       \
+    static_assert(__VA_ARGS__::kBlockLength == length &&                                           \
+                  __VA_ARGS__::kChunkBytes == kChunk / length * bytes);
+INFINIOP_FORMATS(CHECK_SIZE)
+#undef CHECK_SIZE
+
+// Calls body(Tag<Format>{}).
 template <class Body>
 INFINIOP_INLINE auto for_format(infiniDtype_t dtype, Body body) {
     switch (dtype) {
-    case INFINI_DTYPE_Q4_0: return body(SimpleFormat<4, false>{});
-    case INFINI_DTYPE_Q4_1: return body(SimpleFormat<4, true>{});
-    case INFINI_DTYPE_Q5_0: return body(SimpleFormat<5, false>{});
-    case INFINI_DTYPE_Q5_1: return body(SimpleFormat<5, true>{});
-    case INFINI_DTYPE_Q4_K: return body(KFormat<4>{});
-    case INFINI_DTYPE_Q5_K: return body(KFormat<5>{});
-    case INFINI_DTYPE_Q6_K: return body(Q6KFormat{});
-    default: return body(SimpleFormat<8, false>{});
+        INFINIOP_FORMATS(INFINIOP_DISPATCH)
+    default: no_kernel_for(dtype);
     }
 }
 
@@ -143,10 +144,10 @@ INFINIOP_INLINE void for_groups(int groups, Body body) {
 }
 
 template <class Stored>
-void dequantise(float *out, const std::byte *blocks, int64_t count) {
+[[gnu::noinline]] void dequantize(float *out, const std::byte *blocks, int64_t count) {
     using Format = Affine<Stored>;
     Rows<1> chunk = {{reinterpret_cast<const uint8_t *>(blocks)}};
-    for (; count > 0; count -= kChunk, chunk.advance(Stored::kChunkBytes), out += kChunk) {
+    for (; count > 0; count -= kChunk, out += kChunk) {
         const int groups = int(min<int64_t>(count / kGroup, kGroups));
         Scales scales;
         Format::scales(scales, chunk.at[0], groups);
@@ -155,21 +156,23 @@ void dequantise(float *out, const std::byte *blocks, int64_t count) {
             codes[group][0] = Format::codes(chunk, group, 0);
             codes[group][1] = Format::codes(chunk, group, 1);
         });
-        spill(codes), spill(scales);
+        spill(codes);
+        spill(scales);
         for (int group = 0; group < groups; ++group) {
             INFINIOP_UNROLL
             for (int i = 0; i < kGroup; i += kLanes<float>) {
                 const Vec<float> code =
                     load_signed_bytes(reinterpret_cast<const int8_t *>(codes[group]) + i);
-                const Vec<float> scale = splat(
-                    (Format::kSplit && i >= kGroup / 2 ? scales.second : scales.scale)[group]);
+                const int half = Format::kSplit && i >= kGroup / 2;
+                const Vec<float> scale = splat(scales.scale[half][group]);
                 if constexpr (Format::kHasOffsets)
                     store(out + group * kGroup + i,
-                          mul_add(code, scale, splat(scales.second[group])));
+                          mul_add(code, scale, splat(scales.offset[group])));
                 else
                     store(out + group * kGroup + i, code * scale);
             }
         }
+        chunk.advance(Stored::kChunkBytes);
     }
 }
 

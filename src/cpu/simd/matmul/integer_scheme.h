@@ -1,4 +1,4 @@
-// Products of codes in integers, scaled into F32 sums once for each group.
+// GEMM on codes in integers, scaled into F32 sums once for each group.
 //
 // An Arithmetic says how a 32-bit word of weights meets a vector of x:
 //   Code, Sum             what a word is made of, and what the products are added up in
@@ -7,22 +7,10 @@
 #pragma once
 
 #include "cpu/simd/matmul/formats.h"
+#include "cpu/simd/matmul/gemm.h"
 #include "cpu/simd/matmul/rounding.h"
-#include "cpu/simd/matmul/strips.h"
 
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
-
-// Pins a running sum to a register. Integer addition is associative, and GCC would otherwise
-// compute all of a tile's products first, and spill them.
-template <class V>
-INFINIOP_INLINE V pinned(V v) {
-#if defined(__x86_64__)
-    asm("" : "+v"(v));
-#elif defined(__aarch64__)
-    asm("" : "+w"(v));
-#endif
-    return v;
-}
 
 // Any codes, two to a word.
 struct WordArithmetic {
@@ -30,7 +18,7 @@ struct WordArithmetic {
     using Sum = Ints;
     static constexpr int kSteps = kGroup;
     INFINIOP_INLINE static Sum add(Sum sum, Ints w, Ints x) {
-        return pinned(sum + pair_products(Words(w), Words(x)));
+        return in_register(sum + pair_products(Words(w), Words(x)));
     }
     INFINIOP_INLINE static Ints total(Sum sum) { return sum; }
 };
@@ -43,7 +31,7 @@ struct ByteArithmetic {
     using Sum = Words;
     static constexpr int kSteps = 128 >> kCodeBits; // 2 * kSteps * 2^bits * 127 < 2^15
     INFINIOP_INLINE static Sum add(Sum sum, Ints w, Ints x) {
-        return pinned(sum + pair_products(Bytes(w), Bytes(x)));
+        return in_register(sum + pair_products(Bytes(w), Bytes(x)));
     }
     INFINIOP_INLINE static Ints total(Sum sum) { return pair_products(sum, splat<int16_t>(1)); }
 };
@@ -74,25 +62,28 @@ struct VnniArithmetic {
 };
 #endif
 
+template <class Code>
+struct CodeStrip {
+    struct {
+        alignas(32) Code codes[kChunk];
+        Scales scales;
+    } rows[kStripRows];
+};
+
 template <class Arithmetic, bool kOffsets, bool kSplit>
 struct IntegerScheme {
     using Code = typename Arithmetic::Code;
     static constexpr int kGroupWords = kGroup * sizeof(Code) / 4;
     // Words between two scalings.
-    static constexpr int kRun = kSplit                             ? kGroupWords / 2
-                                : Arithmetic::kSteps < kGroupWords ? Arithmetic::kSteps
-                                                                   : kGroupWords;
+    static constexpr int kScaledWords = kSplit ? kGroupWords / 2 : kGroupWords;
+    static constexpr int kRun =
+        Arithmetic::kSteps < kScaledWords ? Arithmetic::kSteps : kScaledWords;
 
     struct Panel {
         Ints words[kGroups * kGroupWords];
         Floats scale[kGroups], sum[kGroups];
     };
-    struct Strip {
-        struct {
-            alignas(32) Code codes[kChunk];
-            Scales scales;
-        } rows[kStripRows];
-    };
+    using Strip = CodeStrip<Code>;
 
     static void pack(Panel &panel, int lane, const float *x, int length) {
         RoundedChunk rounded;
@@ -124,10 +115,9 @@ struct IntegerScheme {
                         Arithmetic::add(products[row][panel], w, panels[panel].words[first + step]);
                 });
             const int group = unsigned(first) / kGroupWords;
-            const bool upper = kSplit && first % kGroupWords != 0;
+            const int half = kSplit && first % kGroupWords != 0;
             over_tile<kRows, kPanels>([&](int row, int panel) INFINIOP_INLINE_LAMBDA {
-                const float scale =
-                    (upper ? rows[row].scales.second : rows[row].scales.scale)[group];
+                const float scale = rows[row].scales.scale[half][group];
                 const auto total =
                     __builtin_convertvector(Arithmetic::total(products[row][panel]), Floats);
                 Floats &sum = sums[panel][first_row + row];
@@ -139,7 +129,7 @@ struct IntegerScheme {
             Floats totals[kRows][kPanels] = {};
             for (int group = 0; group < length / kGroup; ++group)
                 over_tile<kRows, kPanels>([&](int row, int panel) INFINIOP_INLINE_LAMBDA {
-                    totals[row][panel] = mul_add(splat(rows[row].scales.second[group]),
+                    totals[row][panel] = mul_add(splat(rows[row].scales.offset[group]),
                                                  panels[panel].sum[group], totals[row][panel]);
                 });
             over_tile<kRows, kPanels>([&](int row, int panel) INFINIOP_INLINE_LAMBDA {
@@ -152,8 +142,8 @@ struct IntegerScheme {
 template <class Format>
 struct CodeDecoder : ChunkOffsets<Format> {
     template <class Strip>
-    INFINIOP_INLINE static void decode(Strip &strip, Weights w, int64_t first_row, int64_t offset,
-                                       int length) {
+    [[gnu::noinline]] static void decode(Strip &strip, Weights w, int64_t first_row, int64_t offset,
+                                         int length) {
 #pragma GCC unroll 1
         for (int row = 0; row < kStripRows; row += kPieces) {
             const auto chunks = Rows<kPieces>::of(w, first_row + row, offset);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cpu/simd/matmul/integer_scheme.h"
-#include "cpu/simd/matmul/rounded_matvec.h"
+#include "cpu/simd/matmul/rounded_gemv.h"
 
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 
@@ -12,101 +12,143 @@ template <int kCodeBits>
 struct QuadArithmetic {
     using Sum = Ints;
     INFINIOP_INLINE static Sum add(Sum sum, Ints w, Ints x) {
-        return pinned(sum + widened(code_products<kCodeBits>(Bytes(w), Bytes(x))));
+        return in_register(sum + widened(code_products<kCodeBits>(Bytes(w), Bytes(x))));
     }
     INFINIOP_INLINE static Ints total(Sum sum) { return sum; }
 };
 
-// kBias is what the codes exceed their values by. For 8 bits, a bias of 128 makes them unsigned.
-template <int kBits, int kBias, class Arithmetic, int kVectors, int kCount>
-INFINIOP_INLINE void packed_dots(float *sums, int64_t sums_step, Weights w, int64_t first,
-                                 const std::byte *x, int64_t x_step) {
-    constexpr int kStep = kLanes<float>, kScaleBytes = kPackedRows * sizeof(F16),
-                  kWordBytes = kPackedRows * 4, kGroupBytes = kScaleBytes + kBits * kWordBytes;
-    // A pass is one or two tiles, or a part of one. Past the last tile, that is repeated.
-    const std::byte *tiles[] = {w.row(first / kPackedRows * kPackedRows),
-                                w.row(min(first + kPackedRows, w.rows - kPackedRows))};
-    const int lane = kVectors * kStep < kPackedRows ? first % kPackedRows : 0;
-    const int64_t ahead = kPrefetchBytes, tile_bytes = w.depth / kGroup * kGroupBytes;
-    constexpr int kTiles = (kVectors * kStep + kPackedRows - 1) / kPackedRows;
+// A tile is kPackedRows rows. Each of its groups has their F16 scales, then kBits words of codes
+// for each row, a word of every row at a time.
+template <int kBits>
+struct PackedFormat {
+    static constexpr int kWords = kBits, kFields = 8 / kBits;
+    static constexpr int kScaleBytes = kPackedRows * sizeof(F16), kWordBytes = kPackedRows * 4;
+    static constexpr int kGroupBytes = kScaleBytes + kWords * kWordBytes;
 
-    Floats totals[kVectors][kCount] = {};
-    for (int64_t group = 0, at = 0; at < tile_bytes; ++group, at += kGroupBytes) {
-        const auto place = [&](int v, int offset, int lane_bytes) {
-            return tiles[v * kStep / kPackedRows] + at + offset +
-                   (lane + v * kStep % kPackedRows) * lane_bytes;
-        };
+    // `scales` and `codes` read a vector of rows, from `row` on.
+    INFINIOP_INLINE static Floats scales(const std::byte *group, int row) {
+        return load(reinterpret_cast<const F16 *>(group) + row);
+    }
+    // The codes exceed their values by kBias. A byte of 4-bit codes has two fields.
+    template <int kBias>
+    INFINIOP_INLINE static Ints codes(const std::byte *group, int row, int word, int field) {
+        const auto stored =
+            load_as<Vec<uint16_t>>(group + kScaleBytes + word * kWordBytes + 4 * row);
+        if constexpr (kBits == 4)
+            return Ints(Bytes(stored >> 4 * field) & 15);
+        else
+            return Ints(Bytes(stored) ^ uint8_t(kBias));
+    }
+};
+
+// kVectors vectors of rows of weights, which are two tiles or one or a part of one, against kCount
+// rows of x.
+template <class Format, int kBias, class Arithmetic, int kVectors, int kCount>
+class PackedDots {
+    static constexpr int kRows = kVectors * kLanes<float>;
+    static constexpr int kTiles = (kRows + kPackedRows - 1) / kPackedRows;
+
+public:
+    // Past the last tile of `w`, that one is repeated.
+    INFINIOP_INLINE PackedDots(Weights w, int64_t first)
+        : tiles_{w.row(first / kPackedRows * kPackedRows),
+                 w.row(min(first + kPackedRows, w.rows - kPackedRows))},
+          first_row_(kRows < kPackedRows ? first % kPackedRows : 0),
+          tile_bytes_(w.depth / kGroup * Format::kGroupBytes) {}
+
+    INFINIOP_INLINE void add_group(uint64_t group, const std::byte *x, int64_t x_step) {
+        const int64_t at = group * Format::kGroupBytes;
+        const int index = group % kGroups;
         const auto chunk = [&](int i) {
-            return reinterpret_cast<const BiasedChunk *>(x + i * x_step) +
-                   uint64_t(group) / kGroups;
+            return reinterpret_cast<const BiasedChunk *>(x + i * x_step) + group / kGroups;
         };
-        const int index = uint64_t(group) % kGroups;
-        const int64_t next = at + ahead + (at + ahead < tile_bytes ? 0 : (kTiles - 1) * tile_bytes);
-        over_tile<kTiles, (kGroupBytes + 63) / 64>([&](int tile, int line) INFINIOP_INLINE_LAMBDA {
-            prefetch(tiles[tile], next + 64 * line);
-        });
+        prefetch_ahead_of(at);
 
         typename Arithmetic::Sum products[kVectors][kCount] = {};
-        over_tile<kBits, 8 / kBits>([&](int word, int half) INFINIOP_INLINE_LAMBDA {
+        over_tile<Format::kWords, Format::kFields>([&](int word, int field) INFINIOP_INLINE_LAMBDA {
             Ints codes[kVectors];
             INFINIOP_UNROLL
-            for (int v = 0; v < kVectors; ++v) {
-                const auto stored =
-                    load_as<Vec<uint16_t>>(place(v, kScaleBytes + word * kWordBytes, 4));
-                codes[v] = Ints(kBits == 4 ? Bytes(stored >> 4 * half) & 15
-                                           : Bytes(stored) ^ uint8_t(kBias));
-            }
+            for (int v = 0; v < kVectors; ++v)
+                codes[v] = Format::template codes<kBias>(tile_of(v) + at, row_of(v), word, field);
+            const int column = index * kGroup + field * kPieceBytes + 4 * word;
             over_tile<kCount, kVectors>([&](int i, int v) INFINIOP_INLINE_LAMBDA {
-                const int8_t *values =
-                    chunk(i)->codes + index * kGroup + half * kPieceBytes + 4 * word;
-                products[v][i] =
-                    Arithmetic::add(products[v][i], codes[v], splat(load_as<int32_t>(values)));
+                const Ints values = splat(load_as<int32_t>(chunk(i)->codes + column));
+                products[v][i] = Arithmetic::add(products[v][i], codes[v], values);
             });
         });
         over_tile<kVectors, kCount>([&](int v, int i) INFINIOP_INLINE_LAMBDA {
-            const Ints total =
-                Arithmetic::total(products[v][i]) - (kBias ? chunk(i)->bias[0][index] : 0);
-            const Floats scale = load(reinterpret_cast<const F16 *>(place(v, 0, sizeof(F16))));
-            totals[v][i] = mul_add(__builtin_convertvector(total, Floats),
-                                   scale * chunk(i)->scale[index], totals[v][i]);
+            Ints total = Arithmetic::total(products[v][i]);
+            if constexpr (kBias != 0) total -= chunk(i)->bias[0][index];
+            const Floats scale =
+                Format::scales(tile_of(v) + at, row_of(v)) * chunk(i)->scale[index];
+            sums_[v][i] = mul_add(__builtin_convertvector(total, Floats), scale, sums_[v][i]);
         });
     }
-    over_tile<kVectors, kCount>([&](int v, int i) INFINIOP_INLINE_LAMBDA {
-        if (first + v * kStep < w.rows)
-            store(sums + i * sums_step + first + v * kStep, totals[v][i]);
-    });
-}
 
-template <int kBits, int kBias, class Arithmetic>
-void packed_matvec(float *sums, int64_t sums_step, Weights w, const std::byte *x, int64_t x_step,
-                   int count) {
+    INFINIOP_INLINE Floats sums(int v, int i) const { return sums_[v][i]; }
+
+private:
+    INFINIOP_INLINE const std::byte *tile_of(int v) const {
+        return tiles_[v * kLanes<float> / kPackedRows];
+    }
+    INFINIOP_INLINE int row_of(int v) const { return first_row_ + v * kLanes<float> % kPackedRows; }
+
+    // Near a tile's end, this moves on to the tile that the next pass reads in its place.
+    INFINIOP_INLINE void prefetch_ahead_of(int64_t at) const {
+        int64_t ahead = at + kPrefetchBytes;
+        if (ahead >= tile_bytes_) ahead += (kTiles - 1) * tile_bytes_;
+        constexpr int kLines = (Format::kGroupBytes + 63) / 64;
+        over_tile<kTiles, kLines>([&](int tile, int line) INFINIOP_INLINE_LAMBDA {
+            prefetch(tiles_[tile], ahead + 64 * line);
+        });
+    }
+
+    const std::byte *tiles_[2];
+    int first_row_;
+    int64_t tile_bytes_;
+    Floats sums_[kVectors][kCount] = {};
+};
+
+template <class Format, int kBias, class Arithmetic>
+void packed_gemv(float *sums, int64_t sums_step, Weights w, const std::byte *x, int64_t x_step,
+                 int count) {
     for_count(count, [&](auto n) {
         // Eight sums in registers. With few rows of x, two tiles are also two streams from memory.
-        constexpr int kCount = decltype(n)::value;
-        constexpr int kVectors = kCount > 2 || kLanes<float> == kPackedRows ? 2 : 4;
-        for (int64_t first = 0; first < w.rows; first += kVectors * kLanes<float>)
-            packed_dots<kBits, kBias, Arithmetic, kVectors, kCount>(sums, sums_step, w, first, x,
-                                                                    x_step);
+        constexpr int kCount = decltype(n)::value, kStep = kLanes<float>;
+        constexpr int kVectors = kCount > 2 || kStep == kPackedRows ? 2 : 4;
+        for (int64_t first = 0; first < w.rows; first += kVectors * kStep) {
+            PackedDots<Format, kBias, Arithmetic, kVectors, kCount> dots(w, first);
+            for (int64_t group = 0; group < w.depth / kGroup; ++group)
+                dots.add_group(group, x, x_step);
+            over_tile<kVectors, kCount>([&](int v, int i) INFINIOP_INLINE_LAMBDA {
+                const int64_t row = first + v * kStep;
+                if (row < w.rows) store(sums + i * sums_step + row, dots.sums(v, i));
+            });
+        }
     });
 }
 
-template <int kBits, int kBias, class Arithmetic>
-constexpr MatVecKernel kPackedKernel = {sizeof(BiasedChunk), round_row<kBias, false>,
-                                        packed_matvec<kBits, kBias, Arithmetic>};
+template <class Format, int kBias, class Arithmetic>
+constexpr GemvKernel kPackedKernel = {sizeof(BiasedChunk), round_row<kBias, false>,
+                                      any_count<packed_gemv<Format, kBias, Arithmetic>>};
 
-inline MatVecKernel packed_kernel(infiniDtype_t dtype) {
-    const bool nibbles = dtype == INFINI_DTYPE_Q4_0_PACKED;
+template <int kBits>
+GemvKernel packed_kernel(Tag<PackedFormat<kBits>>) {
+    using Format = PackedFormat<kBits>;
+    constexpr int kToUnsigned = 1 << (kBits - 1);
 #ifdef __AVX512F__
     if (__builtin_cpu_supports("avx512vnni"))
-        return nibbles ? kPackedKernel<4, 8, VnniArithmetic<int8_t>>
-                       : kPackedKernel<8, 128, VnniArithmetic<int8_t>>;
+        return kPackedKernel<Format, kToUnsigned, VnniArithmetic<int8_t>>;
 #endif
 #ifdef __AVX2__
     using ForNibbles = ByteArithmetic<4>;
 #else
     using ForNibbles = QuadArithmetic<4>;
 #endif
-    return nibbles ? kPackedKernel<4, 8, ForNibbles> : kPackedKernel<8, 0, QuadArithmetic<8>>;
+    if constexpr (kBits == 4)
+        return kPackedKernel<Format, kToUnsigned, ForNibbles>;
+    else
+        return kPackedKernel<Format, 0, QuadArithmetic<8>>;
 }
 
 } // namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE

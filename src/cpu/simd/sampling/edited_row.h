@@ -22,13 +22,15 @@ public:
               Real *maxima)
         : Base(size, maxima), stored_(stored), mask_(mask), edits_(edits) {
         const int first = (blocks_ - 1) * kBlockWords;
-        for (int i = 0; i < kBlockWords; ++i)
-            spare_words_[i] = !mask ? ~0u : (first + i) * 32 < size ? mask[first + i] : 0;
+        __builtin_memset(spare_words_, mask ? 0 : 0xff, sizeof spare_words_);
+        if (!mask) return;
+        for (int i = 0; i < kBlockWords && (first + i) * 32 < size; ++i)
+            spare_words_[i] = mask[first + i];
     }
 
-    // Summarises the stored row too, in the same pass.
-    Real summarise() override {
-        const Real stored_top = stored_.summarise(
+    // Summarizes the stored row too, in the same pass.
+    Real summarize() override {
+        const Real stored_top = stored_.summarize(
             [out = maxima_, words = untouched(0), end = blocks_](int block, auto *from, V all) {
                 if (block >= end) return;
                 store(out + block * kLanes<Real>,
@@ -37,7 +39,7 @@ public:
         if (__builtin_isnan(stored_top) && this->holds_nan()) return kNan<Real>;
         edits_.for_biased([&](int token, size_t) { admit(token, true); });
         const bool can_raise = edits_.penalties_can_raise();
-        edits_.for_penalised([&](int token, size_t) { admit(token, can_raise); });
+        edits_.for_penalized([&](int token, size_t) { admit(token, can_raise); });
 
         V top = splat(-kInfinity<Real>);
 #pragma GCC unroll 4
@@ -113,7 +115,7 @@ private:
     StoredRow<Storage> &stored_;
     const uint32_t *mask_;
     const Edits &edits_;
-    // For the last block, so that no load leaves the mask; without a mask, for every block.
+    // The mask of the last block, so that no load leaves the mask; without a mask, for every block.
     uint32_t spare_words_[kBlockWords];
 };
 

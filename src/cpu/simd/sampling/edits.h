@@ -10,7 +10,7 @@ namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 
 class Edits {
 public:
-    // For rows of up to `size` tokens.
+    // The memory that edits take, for rows of up to `size` tokens.
     static size_t bytes(int size) {
         return words_for(size) * 4 + size_t(size + 7) / 8 * 8 * sizeof(Entry);
     }
@@ -33,7 +33,7 @@ public:
             };
         };
         for_biased(clear(kUnseen));
-        for_penalised(clear(0));
+        for_penalized(clear(0));
         for_each(params.history, history_length(params),
                  [&](int token, size_t) { ++entries_[token].count; });
         for_biased([&](int token, size_t i) {
@@ -65,13 +65,13 @@ public:
                params_.presence_penalty < 0;
     }
 
-    // These call visit(token, index), as often as the request names the token.
+    // Both call visit(token, index), as often as the request names the token.
     template <class Visit>
     void for_biased(Visit visit) const {
         for_each(params_.bias_tokens, params_.bias_length, visit);
     }
     template <class Visit>
-    void for_penalised(Visit visit) const {
+    void for_penalized(Visit visit) const {
         for_each(params_.prompt, prompt_length(params_), visit);
         for_each(params_.history, history_length(params_), visit);
     }
@@ -83,7 +83,7 @@ private:
         int32_t count; // in the history; 0 if the token is only in the prompt
     };
 
-    // In whole cache lines, which are whole blocks too.
+    // The bits take whole cache lines, which are whole blocks too.
     static size_t words_for(int size) { return size_t(size + 511) / 512 * 16; }
 
     // 0 where no penalty would use them.

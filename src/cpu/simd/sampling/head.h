@@ -14,8 +14,15 @@ public:
     void reweigh(const Softmax<Real> &weigh, Real floor) {
         weigh_ = weigh;
         if (side_.count() == 0) return;
-        assign(floor > threshold() ? side_of<kAbove>(side_.values, floor, side_.values.data)
-                                   : side_);
+        if (floor > threshold())
+            drop_below(floor);
+        else
+            assign(side_);
+    }
+
+    void drop_below(Real floor) {
+        if (side_.count() > 0 && floor > threshold())
+            assign(side_of<kAbove>(side_.values, floor, side_.values.data));
     }
 
     void assign(Side<Real> side) {
@@ -28,7 +35,7 @@ public:
 
     const Softmax<Real> &weigh() const { return weigh_; }
     Real threshold() const { return side_.pivot; }
-    // Of a token at the threshold; none after the head weighs more.
+    // The weight of a token at the threshold; none after the head weighs more.
     double edge_weight() const { return edge_weight_; }
     Tally all() const { return above_ + Tally{side_.ties, side_.ties * edge_weight_}; }
 

@@ -24,9 +24,12 @@ public:
         const int length = (size_ / kParts / 64 + 1) * 64;
         double masses[kParts], total = 0;
         int parts = 0;
-        for (int first = 0; first < size_; first += length)
-            total += masses[parts++] = sum_vectors<Real>(min(length, size_ - first),
-                                                         [&](int i) { return shares(first + i); });
+        for (int first = 0; first < size_; first += length) {
+            masses[parts] = sum_vectors<Real>(min(length, size_ - first),
+                                              [&](int i) { return shares(first + i); });
+            total += masses[parts];
+            ++parts;
+        }
         if (reduce_sum(invalid_) != 0 || !(total <= kLargest<double>)) return kRowHasNan;
         if (total == 0) return kRowHasNoCandidate;
 
@@ -50,7 +53,8 @@ private:
             const double next = mass_of(i);
             if (next == 0) continue;
             goal -= mass;
-            chosen = i, mass = next;
+            chosen = i;
+            mass = next;
             if (goal < mass) break;
         }
         return chosen;

@@ -2,7 +2,7 @@
 // tokens: one lane of a block of 16 vectors. Later passes skip the blocks that cannot matter.
 #pragma once
 
-#include "cpu/simd/sampling/survey.h"
+#include "cpu/simd/sampling/pivot_sample.h"
 
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 
@@ -19,8 +19,8 @@ public:
 
     int size() const { return size_; }
 
-    // Comes first. Returns the greatest logit, or NaN if there is one.
-    virtual Real summarise() = 0;
+    // Call this before any other pass. Returns the greatest logit, or NaN if there is one.
+    virtual Real summarize() = 0;
     virtual Real at(int token) const = 0;
     // Writes kBlockSize values; those past the row's end are -inf.
     virtual void fetch(int block, Real *out) const = 0;
@@ -28,13 +28,15 @@ public:
     // The id of the `tie`-th token that holds `value`.
     virtual int locate(Real value, int tie) const = 0;
 
-    // Remembered, since the logprobs often want the one that the draw has taken.
+    // The sum of the weights. The last is kept, since the logprobs often want the draw's.
     double mass(const Softmax<Real> &weigh) const {
-        if (!(weigh == weighed_by_)) mass_ = weigh_all(weighed_by_ = weigh);
+        if (weigh == weighed_by_) return mass_;
+        weighed_by_ = weigh;
+        mass_ = weigh_all(weigh);
         return mass_;
     }
 
-    Survey<Real> survey() const {
+    PivotSample<Real> pivot_sample() const {
         return {size_, [this](int token) { return at(token); }};
     }
 
@@ -100,7 +102,10 @@ public:
     using Row<Real>::Row, Row<Real>::kBlockSize;
 
     void fetch(int block, Real *out) const override {
-        for_vectors(block, [&](V v) { store(out, v), out += kLanes<Real>; });
+        for_vectors(block, [&](V v) {
+            store(out, v);
+            out += kLanes<Real>;
+        });
     }
 
     Side<Real> gather(Real threshold, Real *out) const override {
@@ -118,7 +123,10 @@ public:
             MaskOf<V> equal{};
             for_vectors(block, [&](V v) { equal -= v == value; });
             const int count = int(reduce_sum(equal));
-            if (count < tie) return tie -= count, false;
+            if (count < tie) {
+                tie -= count;
+                return false;
+            }
             int first = block * kBlockSize;
             for_vectors(block, [&](V v) {
                 uint32_t lanes = lanes_at_least(v, splat(value)) & ~lanes_greater(v, splat(value));

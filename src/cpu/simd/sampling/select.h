@@ -5,7 +5,7 @@
 // little. Only values move: the answer is "the n-th token with this value", whose id the row finds.
 #pragma once
 
-#include "cpu/simd/sampling/survey.h"
+#include "cpu/simd/sampling/pivot_sample.h"
 
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 
@@ -45,7 +45,8 @@ Prefix<Real> select_sorted(Tally before, Values<Real> sorted, const Weigh &weigh
     Real weights[kLanes<Real>];
     do {
         if (taken % kLanes<Real> == 0) store(weights, weigh(load(sorted.data + taken)));
-        mass += weights[taken++ % kLanes<Real>];
+        mass += weights[taken % kLanes<Real>];
+        ++taken;
     } while (mass < goal.mass && taken < most);
     const Real value = sorted.data[taken - 1];
     int tie = 1;
@@ -60,6 +61,33 @@ struct SelectScratch {
     Real *arrays[2];
 };
 
+// A pivot, and which side of it is expected to hold the answer and to be the smaller.
+template <class Real>
+struct Split {
+    Real pivot;
+    Direction side;
+};
+
+// `rest` is what the answer leaves beneath it. Falling back on the median keeps the time linear
+// when the estimates are no good.
+template <class Real, class Weigh>
+Split<Real> choose_split(Values<Real> values, Tally rest, const Weigh &weigh, bool use_median) {
+    const PivotSample<Real> sample(values.size, [&](int i) { return values.data[i]; });
+    const auto span = sample.enclose(rest, weigh);
+    const bool no_estimate = span.first < 0 && span.last == sample.size();
+    if (use_median || no_estimate) return {sample[sample.size() / 2], kAbove};
+    // The lower side is packed only if it is the smaller, so that the upper has most of the mass,
+    // and subtracting loses no precision.
+    if (span.first + span.last < sample.size()) return {sample[span.last], kAbove};
+    return {sample[span.first], kBelow};
+}
+
+template <class Real>
+Side<Real> side_of(Direction side, Values<Real> values, Real pivot, Real *out) {
+    return side == kAbove ? side_of<kAbove>(values, pivot, out)
+                          : side_of<kBelow>(values, pivot, out);
+}
+
 // `values` are finite, and weigh `mass` in all.
 template <class Real, class Weigh>
 Prefix<Real> select(Values<Real> values, double mass, const Weigh &weigh, Goal goal,
@@ -68,35 +96,30 @@ Prefix<Real> select(Values<Real> values, double mass, const Weigh &weigh, Goal g
     bool stalled = false;
     for (int round = 0; values.size > kSortable; ++round) {
         const Tally all = {values.size, mass};
-        const Survey<Real> survey(values.size, [&](int i) { return values.data[i]; });
-        const auto span = survey.enclose(before + all - goal, weigh);
-        // The lower side is packed only if it is the smaller, so that the upper has most of the
-        // mass, and subtracting loses no precision.
-        const int middle = survey.size() / 2;
-        const bool upper = stalled || span.first + span.last < survey.size();
-        // Falling back on the median keeps the time linear when the estimates are no good.
-        const Real pivot = survey[stalled || (span.first < 0 && span.last == survey.size()) ? middle
-                                  : upper ? span.last
-                                          : span.first];
+        const auto [pivot, expected] = choose_split(values, before + all - goal, weigh, stalled);
 
+        // Only the expected side is packed and weighed. The other follows by subtraction.
         Real *out = scratch.arrays[round % 2];
-        const auto pack = [&](bool above) {
-            return above ? side_of<kAbove>(values, pivot, out)
-                         : side_of<kBelow>(values, pivot, out);
-        };
-        Side<Real> side = pack(upper);
+        const Side<Real> side = side_of(expected, values, pivot, out);
         const Tally packed = {side.values.size, mass_of(side.values, weigh)};
         const Tally ties = {side.ties, side.ties * weigh(pivot)};
-        const Tally rest = all - packed - ties;
-        const Tally above = upper ? packed : rest.count ? rest : Tally{};
+        Tally above = expected == kAbove ? packed : all - packed - ties;
+        if (above.count == 0) above.mass = 0;
 
-        const bool go_up = above.count > 0 && reaches(before + above, goal);
-        const bool none_below = (above + ties).count == all.count;
-        if (!go_up && (none_below || reaches(before + above + ties, goal)))
-            return select_tie(before + above, pivot, weigh(pivot), ties.count, goal);
-        if (!go_up) before = before + above + ties;
-        values = go_up == upper ? side.values : pack(go_up).values;
-        mass = go_up == upper ? packed.mass : mass_of(values, weigh);
+        const Direction answer = above.count > 0 && reaches(before + above, goal) ? kAbove : kBelow;
+        if (answer == kBelow) {
+            const bool none_below = (above + ties).count == all.count;
+            if (none_below || reaches(before + above + ties, goal))
+                return select_tie(before + above, pivot, weigh(pivot), ties.count, goal);
+            before = before + above + ties;
+        }
+        if (answer == expected) {
+            values = side.values;
+            mass = packed.mass;
+        } else {
+            values = side_of(answer, values, pivot, out).values;
+            mass = mass_of(values, weigh);
+        }
         stalled = !stalled && values.size > all.count - all.count / 8;
     }
     Real sorted[kSortable + kLanes<Real>];

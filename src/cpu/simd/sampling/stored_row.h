@@ -13,7 +13,7 @@ class BlockScanner {
 
 public:
     INFINIOP_INLINE V maxima(const Storage *block) {
-        // In pairs, which halves the chains of dependent steps.
+        // Vectors are taken in pairs, which halves the chains of dependent steps.
         V greatest{}, sum{};
 #pragma GCC unroll 8
         for (int i = 0; i < kGroupSize; i += 2) {
@@ -82,13 +82,13 @@ public:
                          size % kBlockSize * sizeof(Storage));
     }
 
-    Real summarise() override {
-        return summarise([](int, const Storage *, Vec<Real>) {});
+    Real summarize() override {
+        return summarize([](int, const Storage *, Vec<Real>) {});
     }
 
     // Also calls visit(block, data, maxima) on each block, while that is in the nearest cache.
     template <class Visit>
-    INFINIOP_INLINE Real summarise(Visit visit) {
+    INFINIOP_INLINE Real summarize(Visit visit) {
         BlockScanner<Storage> scanner;
         Vec<Real> top = splat(-kInfinity<Real>);
         Real *const out = maxima_;
@@ -103,10 +103,11 @@ public:
         };
         scan(logits_, whole_blocks_);
         scan(last_block_, blocks_);
-        return top_ = scanner.suspects_nan() && this->holds_nan() ? kNan<Real> : reduce_max(top);
+        top_ = scanner.suspects_nan() && this->holds_nan() ? kNan<Real> : reduce_max(top);
+        return top_;
     }
 
-    // What summarise() gave.
+    // What summarize() gave.
     Real top() const { return top_; }
 
     Real at(int token) const override { return widen(logits_[token]); }

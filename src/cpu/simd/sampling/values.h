@@ -89,12 +89,16 @@ Values<Real> sort_descending(Values<Real> values, Real *sorted) {
             above_a -= splat(values.data[j]) > a;
             above_b -= splat(values.data[j]) > b;
         }
-        store(copy + i, a), store(copy + i + kStep, b);
-        store(ranks + i, above_a), store(ranks + i + kStep, above_b);
+        store(copy + i, a);
+        store(copy + i + kStep, b);
+        store(ranks + i, above_a);
+        store(ranks + i + kStep, above_b);
     }
     uint8_t placed[kMaxSorted] = {}; // equal values share a rank, and line up after it
-    for (int i = 0; i < values.size; ++i)
-        sorted[ranks[i] + placed[ranks[i]]++] = copy[i];
+    for (int i = 0; i < values.size; ++i) {
+        sorted[ranks[i] + placed[ranks[i]]] = copy[i];
+        ++placed[ranks[i]];
+    }
     return Values<Real>::close(sorted, sorted + values.size);
 }
 

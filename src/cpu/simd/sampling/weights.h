@@ -1,4 +1,4 @@
-// What a token counts for: its softmax weight, or 1. And how weights are added up.
+// A token's weight is its unnormalized probability, and a mass is a sum of weights.
 #pragma once
 
 #include "cpu/simd/base/vec.h"
@@ -54,12 +54,9 @@ private:
         distance = max(distance, lowest_);
         const V shifted = mul_add(distance, rate_, shifter);
         const V r = mul_add(distance, rate_, shifter - shifted);
-        // The minimax fit of 2^r on [-1/2, 1/2] that is 1 at 0; relative error 1.1e-7.
-        const V power = polynomial(r, 1.0, 0.6931470037, 0.2402224243, 5.550733581e-2,
-                                   9.671512991e-3, 1.326472731e-3);
         using Bits = Vec<std::conditional_t<sizeof(Real) == 4, uint32_t, uint64_t>>;
         // This product is exact, so a sum can fuse it into its addition and stay the same.
-        return power * V(Bits(shifted) << kMantissa);
+        return exp2_fraction(r) * V(Bits(shifted) << kMantissa);
     }
 
     V prescale_{}, offset_{}, rate_{}, lowest_{};

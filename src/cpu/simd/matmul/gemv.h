@@ -1,9 +1,9 @@
-// A few rows of x against weights that are read once, in order, straight from memory.
+// GEMV: a few rows of x against weights that are read once, in order, straight from memory.
 #pragma once
 
 #include "cpu/simd/base/math.h"
-#include "cpu/simd/matmul/formats.h"
 #include "cpu/simd/base/rows.h"
+#include "cpu/simd/matmul/formats.h"
 
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 
@@ -17,15 +17,21 @@ INFINIOP_INLINE int64_t rows_ahead(Weights w) {
     return turn > 0 ? (kPrefetchBytes + turn - 1) / turn * turn : turn;
 }
 
-// Calls body(count) with the count, from 1 to 4, as a constant.
-template <class Body>
+// Calls body(n), where the constant n is the count of rows of x, or kMost if that is less.
+template <int kMost = kIsFallback ? 1 : 4, class Body>
 INFINIOP_INLINE void for_count(int count, Body body) {
-    switch (count) {
-    case 1: return body(std::integral_constant<int, 1>{});
-    case 2: return body(std::integral_constant<int, 2>{});
-    case 3: return body(std::integral_constant<int, 3>{});
-    default: return body(std::integral_constant<int, 4>{});
-    }
+    if constexpr (kMost > 1)
+        if (count < kMost) return for_count<kMost - 1>(count, body);
+    body(std::integral_constant<int, kMost>{});
+}
+
+// A kernel that uses for_count, for any count: the fallback has only the loops for one row.
+template <GemvFn kKernel>
+void any_count(float *sums, int64_t sums_step, Weights w, const std::byte *x, int64_t x_step,
+               int count) {
+    if (!kIsFallback) return kKernel(sums, sums_step, w, x, x_step, count);
+    for (int i = 0; i < count; ++i)
+        kKernel(sums + i * sums_step, sums_step, w, x + i * x_step, x_step, 1);
 }
 
 // kRows rows of weights, from `first`, share the loads of x. Each sum is a single chain, so it is
@@ -78,8 +84,8 @@ INFINIOP_INLINE void float_dots(float *sums, int64_t sums_step, Weights w, int64
 
 // Twelve sums leave four of sixteen registers for the factors.
 template <class T>
-void float_matvec(float *sums, int64_t sums_step, Weights w, const std::byte *x, int64_t x_step,
-                  int count) {
+void float_gemv(float *sums, int64_t sums_step, Weights w, const std::byte *x, int64_t x_step,
+                int count) {
     // One row of x leaves F32 nothing to do but read. On long rows the hardware does that best
     // alone.
     const int64_t row_bytes = w.depth * sizeof(T), lead = min<int64_t>(kPrefetchBytes, row_bytes);
@@ -88,7 +94,7 @@ void float_matvec(float *sums, int64_t sums_step, Weights w, const std::byte *x,
             float_dots<4, 1, T>(sums, sums_step, w, first, x, x_step, nullptr);
         return;
     }
-    if (count <= 4)
+    if (kIsFallback || count <= 4)
         return for_count(count, [&](auto n) {
             constexpr int kCount = decltype(n)::value, kRows = kCount < 4 ? 4 : 3;
             const int64_t to_next = kRows * w.row_step - row_bytes;
@@ -98,11 +104,13 @@ void float_matvec(float *sums, int64_t sums_step, Weights w, const std::byte *x,
                 });
         });
 
-    // Up to eight: two passes over rows that are in the cache, each fetching half of the next rows.
+    // Five to eight rows of x take two passes over rows that are in the cache, each fetching half
+    // of the next rows.
     for (int64_t first = 0; first < w.rows; first += 3) {
-        for (int pass = 0, done = 0; pass < 2; ++pass, done = count / 2) {
+        for (int pass = 0; pass < 2; ++pass) {
+            const int done = pass * (count / 2);
             const int64_t half = 3 * w.row_step + pass * row_bytes / 2;
-            for_count(pass ? count - done : count / 2, [&](auto n) {
+            for_count((count + pass) / 2, [&](auto n) {
                 float_dots<3, decltype(n)::value, T>(sums + done * sums_step, sums_step, w, first,
                                                      x + done * x_step, x_step,
                                                      [=](int64_t at) { return half + (at >> 1); });
@@ -111,11 +119,11 @@ void float_matvec(float *sums, int64_t sums_step, Weights w, const std::byte *x,
     }
 }
 
-// For weights whose columns are dense: each element of x scales a column. The sums pass through
-// memory once in kColumns columns, whose order is fixed.
+// GEMV for weights whose columns are dense: each element of x scales a column. The sums pass
+// through memory once in kColumns columns, whose order is fixed.
 template <class T>
-void columns_matvec(float *sums, int64_t sums_step, Weights w, const std::byte *x, int64_t x_step,
-                    int count) {
+void columns_gemv(float *sums, int64_t sums_step, Weights w, const std::byte *x, int64_t x_step,
+                  int count) {
     constexpr int64_t kStep = kLanes<float>, kColumns = 16;
     for (int i = 0; i < count; ++i)
         __builtin_memset(sums + i * sums_step, 0, w.rows * sizeof(float));
@@ -160,10 +168,10 @@ void columns_matvec(float *sums, int64_t sums_step, Weights w, const std::byte *
     }
 }
 
-// Quantised weights against F32 activations.
+// Quantized weights against F32 activations.
 template <class Format>
-void exact_matvec(float *sums, int64_t sums_step, Weights w, const std::byte *x, int64_t x_step,
-                  int count) {
+void exact_gemv(float *sums, int64_t sums_step, Weights w, const std::byte *x, int64_t x_step,
+                int count) {
     constexpr int64_t kPart = 8 * kChunk;
     alignas(64) float weights[kPart];
     for (int64_t row = 0; row < w.rows; ++row) {
@@ -171,7 +179,7 @@ void exact_matvec(float *sums, int64_t sums_step, Weights w, const std::byte *x,
             sums[i * sums_step + row] = 0;
         for (int64_t first = 0; first < w.depth; first += kPart) {
             const int64_t length = min(kPart, w.depth - first);
-            dequantise<Format>(
+            dequantize<Format>(
                 weights, w.data + row * w.row_step + first / kChunk * Format::kChunkBytes, length);
             for (int i = 0; i < count; ++i) {
                 const float *values = reinterpret_cast<const float *>(x + i * x_step) + first;

@@ -1,10 +1,10 @@
-// Quantised weights against a few rows of x, rounded to 8 bits. Each piece of a vector works on its
-// own row of weights, and adds up four groups' integer products into its four lanes, so that
+// GEMV of quantized weights and a few rows of x, rounded to 8 bits. Each piece of a vector works on
+// its own row of weights, and adds up four groups' integer products into its four lanes, so that
 // converting and scaling them is paid for once in 128 values.
 #pragma once
 
 #include "cpu/simd/matmul/formats.h"
-#include "cpu/simd/matmul/matvec.h"
+#include "cpu/simd/matmul/gemv.h"
 #include "cpu/simd/matmul/rounding.h"
 
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
@@ -83,7 +83,8 @@ class RoundedDots {
 public:
     INFINIOP_INLINE RoundedDots(Weights w, int64_t first) : rows_(Rows<kPieces>::of(w, first)) {}
 
-    // Groups from `groups` on are not read.
+    // Groups from `groups` on are not read. Only a row's last chunk may lack any.
+    template <bool kWhole>
     INFINIOP_INLINE void add_chunk(const std::byte *x, int64_t x_step, int groups, int64_t ahead) {
         Scales scales[kPieces];
         INFINIOP_UNROLL
@@ -94,11 +95,15 @@ public:
             Format::scales(scales[piece], rows_.at[piece], groups);
         }
         if constexpr (kPieces > 1) spill(scales);
-        over_tile<kGroups / 4, kCount>([&](int four, int i) INFINIOP_INLINE_LAMBDA {
-            if (4 * four < groups)
-                add_four(sums_[i], scales, *reinterpret_cast<const BiasedChunk *>(x + i * x_step),
-                         4 * four, groups);
-        });
+        if constexpr (kWhole) {
+            INFINIOP_UNROLL
+            for (int first = 0; first < kGroups; first += 4)
+                add_four(scales, x, x_step, first, kGroups);
+        } else {
+#pragma GCC unroll 1
+            for (int first = 0; first < groups; first += 4)
+                add_four(scales, x, x_step, first, groups);
+        }
         rows_.advance(Format::kChunkBytes);
     }
 
@@ -107,35 +112,49 @@ public:
     }
 
 private:
-    INFINIOP_INLINE void add_four(Floats &sum, const Scales *scales, const BiasedChunk &x,
-                                  int first, int groups) const {
-        const auto scale = [&](bool second) {
-            return load_pieces<Floats>(
-                [&](int i) { return (second ? scales[i].second : scales[i].scale) + first; });
-        };
-        const auto half = [&](int group, int which) INFINIOP_INLINE_LAMBDA {
-            return code_products<Format::kCodeBits>(
-                Format::codes(rows_, group, which),
-                repeat_piece<Bytes>(x.codes + group * kGroup + which * kPieceBytes));
+    // Decodes four groups from `first`, and adds their products with every row of x.
+    INFINIOP_INLINE void add_four(const Scales *scales, const std::byte *x, int64_t x_step,
+                                  int first, int groups) {
+        Bytes codes[4][2];
+        over_tile<4, 2>([&](int group, int half) INFINIOP_INLINE_LAMBDA {
+            codes[group][half] =
+                first + group < groups ? Format::codes(rows_, first + group, half) : Bytes{};
+        });
+        INFINIOP_UNROLL
+        for (int i = 0; i < kCount; ++i)
+            add_products(sums_[i], codes, scales,
+                         *reinterpret_cast<const BiasedChunk *>(x + i * x_step), first);
+    }
+
+    INFINIOP_INLINE static void add_products(Floats &sum, const Bytes (*codes)[2],
+                                             const Scales *scales, const BiasedChunk &x,
+                                             int first) {
+        const auto of_half = [&](int group, int half) INFINIOP_INLINE_LAMBDA {
+            const int8_t *values = x.codes + (first + group) * kGroup + half * kPieceBytes;
+            return code_products<Format::kCodeBits>(codes[group][half],
+                                                    repeat_piece<Bytes>(values));
         };
         INFINIOP_UNROLL
         for (int part = 0; part < kParts; ++part) {
             const auto products = [&](int group) INFINIOP_INLINE_LAMBDA {
                 if constexpr (Format::kSplit)
-                    return half(group, part);
+                    return of_half(group, part);
                 else
-                    return group < groups ? half(group, 0) + half(group, 1)
-                                          : decltype(half(0, 0) + half(0, 0)){};
+                    return of_half(group, 0) + of_half(group, 1);
             };
-            const auto low = fold_pair(products(first), products(first + 1));
-            Ints total =
-                widened(fold_pair(low, fold_pair(products(first + 2), products(first + 3))));
+            const auto low = fold_pair(products(0), products(1));
+            Ints total = widened(fold_pair(low, fold_pair(products(2), products(3))));
             if constexpr (Format::kBias != 0) total -= repeat_piece<Ints>(x.bias[part] + first);
+            const auto scale =
+                load_pieces<Floats>([&](int row) { return scales[row].scale[part] + first; });
             sum = mul_add(__builtin_convertvector(total, Floats),
-                          scale(part) * repeat_piece<Floats>(x.scale + first), sum);
+                          scale * repeat_piece<Floats>(x.scale + first), sum);
         }
-        if constexpr (Format::kHasMinimum)
-            sum = mul_add(scale(true), repeat_piece<Floats>(x.sum + first), sum);
+        if constexpr (Format::kHasMinimum) {
+            const auto minimum =
+                load_pieces<Floats>([&](int row) { return scales[row].offset + first; });
+            sum = mul_add(minimum, repeat_piece<Floats>(x.sum + first), sum);
+        }
     }
 
     Rows<kPieces> rows_;
@@ -143,8 +162,8 @@ private:
 };
 
 template <class Format>
-void rounded_matvec(float *sums, int64_t sums_step, Weights w, const std::byte *x, int64_t x_step,
-                    int count) {
+void rounded_gemv(float *sums, int64_t sums_step, Weights w, const std::byte *x, int64_t x_step,
+                  int count) {
     for_count(count, [&](auto n) {
         constexpr int kCount = decltype(n)::value;
         const int64_t whole = w.depth / kChunk, ahead = rows_ahead<kPieces>(w);
@@ -152,10 +171,12 @@ void rounded_matvec(float *sums, int64_t sums_step, Weights w, const std::byte *
             RoundedDots<Format, kCount> dots(w, first);
 #pragma GCC unroll 1
             for (int64_t chunk = 0; chunk < whole; ++chunk)
-                dots.add_chunk(x + chunk * sizeof(BiasedChunk), x_step, kGroups, ahead);
-            if (Format::kBlockLength < kChunk && w.depth % kChunk)
-                dots.add_chunk(x + whole * sizeof(BiasedChunk), x_step,
-                               int(w.depth % kChunk / kGroup), ahead);
+                dots.template add_chunk<true>(x + chunk * sizeof(BiasedChunk), x_step, kGroups,
+                                              ahead);
+            if constexpr (Format::kBlockLength < kChunk)
+                if (w.depth % kChunk)
+                    dots.template add_chunk<false>(x + whole * sizeof(BiasedChunk), x_step,
+                                                   int(w.depth % kChunk / kGroup), ahead);
             over_tile<kCount, kPieces>([&](int i, int row) INFINIOP_INLINE_LAMBDA {
                 sums[i * sums_step + first + row] = dots.total(row, i);
             });

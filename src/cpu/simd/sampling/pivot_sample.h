@@ -15,16 +15,16 @@ INFINIOP_INLINE Tally operator+(Tally a, Tally b) { return {a.count + b.count, a
 INFINIOP_INLINE Tally operator-(Tally a, Tally b) { return {a.count - b.count, a.mass - b.mass}; }
 
 template <class Real>
-class Survey {
+class PivotSample {
 public:
     // Places in the sample, `first` above `last`. -1 and size() lie off its ends.
     struct Span {
         int first, last;
     };
 
-    // Of the `population` values that at(i) gives.
+    // Samples the `population` values that at(i) gives.
     template <class At>
-    Survey(int population, At at) : population_(population) {
+    PivotSample(int population, At at) : population_(population) {
         // This many balance the sorting against the passes that a closer pivot shortens.
         const int wanted = min(max(int(__builtin_sqrtf(population)) / 2, 32), kMaxSorted);
         size_ = min(wanted / 16 * 16, population);

@@ -1,9 +1,9 @@
-// The matrix-matrix loop. Only x is transposed, once, into panels with a row in each lane. Weights
+// The GEMM loop. Only x is transposed, once, into panels with a row in each lane. Weights
 // are broadcast, so a strip of them needs decoding but no transposing, and no packed copy is kept.
 //
 // A Scheme is one kind of arithmetic:
 //   Panel, Strip                     a chunk of kLanes rows of x, and of kStripRows of weights
-//   pack(panel, x, x_step, rows, length)
+//   pack(panel, lane, x, length)
 //   tile<kRows, kPanels>(sums, strip, first_row, panels, length, upcoming)
 // and a Decoder reads one kind of weights into a Scheme's strip:
 //   bytes_before(w, column), decode(strip, w, first_row, offset, length)
@@ -98,10 +98,12 @@ void multiply_strips(float *out, Weights w, const std::byte *packed, int panel_c
                 const Panel *panels =
                     reinterpret_cast<const Panel *>(packed) + column / kChunk * panel_count;
                 int panel = 0;
-                for (; panel + 2 <= panel_count; panel += 2, upcoming.corner = 0)
+                for (; panel + 2 <= panel_count; panel += 2) {
                     for (int row = 0; row < kStripRows; row += kTileRows)
                         Scheme::template tile<kTileRows, 2>(sums + panel, strip, row,
                                                             panels + panel, length, upcoming);
+                    upcoming.corner = 0; // the first pair has asked for it all
+                }
                 if (panel < panel_count)
                     Scheme::template tile<kStripRows, 1>(sums + panel, strip, 0, panels + panel,
                                                          length, upcoming);
@@ -111,7 +113,7 @@ void multiply_strips(float *out, Weights w, const std::byte *packed, int panel_c
 }
 
 template <class Scheme, class Decoder>
-constexpr MatMulKernel kStripKernel = {kLanes<float>, sizeof(typename Scheme::Panel),
-                                       pack_panel<Scheme>, multiply_strips<Scheme, Decoder>};
+constexpr GemmKernel kGemmKernel = {kLanes<float>, sizeof(typename Scheme::Panel),
+                                    pack_panel<Scheme>, multiply_strips<Scheme, Decoder>};
 
 } // namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE
