@@ -27,6 +27,13 @@ inline constexpr F16 kMinusInfinity<F16> = {0x8000 | F16::kInfinityBits};
 template <>
 inline constexpr BF16 kMinusInfinity<BF16> = {0x8000 | BF16::kInfinityBits};
 
+// The fallback converts F16 in software, which is too long to repeat in every unrolled loop.
+#if defined(__x86_64__) && !defined(__F16C__)
+#define INFINIOP_CONVERSION [[gnu::noinline]] inline
+#else
+#define INFINIOP_CONVERSION INFINIOP_INLINE
+#endif
+
 // 16-bit words, each in the upper half of a 32-bit lane.
 INFINIOP_INLINE Vec<uint32_t> load_high_halves(const void *from) {
 #if defined(__AVX512F__)
@@ -44,7 +51,7 @@ INFINIOP_INLINE Vec<uint32_t> load_high_halves(const void *from) {
 
 INFINIOP_INLINE Vec<float> load(const BF16 *from) { return Vec<float>(load_high_halves(from)); }
 
-INFINIOP_INLINE Vec<float> load(const F16 *from) {
+INFINIOP_CONVERSION Vec<float> load(const F16 *from) {
 #if defined(__AVX512F__)
     return _mm512_cvtph_ps(load_as<__m256i>(from));
 #elif defined(__F16C__)
@@ -65,40 +72,45 @@ INFINIOP_INLINE Vec<float> load(const F16 *from) {
 #endif
 }
 
+using Halves = Vec<uint16_t, kLanes<float>>;
+
 // The low halves of 32-bit lanes, whose high halves are 0.
-INFINIOP_INLINE Vec<uint16_t, kLanes<float>> pack_low_halves(Vec<uint32_t> v) {
+INFINIOP_INLINE Halves pack_low_halves(Vec<uint32_t> v) {
 #if defined(__AVX2__) && !defined(__AVX512F__)
     const auto words = __m256i(v);
     return Vec<uint16_t, 8>(
         _mm_packus_epi32(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1)));
 #else
-    return __builtin_convertvector(v, Vec<uint16_t, kLanes<float>>);
+    return __builtin_convertvector(v, Halves);
+#endif
+}
+
+INFINIOP_CONVERSION Halves to_f16(Vec<float> v) {
+#if defined(__AVX512F__)
+    return Halves(_mm512_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
+#elif defined(__F16C__)
+    return Halves(_mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
+#elif defined(__aarch64__)
+    return Halves(__builtin_convertvector(v, Vec<__fp16, 4>));
+#else
+    const auto sign = Vec<uint32_t>(v) & 0x80000000, size = Vec<uint32_t>(v) ^ sign;
+    // Beside 1/2, F32's last bit is worth 2^-24, as an F16 subnormal's is.
+    const auto subnormal = Vec<uint32_t>(Vec<float>(size) + 0.5f) - bit_cast<uint32_t>(0.5f);
+    const auto normal = (size - (112u << 23) + 0xfff + (size >> 13 & 1)) >> 13;
+    const auto finite = Vec<float>(size) < 0x1p-14f ? subnormal : normal;
+    const auto special = v == v ? splat(0x7c00u) : splat(0x7e00u);
+    return pack_low_halves((Vec<float>(size) < 0x1p16f ? finite : special) | sign >> 16);
 #endif
 }
 
 // The bits that store `v` as T, rounded to nearest even.
 template <class T>
 INFINIOP_INLINE auto narrow(Vec<RealOf<T>> v) {
-    using Halves [[maybe_unused]] = Vec<uint16_t, kLanes<float>>;
     if constexpr (std::is_same_v<T, BF16>) {
         const auto bits = Vec<uint32_t>(v);
         return pack_low_halves((v == v ? bits + 0x7fff + (bits >> 16 & 1) : bits | 0x400000) >> 16);
     } else if constexpr (std::is_same_v<T, F16>) {
-#if defined(__AVX512F__)
-        return Halves(_mm512_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
-#elif defined(__F16C__)
-        return Halves(_mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
-#elif defined(__aarch64__)
-        return Halves(__builtin_convertvector(v, Vec<__fp16, 4>));
-#else
-        const auto sign = Vec<uint32_t>(v) & 0x80000000, size = Vec<uint32_t>(v) ^ sign;
-        // Beside 1/2, F32's last bit is worth 2^-24, as an F16 subnormal's is.
-        const auto subnormal = Vec<uint32_t>(Vec<float>(size) + 0.5f) - bit_cast<uint32_t>(0.5f);
-        const auto normal = (size - (112u << 23) + 0xfff + (size >> 13 & 1)) >> 13;
-        const auto finite = Vec<float>(size) < 0x1p-14f ? subnormal : normal;
-        const auto special = v == v ? splat(0x7c00u) : splat(0x7e00u);
-        return pack_low_halves((Vec<float>(size) < 0x1p16f ? finite : special) | sign >> 16);
-#endif
+        return to_f16(v);
     } else {
         return v;
     }

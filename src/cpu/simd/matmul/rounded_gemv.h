@@ -166,17 +166,22 @@ void rounded_gemv(float *sums, int64_t sums_step, Weights w, const std::byte *x,
                   int count) {
     for_count(count, [&](auto n) {
         constexpr int kCount = decltype(n)::value;
-        const int64_t whole = w.depth / kChunk, ahead = rows_ahead<kPieces>(w);
+        // The loop for whole chunks is needed to make a long block's offsets constants. For short
+        // blocks it only saves a few branches, which do not show beside several rows of x.
+        constexpr bool kShortBlocks = Format::kBlockLength < kChunk;
+        const int64_t whole = kShortBlocks && kCount > 1 ? 0 : w.depth / kChunk;
+        const int64_t ahead = rows_ahead<kPieces>(w), groups = w.depth / kGroup;
         for (int64_t first = 0; first < w.rows; first += kPieces) {
             RoundedDots<Format, kCount> dots(w, first);
 #pragma GCC unroll 1
             for (int64_t chunk = 0; chunk < whole; ++chunk)
                 dots.template add_chunk<true>(x + chunk * sizeof(BiasedChunk), x_step, kGroups,
                                               ahead);
-            if constexpr (Format::kBlockLength < kChunk)
-                if (w.depth % kChunk)
-                    dots.template add_chunk<false>(x + whole * sizeof(BiasedChunk), x_step,
-                                                   int(w.depth % kChunk / kGroup), ahead);
+#pragma GCC unroll 1
+            for (int64_t chunk = whole; kShortBlocks && chunk * kGroups < groups; ++chunk)
+                dots.template add_chunk<false>(x + chunk * sizeof(BiasedChunk), x_step,
+                                               int(min<int64_t>(groups - chunk * kGroups, kGroups)),
+                                               ahead);
             over_tile<kCount, kPieces>([&](int i, int row) INFINIOP_INLINE_LAMBDA {
                 sums[i * sums_step + first + row] = dots.total(row, i);
             });

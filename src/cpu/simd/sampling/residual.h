@@ -60,9 +60,12 @@ private:
         return chosen;
     }
 
+    [[gnu::noinline, gnu::cold]] V last_vector(const Storage *row, int first) const {
+        return load_partial(row + first, size_ - first);
+    }
+
     INFINIOP_INLINE V checked(const Storage *row, int first) {
-        const V v = first + kLanes<Real> <= size_ ? load(row + first)
-                                                  : load_partial(row + first, size_ - first);
+        const V v = first + kLanes<Real> <= size_ ? load(row + first) : last_vector(row, first);
         invalid_ |= ~((v >= 0) & (v <= kLargest<Real>));
         return v;
     }
