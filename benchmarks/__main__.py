@@ -37,14 +37,14 @@ def parse_options() -> argparse.Namespace:
 def run_suite(name: str, options: argparse.Namespace) -> results.Results:
     suite = importlib.import_module(f"{suites.__name__}.{name}")
     setup = machine.describe(() if options.no_peers else suite.PEERS)
-    print(publish.heading(name, setup), flush=True)
+    print(results.heading(name, setup), flush=True)
 
     tables: dict[str, results.Table] = {}
     for table in suite.TABLES:
         key = f"{name}.{table.__name__}"
         if rows := list(table(Bench(key, options.only, options.quick, not options.no_peers))):
             tables[table.__name__] = {"caption": inspect.getdoc(table) or "", "rows": rows}
-            print(publish.section(key, tables[table.__name__]), flush=True)
+            print(results.section(key, tables[table.__name__]), flush=True)
     return {"setup": setup, "tables": tables}
 
 

@@ -1,4 +1,4 @@
-"""Derives the raw tables, the charts and the manual's figures from the results, timing nothing."""
+"""Derives the charts and the manual's figures from the results, timing nothing."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -7,19 +7,11 @@ from statistics import geometric_mean
 
 from . import ROOT, charts
 from .comparisons import COMPARISONS, Comparison
-from .results import FOLDER, Results, Table, load
+from .results import Results, load
 from .table import Row, markdown
 
 LOSS = 0.95  # A lead from here to 1 is a tie: two runs differ by as much.
 _NAMED_LOSSES = 6
-
-
-def heading(suite: str, setup: str) -> str:
-    return f"# {suite}\n\n{setup}"
-
-
-def section(key: str, table: Table) -> str:
-    return f"\n## {key}\n\n{table['caption']}\n\n{markdown(table['rows'])}"
 
 
 def _rounded(lead: float) -> str:
@@ -90,9 +82,6 @@ def derived_files() -> dict[Path, str]:
     }
     for name, chart in _charts(results).items():
         files[ROOT / "docs" / "charts" / f"{name}.svg"] = chart
-    for suite, found in results.items():
-        sections = [section(f"{suite}.{name}", table) for name, table in found["tables"].items()]
-        files[FOLDER / f"{suite}.md"] = "\n".join([heading(suite, found["setup"]), *sections, ""])
     return files
 
 

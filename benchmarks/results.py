@@ -1,11 +1,10 @@
-"""The published results: a JSON file for each suite, from which every figure is derived."""
+"""The published results: a Markdown page for each suite, from which every figure is derived."""
 
-import json
 import re
 from typing import TypedDict
 
 from . import ROOT
-from .table import Row
+from .table import Row, markdown, parse
 
 FOLDER = ROOT / "benchmarks" / "results"
 
@@ -20,12 +19,29 @@ class Results(TypedDict):
     tables: dict[str, Table]
 
 
+def heading(suite: str, setup: str) -> str:
+    return f"# {suite}\n\n{setup}"
+
+
+def section(key: str, table: Table) -> str:
+    return f"\n## {key}\n\n{table['caption']}\n\n{markdown(table['rows'])}"
+
+
 def save(suite: str, results: Results) -> None:
-    """With a line for each row and five digits for a float, so that a diff can be read."""
-    rounded = json.loads(json.dumps(results), parse_float=lambda text: float(f"{float(text):.5g}"))
-    lines = re.sub(r'(?<=\[|,) ?(?={")|(?<=\]},) ', "\n", json.dumps(rounded))
-    (FOLDER / f"{suite}.json").write_text(f"{lines}\n")
+    """Without the terminal's padding, which would be half of the file."""
+    sections = [section(f"{suite}.{name}", table) for name, table in results["tables"].items()]
+    page = "\n".join([heading(suite, results["setup"]), *sections, ""])
+    (FOLDER / f"{suite}.md").write_text(re.sub(r" *\| *", "|", re.sub("---+", "--", page)))
+
+
+def _parse(page: str) -> Results:
+    head, *sections = page.strip().split("\n\n## ")
+    tables: dict[str, Table] = {}
+    for text in sections:
+        key, *caption, rows = text.split("\n\n")
+        tables[key.partition(".")[2]] = {"caption": "\n\n".join(caption), "rows": parse(rows)}
+    return {"setup": head.partition("\n\n")[2], "tables": tables}
 
 
 def load() -> dict[str, Results]:
-    return {path.stem: json.loads(path.read_text()) for path in sorted(FOLDER.glob("*.json"))}
+    return {path.stem: _parse(path.read_text()) for path in sorted(FOLDER.glob("*.md"))}

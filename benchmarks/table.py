@@ -1,6 +1,7 @@
 """Results as Markdown that also reads well in a terminal."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 
 Cell = str | int | float
@@ -27,6 +28,18 @@ def markdown(rows: Sequence[Row]) -> str:
     headings = dict.fromkeys(heading for row in rows for heading in row)
     columns = [_column(heading, [row.get(heading, "") for row in rows]) for heading in headings]
     return "\n".join(f"| {' | '.join(line)} |" for line in zip(*columns, strict=True))
+
+
+def parse(table: str) -> list[Row]:
+    """The inverse of `markdown`, to the digits that it shows."""
+    headings, _, *lines = (re.split(r" *\| *", line)[1:-1] for line in table.splitlines())
+    return [dict(zip(headings, map(_cell, line), strict=True)) for line in lines]
+
+
+def _cell(entry: str) -> Cell:
+    if re.fullmatch(r"-?\d+\.\d+", entry):
+        return float(entry)
+    return int(entry.replace(",", "")) if re.fullmatch(r"-?\d[\d,]*", entry) else entry
 
 
 def _column(heading: str, cells: Sequence[Cell]) -> list[str]:
