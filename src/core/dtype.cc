@@ -19,6 +19,11 @@ bool holds(infiniDtype_t dtype, double value) {
     return value < past_most && value >= (is_signed ? -past_most : 0);
 }
 
+void print(Message &out, LoadedInteger integer) {
+    if (integer.dtype == INFINI_DTYPE_U64) return print(out, uint64_t(integer.value));
+    print(out, integer.value);
+}
+
 void print(Message &out, infiniDtype_t dtype) {
     if (is_dtype(dtype)) return out.append(traits(dtype).name);
     print(out, int(dtype));

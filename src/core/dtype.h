@@ -80,6 +80,13 @@ uint64_t max_integer(infiniDtype_t dtype);
 // Whether a whole number is within an integer type's range.
 bool holds(infiniDtype_t dtype, double value);
 
+// An integer of any type as an int64_t, in which a large U64 looks negative.
+struct LoadedInteger {
+    infiniDtype_t dtype;
+    int64_t value;
+};
+
+void print(Message &out, LoadedInteger integer);
 void print(Message &out, infiniDtype_t dtype);
 void print(Message &out, DtypeSet set);
 

@@ -15,6 +15,12 @@ void Operand::require_dtype_of(const Operand &other) const {
             other.dtype, other.name);
 }
 
+void Operand::require_dtype_for(const Operand &other, DtypeSet convertible,
+                                DtypeSet allowed) const {
+    if (convertible.contains(other.dtype)) return require_dtype(allowed);
+    require_dtype_of(other);
+}
+
 void Operand::require_index_dtype(int64_t length) const {
     require_dtype(kIntegers);
     require(length < 1 || uint64_t(length - 1) <= max_integer(dtype), kBadDtype,

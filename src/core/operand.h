@@ -14,6 +14,8 @@ struct Operand : Tensor {
 
     void require_dtype(DtypeSet allowed) const;
     void require_dtype_of(const Operand &other) const;
+    // Requires one of `allowed` if the dtype of `other` is `convertible`, and else that very dtype.
+    void require_dtype_for(const Operand &other, DtypeSet convertible, DtypeSet allowed) const;
     // Requires an integer type wide enough for every index below `length`.
     void require_index_dtype(int64_t length) const;
     void require_rank(int expected) const;

@@ -62,8 +62,7 @@ AttentionPlan::AttentionPlan(Desc out_desc, Desc q_desc, Desc k_desc, Desc v_des
 
 int64_t AttentionPlan::checked_position(int64_t value) const {
     if (value >= 0 && value <= capacity() - tokens()) return value;
-    Message shown;
-    !pos || pos.dtype == INFINI_DTYPE_U64 ? print(shown, uint64_t(value)) : print(shown, value);
+    const LoadedInteger shown = {pos ? pos.dtype : INFINI_DTYPE_U64, value};
     fail(kBadParam, "pos is {}, expected 0 to {} since the caches have {} rows and q has shape {}",
          shown, capacity() - tokens(), capacity(), q.shape);
 }

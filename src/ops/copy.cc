@@ -45,10 +45,8 @@ CopyPlan::CopyPlan(Desc dst_desc, Desc src_desc, Form form)
         dst.require_dtype(kFloats | DtypeSet{src.dtype});
     else if (kFloats.contains(src.dtype))
         dst.require_dtype(kNumbers | kWritableQuantized);
-    else if (kIntegers.contains(src.dtype))
-        dst.require_dtype(kNumbers);
     else
-        dst.require_dtype_of(src);
+        dst.require_dtype_for(src, kIntegers, kNumbers);
     require(dst.count == src.count, kBadShape,
             "dst has shape {}, expected {} elements since src has shape {}", dst.shape, src.count,
             src.shape);

@@ -48,12 +48,8 @@ BinaryPlan::BinaryPlan(Desc c_desc, Desc a_desc, Desc b_desc, Binary which)
         b.require_like(a);
         c.require_like(a);
     } else {
-        for (const Operand *other : {&b, &c}) {
-            if (kFloats.contains(a.dtype))
-                other->require_dtype(kFloats);
-            else
-                other->require_dtype_of(a);
-        }
+        b.require_dtype_for(a, kFloats, kFloats);
+        c.require_dtype_for(a, kFloats, kFloats);
         const Dims shape = broadcast_shape(a, b);
         c.require_shape(shape, shape == b.shape ? b : a);
     }

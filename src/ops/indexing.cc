@@ -8,8 +8,7 @@ namespace {
 
 void check_look_up(const Operand &y, const Operand &table, const Operand &ids) {
     ids.require_dtype(kIntegers);
-    (kFloats | kQuantized).contains(table.dtype) ? y.require_dtype(kFloats)
-                                                 : y.require_dtype_of(table);
+    y.require_dtype_for(table, kFloats | kQuantized, kFloats);
     const int batch_rank = table.rank() - 2;
     ids.require_rank(batch_rank, kMaxRank - 1);
     Dims shape = ids.shape;
@@ -22,10 +21,8 @@ void check_look_up(const Operand &y, const Operand &table, const Operand &ids) {
 } // namespace
 
 void refuse_id(const Operand &ids, int64_t position, int64_t id, int64_t rows) {
-    Message value;
-    ids.dtype == INFINI_DTYPE_U64 ? print(value, uint64_t(id)) : print(value, id);
-    fail(kBadParam, "{} holds {} at position {}, expected an id in [0, {})", ids.name, value,
-         position, rows);
+    fail(kBadParam, "{} holds {} at position {}, expected an id in [0, {})", ids.name,
+         LoadedInteger{ids.dtype, id}, position, rows);
 }
 
 GetRowsPlan::GetRowsPlan(Desc y_desc, Desc table_desc, Desc ids_desc)

@@ -20,7 +20,7 @@ float check_norm(const Operand &out, const Operand &x, float eps) {
 // A weight or a bias.
 void check_coefficients(const Operand &w, const Operand &x) {
     if (!w) return;
-    kNarrowFloats.contains(x.dtype) ? w.require_dtype(kNarrowFloats) : w.require_dtype_of(x);
+    w.require_dtype_for(x, kNarrowFloats, kNarrowFloats);
     w.require_shape({x.shape[-1]}, x);
 }
 

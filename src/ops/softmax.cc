@@ -10,7 +10,10 @@ SoftmaxPlan::SoftmaxPlan(Desc y_desc, Desc x_desc, int given_axis, SoftmaxKind w
     x.require_rank(kind == SoftmaxKind::kCausal ? 2 : 1, kMaxRank);
     axis = x.checked_axis(given_axis);
     const bool converts = kind == SoftmaxKind::kLog && kNarrowFloats.contains(x.dtype);
-    converts ? y.require_dtype(kNarrowFloats) : y.require_dtype_of(x);
+    if (converts)
+        y.require_dtype(kNarrowFloats);
+    else
+        y.require_dtype_of(x);
     y.require_shape_of(x);
     require(kind != SoftmaxKind::kCausal || x.shape[-1] >= x.shape[-2], kBadShape,
             "x has shape {}, expected at least as many columns as rows", x.shape);

@@ -25,7 +25,7 @@ void move(StridedPointer to, StridedPointer from, int64_t count, bool non_tempor
                             [=](auto) { return value; });
         }
     }
-#pragma GCC unroll 8
+    INFINIOP_UNROLL_BY(8)
     for (int64_t i = 0; i < count; ++i) {
         const T value = load_as<T>(from.data + i * from.step);
         __builtin_memcpy(to.data + i * to.step, &value, kBytes);

@@ -23,7 +23,7 @@ int64_t argmax(const void *data, int64_t count) {
     int64_t best_at = 0, at = 0;
     const auto scan = [&](int64_t length) INFINIOP_INLINE_LAMBDA {
         V greatest = load(x + at), sum = greatest;
-#pragma GCC unroll 16
+        INFINIOP_UNROLL_BY(16)
         for (int64_t i = kStep; i < length; i += kStep) {
             greatest = max(greatest, load(x + at + i));
             if constexpr (!std::is_integral_v<T>) sum += load(x + at + i);
@@ -69,7 +69,7 @@ int64_t count_equal(const void *first, const void *second, int64_t count) {
     for (int64_t at = 0; at < count;) {
         MaskOf<V> equal{};
         const int64_t end = min(at + kRun, count);
-#pragma GCC unroll 4
+        INFINIOP_UNROLL_BY(4)
         for (; at + kStep <= end; at += kStep)
             equal -= load(a + at) == load(b + at);
         if (const ShortSpan span = {at, end - at}; span.count > 0)
@@ -96,7 +96,7 @@ void add_rows(double *sums, const void *const *rows, int row_count, int64_t coun
         from[row] = static_cast<const T *>(rows[row]);
     const auto add = [&](auto span, int how_many) INFINIOP_INLINE_LAMBDA {
         auto v = span.of(from[0]);
-#pragma GCC unroll 8
+        INFINIOP_UNROLL_BY(8)
         for (int row = 1; row < how_many; ++row)
             v += span.of(from[row]);
         double *to = sums + span.at;

@@ -63,7 +63,7 @@ void fused_ramp(infiniDtype_t dtype, void *out, double start, double step, int64
         fill(to, 0, at, floats);
         const float stride = kStep * direction;
         for (Floats index = floats(at); at + kUnroll * kStep <= count; index += kUnroll * stride) {
-#pragma GCC unroll 4
+            INFINIOP_UNROLL_BY(4)
             for (int i = 0; i < kUnroll; ++i, at += kStep)
                 store(to + at, fused(index + i * stride, step, start));
         }

@@ -105,7 +105,7 @@ void weigh_band(RunningSoftmax &running, float *weights, const float *scores, in
             left -= kStripRows;
         }
         const Floats shift = finite_or_zero(top), rescale = decay((before - shift) * scale);
-#pragma GCC unroll 2
+        INFINIOP_UNROLL_BY(2)
         for (int key = 0; key < keys; ++key) {
             const Floats weight = decay((load(weights + key * kStep) - shift) * scale);
             store(weights + key * kStep, weight);

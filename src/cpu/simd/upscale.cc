@@ -11,7 +11,7 @@ void pick(int bytes, void *to, const void *from, const int32_t *indices, int64_t
     for_size(bytes, [=](auto tag) {
         using T = TypeOf<decltype(tag)>;
         T *__restrict out = static_cast<T *>(to);
-#pragma GCC unroll 8
+        INFINIOP_UNROLL_BY(8)
         for (int64_t i = 0; i < count; ++i)
             out[i] = load_as<T>(static_cast<const T *>(from) + indices[i]);
     });

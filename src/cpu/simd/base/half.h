@@ -28,7 +28,7 @@ template <>
 inline constexpr BF16 kMinusInfinity<BF16> = {0x8000 | BF16::kInfinityBits};
 
 // The fallback converts F16 in software, which is too long to repeat in every unrolled loop.
-#if defined(__x86_64__) && !defined(__F16C__)
+#if INFINIOP_FALLBACK
 #define INFINIOP_CONVERSION [[gnu::noinline]] inline
 #else
 #define INFINIOP_CONVERSION INFINIOP_INLINE

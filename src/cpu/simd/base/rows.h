@@ -70,13 +70,9 @@ INFINIOP_INLINE void prefetch(const void *base, int64_t bytes) {
 // Writes past the cache, where the processor can. `to` is aligned to the vector's size.
 template <class V>
 INFINIOP_INLINE void store_non_temporal(void *to, V v) {
-#ifdef __SSE2__
-    if constexpr (sizeof v == 8)
-        _mm_stream_si64(static_cast<long long *>(to), bit_cast<long long>(v));
-    if constexpr (sizeof v == 16) _mm_stream_si128(static_cast<__m128i *>(to), __m128i(v));
 #ifdef __AVX2__
+    if constexpr (sizeof v == 16) _mm_stream_si128(static_cast<__m128i *>(to), __m128i(v));
     if constexpr (sizeof v == 32) _mm256_stream_si256(static_cast<__m256i *>(to), __m256i(v));
-#endif
 #ifdef __AVX512F__
     if constexpr (sizeof v == 64) _mm512_stream_si512(static_cast<__m512i *>(to), __m512i(v));
 #endif
@@ -99,7 +95,7 @@ INFINIOP_INLINE void generate(T *out, int64_t count, bool non_temporal, Compute 
     constexpr int64_t kStep = kLanes<RealOf<T>>, kLine = 64 / sizeof(T);
     int64_t at = 0;
     // Only whole cache lines gain from non-temporal stores, and a short run is mostly edges.
-    if (non_temporal && count >= 16 * kLine) {
+    if (!kIsFallback && non_temporal && count >= 16 * kLine) {
         const int64_t lead = -uintptr_t(out) % 64 / sizeof(T);
         for (; at < lead; at += min(kStep, lead - at))
             generate_short(out, {at, min(kStep, lead - at)}, compute);
@@ -107,7 +103,7 @@ INFINIOP_INLINE void generate(T *out, int64_t count, bool non_temporal, Compute 
             store_non_temporal(out + at, narrow<T>(compute(WholeSpan{at})));
     }
     if constexpr (kCost == Cost::kCheap) {
-#pragma GCC unroll 2
+        INFINIOP_UNROLL_BY(2)
         for (; at + kStep <= count; at += kStep)
             WholeSpan{at}.put(out, compute(WholeSpan{at}));
     } else {
@@ -132,7 +128,7 @@ INFINIOP_INLINE Sums<kCount> accumulate(int64_t count, Add add) {
         Vec<Real> chains[kChains][kCount] = {};
         const int64_t end = min(at + kRun, count);
         for (; at + kChains * kStep <= end; at += kChains * kStep) {
-#pragma GCC unroll 4
+            INFINIOP_UNROLL
             for (int chain = 0; chain < kChains; ++chain)
                 add(WholeSpan{at + chain * kStep}, chains[chain]);
         }

@@ -25,13 +25,23 @@
 #pragma GCC diagnostic pop
 #endif
 
-#ifdef __has_feature // clang lacks GCC's two macros
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define INFINIOP_SANITIZED 1
+#elif defined(__has_feature) // clang lacks GCC's two macros
 #define INFINIOP_SANITIZED (__has_feature(address_sanitizer) || __has_feature(thread_sanitizer))
 #else
 #define INFINIOP_SANITIZED 0
 #endif
 
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) || INFINIOP_SANITIZED
+// On x86-64, the portable kernels serve only processors from before AVX2. They are built in fewer
+// variants there, which gives the same results and a much quicker build.
+#if defined(__x86_64__) && !defined(__AVX2__)
+#define INFINIOP_FALLBACK 1
+#else
+#define INFINIOP_FALLBACK 0
+#endif
+
+#if INFINIOP_SANITIZED
 // Every copy would bring its own checks, and take several times as long to compile.
 #define INFINIOP_INLINE inline
 #define INFINIOP_INLINE_LAMBDA
@@ -39,7 +49,16 @@
 #else
 #define INFINIOP_INLINE [[gnu::always_inline]] inline
 #define INFINIOP_INLINE_LAMBDA __attribute__((always_inline))
+// For a loop whose index has to be a constant, as when it picks a register.
 #define INFINIOP_UNROLL _Pragma("GCC unroll 16")
+#endif
+
+// For a loop that is unrolled only to save its overhead.
+#if INFINIOP_SANITIZED || INFINIOP_FALLBACK
+#define INFINIOP_UNROLL_BY(count)
+#else
+#define INFINIOP_PRAGMA(text) _Pragma(#text)
+#define INFINIOP_UNROLL_BY(count) INFINIOP_PRAGMA(GCC unroll count)
 #endif
 
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
@@ -52,13 +71,7 @@ constexpr int kVectorBytes = 32;
 constexpr int kVectorBytes = 16;
 #endif
 
-// On x86-64, the portable kernels serve only processors from before AVX2. They are built in fewer
-// variants there, which gives the same results and a much quicker build.
-#if defined(__x86_64__) && !defined(__AVX2__)
-constexpr bool kIsFallback = true;
-#else
-constexpr bool kIsFallback = false;
-#endif
+constexpr bool kIsFallback = INFINIOP_FALLBACK;
 
 template <class T>
 constexpr int kLanes = kVectorBytes / sizeof(T);

@@ -78,7 +78,7 @@ struct FloatScheme {
                 });
             };
             if (first + kLine <= length) {
-#pragma GCC unroll 4
+                INFINIOP_UNROLL_BY(4)
                 for (int k = 0; k < kLine; ++k)
                     step(first + k);
             } else {
@@ -106,7 +106,7 @@ struct RowsDecoder : FloatOffsets {
         for (int row = 0; row < kStripRows; ++row) {
             const std::byte *data = w.row(first_row + row) + offset;
             T gathered[kChunk];
-#pragma GCC unroll 8
+            INFINIOP_UNROLL_BY(8)
             for (int k = 0; k < to_gather; ++k)
                 gathered[k] = load_as<T>(data + k * w.column_step);
             const T *from = dense ? reinterpret_cast<const T *>(data) : gathered;

@@ -42,7 +42,7 @@ public:
         edits_.for_penalized([&](int token, size_t) { admit(token, can_raise); });
 
         V top = splat(-kInfinity<Real>);
-#pragma GCC unroll 4
+        INFINIOP_UNROLL_BY(4)
         for (int block = 0; block < blocks_; ++block)
             top = max(top, load(maxima_ + block * kLanes<Real>));
         return reduce_max(top);
@@ -56,7 +56,7 @@ public:
     [[gnu::noinline]] void fetch(int block, Real *out) const override {
         const Storage *from = stored_.block_data(block);
         const uint32_t *words = allowed(block);
-#pragma GCC unroll 16
+        INFINIOP_UNROLL_BY(16)
         for (int i = 0; i < kBlockSize; i += kLanes<Real>)
             store(out + i, masked(from, words, i));
         for (int word = 0; word < kBlockWords; ++word) {
@@ -71,7 +71,7 @@ public:
     INFINIOP_INLINE void for_vectors(int block, Visit visit) const {
         alignas(V) Real values[kBlockSize];
         fetch(block, values);
-#pragma GCC unroll 16
+        INFINIOP_UNROLL_BY(16)
         for (int i = 0; i < kBlockSize; i += kLanes<Real>)
             visit(load(values + i));
     }
@@ -98,7 +98,7 @@ private:
         static_assert(kBlockWords * 4 <= sizeof kAllSet);
         if (__builtin_memcmp(words, kAllSet, kBlockWords * 4) == 0) return all;
         V greatest = masked(from, words, 0);
-#pragma GCC unroll 16
+        INFINIOP_UNROLL_BY(16)
         for (int i = kLanes<Real>; i < kBlockSize; i += kLanes<Real>)
             greatest = max(greatest, masked(from, words, i));
         return greatest;

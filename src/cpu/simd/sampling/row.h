@@ -49,7 +49,7 @@ public:
         const int slots = (2 * rank + kLanes<Real> - 1) / kLanes<Real> * kLanes<Real>;
         for (int slot = 0; slot < slots; slot += kLanes<Real>) {
             Vec<Real> greatest = splat(floor);
-#pragma GCC unroll 4
+            INFINIOP_UNROLL_BY(4)
             for (int group = slot, end = groups(); group < end; group += slots)
                 greatest = max(greatest, load(maxima_ + group));
             store(out + slot, greatest);
@@ -70,7 +70,7 @@ public:
         // Testing 64 blocks at a time trades a branch on each for one on each 64.
         for (int first = 0; first < blocks_; first += 64) {
             uint64_t hits = 0;
-#pragma GCC unroll 8
+            INFINIOP_UNROLL_BY(8)
             for (int block = min(first + 64, blocks_) - 1; block >= first; --block)
                 hits += hits +
                         (lanes_at_least(load(maxima_ + block * kLanes<Real>), splat(least)) != 0);

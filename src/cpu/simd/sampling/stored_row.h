@@ -15,7 +15,7 @@ public:
     INFINIOP_INLINE V maxima(const Storage *block) {
         // Vectors are taken in pairs, which halves the chains of dependent steps.
         V greatest{}, sum{};
-#pragma GCC unroll 8
+        INFINIOP_UNROLL_BY(8)
         for (int i = 0; i < kGroupSize; i += 2) {
             const V a = in_register(load(block + i * kLanes<Storage>));
             const V b = in_register(load(block + (i + 1) * kLanes<Storage>));
@@ -43,7 +43,7 @@ public:
     INFINIOP_INLINE Vec<float> maxima(const Half *block) {
         Signed greatest = load_as<Signed>(block);
         Unsigned least = Unsigned(greatest), most_negative = least;
-#pragma GCC unroll 8
+        INFINIOP_UNROLL_BY(8)
         for (int i = 1; i < kGroupSize / 2; ++i) {
             const auto v = load_as<Unsigned>(block + i * kLanes<Half>);
             greatest = max(greatest, Signed(v));
@@ -119,7 +119,7 @@ public:
     template <class Visit>
     INFINIOP_INLINE void for_vectors(int block, Visit visit) const {
         const Storage *from = block_data(block);
-#pragma GCC unroll 16
+        INFINIOP_UNROLL_BY(16)
         for (int i = 0; i < kBlockSize; i += kLanes<Real>)
             visit(load(from + i));
     }

@@ -59,7 +59,7 @@ private:
 template <Direction kDirection, class Real>
 Side<Real> side_of(Values<Real> values, Real pivot, Real *out) {
     SideBuilder<kDirection, Real> side(pivot, out);
-#pragma GCC unroll 4
+    INFINIOP_UNROLL_BY(4)
     for (int i = 0; i < values.size; i += kLanes<Real>)
         side.add(load(values.data + i));
     return side.finish(-values.size & (kLanes<Real> - 1));
@@ -84,7 +84,7 @@ Values<Real> sort_descending(Values<Real> values, Real *sorted) {
     for (int i = 0; i < values.size; i += 2 * kStep) {
         const V a = load(values.data + i), b = load(values.data + min(i + kStep, values.size));
         MaskOf<V> above_a{}, above_b{};
-#pragma GCC unroll 4
+        INFINIOP_UNROLL_BY(4)
         for (int j = 0; j < values.size; ++j) {
             above_a -= splat(values.data[j]) > a;
             above_b -= splat(values.data[j]) > b;

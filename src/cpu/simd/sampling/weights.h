@@ -81,7 +81,7 @@ INFINIOP_INLINE double sum_vectors(int size, Term term) {
     int start = 0;
     for (; start + kRun <= size; start += kRun) {
         Vec<Real> run{};
-#pragma GCC unroll 16
+        INFINIOP_UNROLL_BY(16)
         for (int i = 0; i < kRun; i += kLanes<Real>)
             run = in_register(run + term(start + i));
         total += fold_to_double(run);
