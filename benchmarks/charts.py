@@ -34,7 +34,7 @@ def bars(title: str, groups: Mapping[str, Mapping[str, float]]) -> str:
     for heading, values in groups.items():
         lines.append(_label(12, y, heading, bold=True))
         for name, value in values.items():
-            length = _SPAN * value / max(values.values())
+            length = max(_SPAN * value / max(values.values()), 2)  # Thinner would not show.
             bar = _box(_LEFT, y - 6, length, 12, _OURS if name == "infiniop" else _THEIRS)
             figure = _label(_LEFT + length + 5, y, text(value))
             lines.append(_label(_LEFT - 8, y, name, "end") + bar + figure)
@@ -57,11 +57,11 @@ def dots(title: str, groups: Mapping[str, Sequence[float]]) -> str:
         name = f"{tick:g}" if tick >= 1 else f"1/{1 / tick:g}"
         lines.append(rule + _label(place(tick), _TOP + height + 12, name, "middle"))
     for y, (name, values) in zip(range(_TOP + 13, _TOP + height, 26), groups.items(), strict=True):
-        marks = (
-            f'<circle cx="{place(value):.0f}" cy="{y + index * 7 % 13 - 6}" r="2.5"'
-            f' fill="{_OURS if value >= 1 else _LOSS}" fill-opacity=".5"/>'
-            for index, value in enumerate(values)
-        )
+        marks = {_LOSS: "", _OURS: ""}
+        for index, value in enumerate(values):
+            dot = f'<circle cx="{place(value):.0f}" cy="{y + index * 7 % 13 - 6}" r="2.5"/>'
+            marks[_OURS if value >= 1 else _LOSS] += dot
+        shown = (f'<g fill="{colour}" fill-opacity=".5">{marks[colour]}</g>' for colour in marks)
         mean = _box(place(geometric_mean(values)) - 1, y - 10, 3, 20, "black")
-        lines.append(_label(_LEFT - 12, y, name, "end") + "".join(marks) + mean)
+        lines.append(_label(_LEFT - 12, y, name, "end") + "".join(shown) + mean)
     return _svg(title, _TOP + height + 28, lines)

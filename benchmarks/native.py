@@ -13,8 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 import infiniop
+from infiniop._core.errors import check
 
 from . import CACHE, machine
+from .timing import Job
 
 ffi = cffi.FFI()
 
@@ -59,6 +61,12 @@ def pointer(array: NDArray[Any]) -> Any:
     return ffi.gc(ffi.cast("void *", array.ctypes.data), lambda _: array)
 
 
+def pointers(*arguments: object) -> list[object]:
+    """The arguments of a C function, with a pointer for each array and NULL for None."""
+    present = (ffi.NULL if argument is None else argument for argument in arguments)
+    return [pointer(value) if isinstance(value, np.ndarray) else value for value in present]
+
+
 def aligned(array: NDArray[Any]) -> NDArray[Any]:
     """A copy that starts on a cache line, so that no figure depends on the allocator's luck."""
     storage = np.empty(array.nbytes + _CACHE_LINE, np.uint8)
@@ -66,3 +74,16 @@ def aligned(array: NDArray[Any]) -> NDArray[Any]:
     copy = storage[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
     copy[...] = array
     return copy
+
+
+class Runner:
+    """A descriptor and its workspace."""
+
+    def __init__(self, descriptor: Any) -> None:
+        self.descriptor = descriptor
+        self._workspace = aligned(np.zeros(descriptor.workspace_size, np.uint8))
+
+    def job(self, loop: Any, *arguments: object, calls: int = 1) -> Job:
+        """`loop` takes the descriptor, the workspace, its size, `arguments` and the passes."""
+        values = pointers(self._workspace, len(self._workspace), *arguments)
+        return Job(lambda passes: check(loop(self.descriptor._pointer, *values, passes)), calls)

@@ -56,11 +56,9 @@ def _charts(results: Mapping[str, Results]) -> dict[str, str]:
         }
         for row in results["decoder"]["tables"]["speed"]["rows"]
     }
-    scales = "a scale for each group"
+    scales, marks = "a scale for each group", "a dot for each case, a bar for the geometric mean"
     return {
-        "leads": charts.dots(
-            "Lead over the fastest peer: each case, and the geometric mean", leads
-        ),
+        "leads": charts.dots(f"Lead over the fastest peer; below 1 we lose ({marks})", leads),
         "sampling": charts.bars(
             f"Microseconds a token from Python; less is better ({scales})", sampling
         ),

@@ -33,6 +33,19 @@ def python_job(call: Callable[[], object]) -> Job:
     return Job(run)
 
 
+def torch_job(call: Callable[[], object], threads: int) -> Job:
+    """torch's thread count is global, so each turn sets it."""
+    import torch
+
+    job = python_job(call)
+
+    def run(passes: int) -> None:
+        torch.set_num_threads(threads)
+        job.run(passes)
+
+    return Job(run)
+
+
 def elapsed(job: Job, passes: int = 1) -> float:
     """Seconds."""
     start = time.perf_counter()

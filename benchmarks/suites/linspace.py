@@ -10,7 +10,7 @@ import infiniop
 
 from ..bench import Bench
 from ..table import Row, at_least, at_most
-from ..timing import Job, python_job
+from ..timing import Job, python_job, torch_job
 
 # scripts/bench does not install MindSpore, for its size; scripts/test --mindspore does.
 HAS_MINDSPORE = find_spec("mindspore") is not None
@@ -24,13 +24,7 @@ LEADS = {10: 1, 100_000: 8, 10_000_000: 1}
 def _torch(steps: int, threads: int) -> Job:
     import torch
 
-    job = python_job(lambda: torch.linspace(-1.5, 2.5, steps))
-
-    def run(passes: int) -> None:
-        torch.set_num_threads(threads)
-        job.run(passes)
-
-    return Job(run)
+    return torch_job(lambda: torch.linspace(-1.5, 2.5, steps), threads)
 
 
 def direct(bench: Bench) -> Iterator[Row]:

@@ -10,7 +10,6 @@ import numpy as np
 import infiniop
 from infiniop._core.descriptors import OperatorDescriptor
 from infiniop._core.dtypes import PACKED
-from infiniop._core.errors import check
 from infiniop._core.native import lib
 
 from ... import native
@@ -51,11 +50,8 @@ def _product(case: Case, operands: Operands, dtype: str) -> Job:
         infiniop.TensorDescriptor(x.shape, x.dtype),
         lib.INFINIOP_ACTIVATIONS_Q8,
     )
-    size, loop = descriptor.workspace_size, _loops().mul_mat
-    workspace = native.pointer(native.aligned(np.zeros(size, np.uint8))), size
-    copies = native.pointer(weights), len(weights), weights[0].nbytes
-    arguments = *workspace, native.pointer(y), *copies, native.pointer(x)
-    return Job(lambda passes: check(loop(descriptor._pointer, *arguments, passes)), len(weights))
+    copies = weights, len(weights), weights[0].nbytes
+    return native.Runner(descriptor).job(_loops().mul_mat, y, *copies, x, calls=len(weights))
 
 
 def read(copies: Array, threads: int, pattern: Pattern) -> Job:

@@ -12,7 +12,7 @@ from infiniop._core.errors import check
 from infiniop._core.native import lib
 
 from ... import ggml, native
-from ...timing import Job, python_job
+from ...timing import Job, python_job, torch_job
 from .cases import Array, Case, Tools
 
 
@@ -48,7 +48,7 @@ def ours(case: Case, threads: int) -> Contender:
     run, descriptor, size, *_ = next(iter(handle._cache.values()))
     function = int(native.ffi.cast("uintptr_t", run))
     workspace = native.pointer(native.aligned(np.zeros(size, np.uint8)))
-    data = [native.ffi.NULL if a is None else native.pointer(a) for a in (case.out, *case.inputs)]
+    data = native.pointers(case.out, *case.inputs)
     loop = functools.partial(loops().run_operator, function, descriptor, workspace, size, data)
     return _into_out(case, Job(lambda passes: check(loop(len(data), passes))))
 
@@ -83,13 +83,7 @@ def with_torch(case: Case, threads: int) -> Contender | None:
     if not case.torch:
         return None
     call = functools.partial(case.torch, *map(tensor, case.given), out=tensor(case.out))
-    job = python_job(call)
-
-    def run(passes: int) -> None:
-        torch.set_num_threads(threads)
-        job.run(passes)
-
-    return Contender(Job(run), lambda: call().double().numpy())
+    return Contender(torch_job(call, threads), lambda: call().double().numpy())
 
 
 def with_numpy(case: Case, threads: int) -> Contender | None:

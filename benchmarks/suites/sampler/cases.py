@@ -20,6 +20,34 @@ VOCABULARY = 151_936  # Qwen's
 # Our time depends on the draw, so it is averaged over the midpoints of 32 equal intervals,
 # shuffled so that one draw does not train the branch predictor for the next.
 DRAWS = np.random.default_rng(0).permutation((np.arange(32, dtype=np.float32) + 0.5) / 32)
+HISTORY_LENGTH, BIAS_COUNT = 1024, 50
+
+
+@dataclass(frozen=True)
+class Edits:
+    """Penalties over 1,024 tokens, 50 biases and a mask."""
+
+    likely_history: bool  # drawn from the row itself, so that the penalties hit its best tokens
+    allowed: float  # the share of tokens that the mask allows, at random
+
+    def arguments(self, row: Rows) -> dict[str, Any]:
+        random, width = np.random.default_rng(1), len(row)
+        weights = np.exp(row.astype(np.float64) - row.max())
+        odds = weights / weights.sum() if self.likely_history else None
+        biased = random.choice(width, BIAS_COUNT, replace=False)
+        bits = random.random(-(-width // 32) * 32) < self.allowed
+        return {
+            "repetition_penalty": 1.1,
+            "frequency_penalty": 0.1,
+            "presence_penalty": 0.1,
+            "history": random.choice(width, HISTORY_LENGTH, p=odds).astype(np.int32),
+            "bias": dict(zip(biased.tolist(), random.uniform(-5, 5, BIAS_COUNT), strict=True)),
+            "mask": np.packbits(bits, bitorder="little").view(np.int32),
+        }
+
+    def __str__(self) -> str:
+        history = "likely" if self.likely_history else "random"
+        return f"{history} history, {self.allowed:.0%} allowed"
 
 
 @dataclass(frozen=True)
@@ -27,15 +55,32 @@ class Setting:
     topk: int = 0
     topp: float = 1.0
     temperature: float = 1.0
+    # Only Sample has these.
+    min_p: float = 0.0
+    edits: Edits | None = None
+    top_logprobs: int = 0
 
     @property
     def greedy(self) -> bool:
         return self.topk == 1
 
+    def arguments(self, row: Rows) -> dict[str, Any]:
+        """For `infiniop.sample`."""
+        return {
+            "temperature": self.temperature,
+            "top_k": self.topk,
+            "top_p": self.topp,
+            "min_p": self.min_p,
+            "top_logprobs": self.top_logprobs,
+            **(self.edits.arguments(row) if self.edits else {}),
+        }
+
     def __str__(self) -> str:
-        values = ("k", self.topk, 0), ("p", self.topp, 1), ("T", self.temperature, 1)
-        changed = " ".join(f"{name}={value:g}" for name, value, off in values if value != off)
-        return "greedy" if self.greedy else changed or "no filter"
+        values = {"k": self.topk, "p": self.topp, "T": self.temperature, "min-p": self.min_p}
+        off = {"k": 0, "p": 1, "T": 1, "min-p": 0}
+        changed = " ".join(f"{name}={v:g}" for name, v in values.items() if v != off[name])
+        filters = "greedy" if self.greedy else changed or "no filter"
+        return f"{filters}, {self.edits}" if self.edits else filters
 
 
 GREEDY = Setting(topk=1)

@@ -1,4 +1,4 @@
-// Our sampler, and the read that it is measured in. Rows are the outer loop, to stay in cache.
+// Our samplers, and the read that they are measured in. Rows are the outer loop, to stay in cache.
 #include "../../vector.h"
 
 #include <infiniop.h>
@@ -51,7 +51,7 @@ extern "C" float read_rows(const float *rows, size_t count, size_t width, size_t
     return result;
 }
 
-// The two loops below return the status of the first call that fails.
+// The loops below return the status of the first call that fails.
 
 extern "C" int sample_rows(void *descriptor, void *workspace, size_t workspace_size,
                            const char *rows, size_t count, size_t row_bytes, const float *draws,
@@ -77,5 +77,21 @@ extern "C" int sample_batch(void *descriptor, void *workspace, size_t workspace_
                                                    workspace, workspace_size, tokens, rows, draws,
                                                    topp, topk, temperature, count, nullptr))
             return status;
+    return 0;
+}
+
+// Call i takes `rows` requests from params[i * rows] on, and the logits at i * stride bytes.
+extern "C" int sample_calls(void *descriptor, void *workspace, size_t workspace_size, void *tokens,
+                            void *logprobs, void *top_tokens, void *top_logprobs,
+                            const char *logits, size_t stride, const void *params, size_t rows,
+                            size_t calls, size_t passes) {
+    const auto *requests = static_cast<const infiniopSampleParams_t *>(params);
+    for (size_t pass = 0; pass < passes; ++pass)
+        for (size_t call = 0; call < calls; ++call)
+            if (int status = infiniopSample(static_cast<InfiniopDescriptor *>(descriptor),
+                                            workspace, workspace_size, tokens, logprobs, top_tokens,
+                                            top_logprobs, nullptr, nullptr, logits + call * stride,
+                                            requests + call * rows, rows, nullptr))
+                return status;
     return 0;
 }

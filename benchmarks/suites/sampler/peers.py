@@ -14,24 +14,32 @@ from .cases import Rows, Setting
 
 
 class LlamaChain:
-    """llama.cpp's sampler chain, empty at first. llama.cc has the functions that `call` names."""
+    """llama.cpp's sampler chain for a setting. llama.cc has the functions that `call` names."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, row: Rows, setting: Setting) -> None:
         self._loops = native.load(Path(__file__).with_name("llama.cc"), *native.with_llama_cpp())
-        self._chain = native.ffi.gc(self._loops.create(width), self._loops.destroy)
+        self._chain = native.ffi.gc(self._loops.create(len(row)), self._loops.destroy)
+        if setting.edits:
+            edits = setting.edits.arguments(row)
+            history, bias = edits["history"], edits["bias"]
+            self.call("set_mask", edits["mask"])
+            biases = np.fromiter(bias, np.int32), np.fromiter(bias.values(), np.float32)
+            self.call("add_bias", *biases, len(bias))
+            if setting.topk > 0:
+                # Its penalties look up every candidate, so its header advises a top-k before them.
+                # They only lower logits here, so one this wide does not change the result.
+                self.call("add_top_k", setting.topk + len(set(history)))
+            penalties = (edits[f"{k}_penalty"] for k in ("repetition", "frequency", "presence"))
+            self.call("add_penalties", history, len(history), *penalties)
+        self.call("add_draw", setting.topk, setting.topp, setting.min_p, setting.temperature)
 
     def call(self, function: str, *arguments: object) -> None:
-        values = (native.pointer(a) if isinstance(a, np.ndarray) else a for a in arguments)
-        getattr(self._loops, function)(self._chain, *values)
-
-    def job(self, rows: Rows) -> Job:
-        return Job(functools.partial(self.call, "sample_rows", rows, len(rows)), len(rows))
+        getattr(self._loops, function)(self._chain, *native.pointers(*arguments))
 
 
 def llama_cpp(rows: Rows, setting: Setting) -> Job:
-    chain = LlamaChain(rows.shape[1])
-    chain.call("add_draw", setting.topk, setting.topp, 0, setting.temperature)
-    return chain.job(rows)
+    chain = LlamaChain(rows[0], setting)
+    return Job(functools.partial(chain.call, "sample_rows", rows, len(rows)), len(rows))
 
 
 def transformers(rows: Rows, setting: Setting) -> Job:

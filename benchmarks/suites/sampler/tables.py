@@ -3,9 +3,10 @@
 import compileall
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import product
+from typing import Any
 
 import ml_dtypes
 import numpy as np
@@ -171,28 +172,37 @@ def growth(bench: Bench) -> Iterator[Row]:
         }
 
 
+def short_rows(kind: str) -> tuple[Rows, Any]:
+    """The rows for C, and the same as logits of that kind for Python."""
+    dtype = ml_dtypes.bfloat16 if "BF16" in kind else np.float32
+    rows = synthetic(width=64, count=4 if "batch" in kind else 1, dtype=dtype)
+    if "torch" in kind:
+        import torch
+
+        return rows, torch.from_numpy(rows[0])
+    return rows, rows if "batch" in kind else rows[0]
+
+
+def overheads(
+    bench: Bench, kinds: list[str], jobs: Callable[[str], dict[str, Job]], limit: float
+) -> Iterator[Row]:
+    for kind, times in bench.best(kinds + ["torch row"] * bench.peers, jobs):
+        added = times["from Python"] - times["from C"]
+        yield {"logits": kind, **times, "added": added, **at_most(added, limit)}
+
+
 def calls(bench: Bench) -> Iterator[Row]:
     """Microseconds that `random_sample` adds to the C call, on rows short enough to show it."""
 
     def jobs(kind: str) -> dict[str, Job]:
-        batch = "batch" in kind
-        dtype = ml_dtypes.bfloat16 if "BF16" in kind else np.float32
-        rows = synthetic(width=64, count=4 if batch else 1, dtype=dtype)
-        sampler = Sampler(rows, batch=batch)
-        logits = rows if batch else rows[0]
-        if "torch" in kind:
-            import torch
-
-            logits = torch.from_numpy(logits)
+        rows, logits = short_rows(kind)
+        sampler = Sampler(rows, batch="batch" in kind)
         return {
-            "from C": sampler.batch_job(GREEDY) if batch else sampler.row_job(GREEDY),
+            "from C": sampler.batch_job(GREEDY) if "batch" in kind else sampler.row_job(GREEDY),
             "from Python": python_job(partial(infiniop.random_sample, logits, 0.5, 1.0, 1)),
         }
 
-    kinds = ["NumPy row", "NumPy BF16 row", "NumPy batch of 4"] + ["torch row"] * bench.peers
-    for kind, times in bench.best(kinds, jobs):
-        added = times["from Python"] - times["from C"]
-        yield {"logits": kind, **times, "added": added, **at_most(added, 3)}
+    return overheads(bench, ["NumPy row", "NumPy BF16 row", "NumPy batch of 4"], jobs, limit=3)
 
 
 def start_up(bench: Bench) -> Iterator[Row]:
