@@ -1,6 +1,6 @@
 """The operators' tables."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from statistics import geometric_mean
 from typing import Any, NamedTuple
@@ -17,6 +17,8 @@ from .cases import PREFILL, Case, DecoderTools, Tools
 from .contenders import PEERS
 
 LEAST_LEAD, MEAN_LEAD, MOST_COPIES, PYTHON_CALL = 0.95, 1.5, 1.25, 4
+MARKS = {1: "", 2: " (2)"}  # after the name of a column, by threads
+THREADED_PEERS = "ggml", "torch"
 
 Times = dict[tuple[str, int], float]  # microseconds, by contender and threads
 
@@ -70,19 +72,23 @@ def _best(times: Times, name: str, threads: int) -> float:
     return min(time for key, time in times.items() if key[0] == name and key[1] <= threads)
 
 
+def _beside_peers(times: Times, threads: int, shown: Iterable[str]) -> dict[str, Any]:
+    ours, mark = times["ours", threads], MARKS[threads]
+    cells: dict[str, Any] = {f"infiniop{mark}": ours}
+    if theirs := {name: _best(times, name, threads) for name in PEERS if (name, 1) in times}:
+        cells |= {name + mark: theirs.get(name, "") for name in shown}
+        cells[f"lead{mark}"] = min(theirs.values()) / ours
+    return cells
+
+
 def _row(case: Case, size: Size, times: Times) -> Row:
-    peers = [name for name in PEERS if (name, 1) in times]
-    row: dict[str, Cell] = {"operator": case.name}
+    row: dict[str, Any] = {"operator": case.name}
     missed = []
-    for threads, mark in (1, ""), (2, " (2)"):
-        ours = row[f"infiniop{mark}"] = times["ours", threads]
-        theirs = {name: _best(times, name, threads) for name in peers}
-        lead = min(theirs.values()) / ours if theirs else None
+    for threads, mark in MARKS.items():
+        row |= _beside_peers(times, threads, PEERS if threads == 1 else THREADED_PEERS)
+        ours, lead = times["ours", threads], row.get(f"lead{mark}")
         copies = ours / _best(times, "copy", threads) if case.memory_bound else None
         _results.setdefault((size.rows, threads), []).append(Result(lead, copies))
-        if theirs:
-            shown = PEERS if threads == 1 else ("ggml", "torch")
-            row |= {name + mark: theirs.get(name, "") for name in shown}
         row |= {f"lead{mark}": lead or "", f"copies{mark}": copies or ""}
         missed += [f"LEAD{mark}"] if lead and lead < LEAST_LEAD else []
         missed += [f"copies{mark}"] if copies and copies > MOST_COPIES else []
@@ -125,14 +131,8 @@ def decoder(bench: Bench) -> Iterator[Row]:
             jobs["ours", threads] = contenders.ours_captured(case, threads).job
             jobs |= _peer_jobs(case, threads) if bench.peers else {}
         times = _time(jobs, Size(0, rounds=7, turn=0.001), bench.quick)
-        row: dict[str, Cell] = {"operator": case.name}
-        for threads, mark in (1, ""), (2, " (2)"):
-            ours = row[f"infiniop{mark}"] = times["ours", threads]
-            theirs = {name: _best(times, name, threads) for name in PEERS if (name, 1) in times}
-            if theirs:
-                row |= {name + mark: theirs.get(name, "") for name in ("ggml", "torch")}
-                row[f"lead{mark}"] = min(theirs.values()) / ours
-        yield row
+        one, two = (_beside_peers(times, threads, THREADED_PEERS) for threads in MARKS)
+        yield {"operator": case.name, **one, **two}
 
 
 def summary(bench: Bench) -> Iterator[Row]:
