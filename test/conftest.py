@@ -1,5 +1,6 @@
 """The fixtures and settings that all tests share."""
 
+import importlib
 import os
 import zlib
 
@@ -87,3 +88,8 @@ def handle(target):
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture(scope="session")
+def torch():
+    return importlib.import_module("torch")

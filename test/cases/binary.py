@@ -3,20 +3,10 @@
 import numpy as np
 
 from cases.copy import tile
-from cases.support import declare
+from cases.support import declare, ggml_cuda
 from cases.support.calls import Call, assert_same, finite
 from cases.support.data import gradient, small_matrix, torch_images
-from cases.support.notation import (
-    ALL,
-    DENSE,
-    DTYPE,
-    GAPPED,
-    PARAM,
-    SHAPE,
-    SPACED,
-    STRIDES,
-    M,
-)
+from cases.support.notation import ALL, DTYPE, PARAM, SHAPE, M
 from cases.unary import FUNCTIONS, sigmoid, sweep, with_signed_zeros
 from reference.dtypes import (
     BF16,
@@ -99,15 +89,15 @@ declare.rules(
     ("swiglu", "c", "F32", "F16", DTYPE, "c has dtype F16, expected F32 as for a"),
 )  # fmt: skip
 declare.ggml_cuda_rules(
-    ("silu_back", "x", DENSE, GAPPED, STRIDES, "x has strides [8, 1], but ggml-cuda needs it contiguous"),
+    ggml_cuda.contiguous("silu_back", "x"),
     ([*BINARY, "silu_back"], ALL, "F16", "BF16", DTYPE, "has dtype BF16, but ggml-cuda needs F16 or F32"),
-    ("silu_back", "dy", DENSE, GAPPED, STRIDES, "dy has strides [8, 1], but ggml-cuda needs it contiguous"),
+    ggml_cuda.contiguous("silu_back", "dy"),
     (BINARY, "a", "F16", "F32", DTYPE, "c has dtype F16 with a F32 and b F32, but ggml-cuda needs", {"c": "F16"}),
     (BINARY, "b", "F32", "F16", DTYPE, "c has dtype F32 with a F16 and b F16", {"a": "F16"}),
     (BINARY, "b", "F32", "F16", DTYPE, "c has dtype F32 with a F32 and b F16"),
-    *[(BINARY, name, GAPPED, SPACED, STRIDES, f"{name} has strides [12, 2]") for name in "abc"],
+    *[ggml_cuda.dense_rows(BINARY, name) for name in "abc"],
     (BINARY, "a", "[4,6]", "[1,6]", SHAPE, "it repeats only b"),
-    ("add", ALL, "[1,2,2,2,2]", "[2,2,2,2,2]", SHAPE, "needs at most 4 axes"),
+    ggml_cuda.four_axes("add"),
 )  # fmt: skip
 
 declare.huge([*BINARY, "silu_back", "swiglu"])

@@ -6,20 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from cases.support import declare
+from cases.support import declare, ggml_cuda
 from cases.support.calls import Call, Source, assert_same
 from cases.support.data import normal, small_matrix, torch_images
-from cases.support.notation import (
-    ALL,
-    DENSE,
-    DTYPE,
-    GAPPED,
-    PARAM,
-    SHAPE,
-    SPACED,
-    STRIDES,
-    M,
-)
+from cases.support.notation import ALL, DTYPE, PARAM, SHAPE, STRIDES, M
 from reference.dtypes import (
     ANY_DTYPE,
     BF16,
@@ -174,19 +164,19 @@ declare.rules(
     ("rearrange", "src dst", ("/[0,1]", "/[6,1]"), "/[0,1]", STRIDES, "an output must not overlap itself"),
 )  # fmt: skip
 declare.ggml_cuda_rules(
-    ("acc", "a", DENSE, GAPPED, STRIDES, "a has strides [8, 1], but ggml-cuda needs it contiguous"),
-    ("acc", "b", "", GAPPED, STRIDES, "b has strides [8, 1], but ggml-cuda needs it contiguous"),
+    ggml_cuda.contiguous("acc", "a"),
+    ("acc", "b", "", "/[8,1]", STRIDES, "b has strides [8, 1], but ggml-cuda needs it contiguous"),
     ("repeat", ALL, "F16", "BF16", DTYPE, "has dtype BF16, but ggml-cuda needs F16 or F32"),
-    (["acc", "concat", "pad"], ALL, "F32", "F16", DTYPE, "has dtype F16, but ggml-cuda needs F32"),
-    ("repeat", "x", GAPPED, SPACED, STRIDES, "x has strides [12, 2], but ggml-cuda needs a last stride of 1"),
-    ("repeat", "y", GAPPED, SPACED, STRIDES, "y has strides [12, 2], but ggml-cuda needs a last stride of 1"),
+    ggml_cuda.only_f32(["acc", "concat", "pad"]),
+    ggml_cuda.dense_rows("repeat", "x"),
+    ggml_cuda.dense_rows("repeat", "y"),
     (["dup", "cpy"], ALL, "I8 [2**31-1]", "I8 [2**31]", SHAPE, "a byte size of 2147483648, but ggml-cuda needs at most 2147483647"),
-    ("dup", "x", DENSE, GAPPED, DTYPE, "one type with both contiguous", {ALL: "I32"}),
+    ("dup", "x", "/[6,1]", "/[8,1]", DTYPE, "one type with both contiguous", {ALL: "I32"}),
     ("cpy", "src", "F32", "F16", DTYPE, "dst has dtype BF16 with src F16, but ggml-cuda needs", {"dst": "BF16"}),
     ("cpy", "dst", "F16", "I32", DTYPE, "dst has dtype I32 with src F32"),
     (["acc", "pad"], ALL, "[1,2,2,2]", "[2,2,2,2]", SHAPE, "y has shape [2, 2, 2, 2], but ggml-cuda needs at most 3 axes"),
-    ("dup", ALL, "[1,2,2,2,2]", "[2,2,2,2,2]", SHAPE, "needs at most 4 axes"),
-    (["dup", "pad"], "y", GAPPED, "/[-6,1]", STRIDES, "y has strides [-6, 1], but ggml-cuda needs none to be negative"),
+    ggml_cuda.four_axes("dup"),
+    ggml_cuda.no_negative_stride(["dup", "pad"]),
 )  # fmt: skip
 
 declare.huge(["dup", "rearrange", "cpy", "pad", "acc"])

@@ -5,18 +5,10 @@ import math
 
 import numpy as np
 
-from cases.support import declare
+from cases.support import declare, ggml_cuda
 from cases.support.calls import SUM_ULPS, Call
 from cases.support.data import gradient, ids_outside, normal, small_matrix
-from cases.support.notation import (
-    DENSE,
-    DTYPE,
-    GAPPED,
-    SHAPE,
-    SPACED,
-    STRIDES,
-    M,
-)
+from cases.support.notation import DTYPE, SHAPE, STRIDES, M
 from reference.dtypes import ANY_DTYPE, EPSILON, F16, F32, FLOATS, INTEGERS, convert, wide
 
 
@@ -83,17 +75,17 @@ declare.rules(
     ("embedding", "ids", "[1]*7", "[1]*8", SHAPE, "expected rank 0 to 7", {"out": "[1]*7+[6]"}),
 )  # fmt: skip
 declare.ggml_cuda_rules(
-    ("get_rows", "y", GAPPED, SPACED, STRIDES, "y has strides [12, 2], but ggml-cuda needs a last stride of 1"),
+    ggml_cuda.dense_rows("get_rows", "y"),
     (["get_rows", "get_rows_back"], "ids", "I32", "I64", DTYPE, "ids has dtype I64, but ggml-cuda needs I32"),
     (["get_rows", "get_rows_back"], "ids", "/[1]", "/[2]", STRIDES, "ids has strides [2]"),
     ("get_rows", "table", "F16", "BF16", DTYPE, "table has dtype BF16"),
     ("get_rows", "y", "F32", "F16", DTYPE, "y has dtype F16, but ggml-cuda needs F32"),
-    ("get_rows", "table", GAPPED, SPACED, STRIDES, "table has strides [12, 2]"),
+    ggml_cuda.dense_rows("get_rows", "table"),
     ("get_rows", "y table ids", ("[2,2,4,6]", "[2,2,9,6]", "[2,2,4]"), ("[2,2,2,4,6]", "[2,2,2,9,6]", "[2,2,2,4]"), SHAPE, "ids has shape [2, 2, 2, 4], but ggml-cuda needs at most 3 axes"),
     ("get_rows", "y ids", ("[1,4,6]", "[1,4]"), ("[2,4,6]", "[2,4]"), SHAPE, "one axis after the table's batch axes"),
     ("get_rows_back", "dtable dy", "F32", "F16", DTYPE, "dy has dtype F16"),
-    ("get_rows_back", "dtable", DENSE, GAPPED, STRIDES, "dtable has strides [8, 1]"),
-    ("get_rows_back", "dy", DENSE, GAPPED, STRIDES, "dy has strides [8, 1], but ggml-cuda needs it contiguous"),
+    ggml_cuda.contiguous("get_rows_back", "dtable"),
+    ggml_cuda.contiguous("get_rows_back", "dy"),
     ("get_rows_back", "dy ids", ("[1,4,6]", "[1,4]"), ("[2,4,6]", "[2,4]"), SHAPE, "at most 2 axes"),
 )  # fmt: skip
 

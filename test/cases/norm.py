@@ -8,20 +8,10 @@ import ml_dtypes
 import numpy as np
 
 from cases.copy import aligned_shape
-from cases.support import declare
+from cases.support import declare, ggml_cuda
 from cases.support.calls import SUM_ULPS, Call, Source
 from cases.support.data import gradient, normal, torch_images
-from cases.support.notation import (
-    ALL,
-    DENSE,
-    DTYPE,
-    GAPPED,
-    PARAM,
-    SHAPE,
-    SPACED,
-    STRIDES,
-    M,
-)
+from cases.support.notation import ALL, DTYPE, PARAM, SHAPE, STRIDES, M
 from reference.dtypes import EPSILON, F32, F64, FLOATS, NARROW, computed_in, wide, wider
 
 
@@ -195,13 +185,13 @@ declare.rules(
     ("layer_norm", "bias", "F32 [6]", "F32 [1]", SHAPE, "bias has shape [1], expected [6]"),
 )  # fmt: skip
 declare.ggml_cuda_rules(
-    ("group_norm", "x", DENSE, GAPPED, STRIDES, "x has strides [8, 1], but ggml-cuda needs it contiguous"),
-    (NORMS, ALL, "F32", "F16", DTYPE, "has dtype F16, but ggml-cuda needs F32"),
-    (ROW_NORMS, "x", GAPPED, SPACED, STRIDES, "x has strides [12, 2], but ggml-cuda needs a last stride of 1"),
-    ("rms_norm_back", "dy", DENSE, GAPPED, STRIDES, "dy has strides [8, 1], but ggml-cuda needs it contiguous"),
+    ggml_cuda.contiguous("group_norm", "x"),
+    ggml_cuda.only_f32(NORMS),
+    ggml_cuda.dense_rows(ROW_NORMS, "x"),
+    ggml_cuda.contiguous("rms_norm_back", "dy"),
     ("rms_norm", "w", "F32 [6]", "F16 [6]", DTYPE, "w has dtype F16"),
-    ("norm", ALL, "[1,2,2,2,2]", "[2,2,2,2,2]", SHAPE, "needs at most 4 axes"),
-    ("norm", "y", GAPPED, "/[-6,1]", STRIDES, "y has strides [-6, 1], but ggml-cuda needs none to be negative"),
+    ggml_cuda.four_axes("norm"),
+    ggml_cuda.no_negative_stride("norm"),
 )  # fmt: skip
 
 declare.huge([*NORMS, "add_rms_norm"])

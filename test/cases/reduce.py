@@ -6,19 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from cases.copy import aligned_shape
-from cases.support import declare
+from cases.support import declare, ggml_cuda
 from cases.support.calls import SUM_ULPS, Call, assert_same
 from cases.support.data import gradient, normal, small_matrix, torch_images
-from cases.support.notation import (
-    ALL,
-    DENSE,
-    DTYPE,
-    GAPPED,
-    PARAM,
-    SHAPE,
-    STRIDES,
-    M,
-)
+from cases.support.notation import ALL, DTYPE, PARAM, SHAPE, STRIDES, M
 from reference.dtypes import (
     ANY_DTYPE,
     EPSILON,
@@ -128,14 +119,14 @@ declare.rules(
 declare.ggml_cuda_rules(
     ("argmax", "x", "F32", "F16", DTYPE, "x has dtype F16, but ggml-cuda needs F32"),
     ("argmax", "y", "I32", "I64", DTYPE, "y has dtype I64, but ggml-cuda needs I32"),
-    ("argmax", "x", DENSE, GAPPED, STRIDES, "x has strides [8, 1], but ggml-cuda needs it contiguous"),
+    ggml_cuda.contiguous("argmax", "x"),
     ("argmax", "x y", ("[1,4,6]", "[1,4]"), ("[2,4,6]", "[2,4]"), SHAPE, "needs at most 2 axes"),
     ("count_equal", "a b", "I32", "I64", DTYPE, "a has dtype I64, but ggml-cuda needs I32"),
-    ("count_equal", "a", DENSE, GAPPED, STRIDES, "a has strides [8, 1], but ggml-cuda needs it contiguous"),
-    ("count_equal", "b", "", GAPPED, STRIDES, "b has strides [8, 1], but ggml-cuda needs it contiguous"),
+    ggml_cuda.contiguous("count_equal", "a"),
+    ggml_cuda.contiguous("count_equal", "b"),
     ("count_equal", "a b", "[2**30-1]", "[2**30]", SHAPE, "needs fewer than 2^30 elements"),
-    ("repeat_back", ALL, "F32", "F16", DTYPE, "has dtype F16, but ggml-cuda needs F32"),
-    ("repeat_back", "dx", "/[3,1]", GAPPED, STRIDES, "needs it contiguous"),
+    ggml_cuda.only_f32("repeat_back"),
+    ("repeat_back", "dx", "/[3,1]", "/[8,1]", STRIDES, "needs it contiguous"),
     ("repeat_back", "dx dy", "[2,16384,1,1]", "[3,10923,1,1]", SHAPE, "to multiply to at most 32768"),
 )  # fmt: skip
 

@@ -6,15 +6,9 @@ from math import inf, nan
 
 import numpy as np
 
-from cases.support import declare
+from cases.support import declare, ggml_cuda
 from cases.support.calls import Call
-from cases.support.notation import (
-    ALL,
-    DTYPE,
-    PARAM,
-    SHAPE,
-    M,
-)
+from cases.support.notation import DTYPE, PARAM, SHAPE, M
 from cases.unary import FUNCTIONS
 from reference.dtypes import EPSILON, F32, F64, FLOATS, NUMBERS, computed_in, convert, wide
 
@@ -83,7 +77,7 @@ declare.rules(
     ("timestep_embedding", "max_period", 1e308, inf, PARAM, "max_period is inf"),
 )  # fmt: skip
 declare.ggml_cuda_rules(
-    ("arange", ALL, "F32", "F16", DTYPE, "has dtype F16, but ggml-cuda needs F32"),
+    ggml_cuda.only_f32("arange"),
     ("arange", "y stop", ("[1]", 0.5), ("[0]", 0), PARAM, "stop is 0, but ggml-cuda needs one above start, 0"),
     ("timestep_embedding", "t", "F32", "I32", DTYPE, "t has dtype I32, but ggml-cuda needs F32"),
     ("timestep_embedding", "y", "F32", "F16", DTYPE, "y has dtype F16"),

@@ -10,19 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cases.support import declare
+from cases.support import declare, ggml_cuda
 from cases.support.calls import Call, Source, assert_same
 from cases.support.data import small_matrix, torch_images
-from cases.support.notation import (
-    ALL,
-    DENSE,
-    DTYPE,
-    GAPPED,
-    PARAM,
-    SHAPE,
-    STRIDES,
-    M,
-)
+from cases.support.notation import ALL, DTYPE, PARAM, SHAPE, M
 from reference.dtypes import F32, F64, FLOATS, edge_values, every, wide
 
 
@@ -164,9 +155,9 @@ declare.rules(
     ("softplus", "threshold", -inf, nan, PARAM, "threshold is nan, expected a number"),
 )  # fmt: skip
 declare.ggml_cuda_rules(
-    (UNARY, "x", DENSE, GAPPED, STRIDES, "x has strides [8, 1], but ggml-cuda needs it contiguous"),
+    ggml_cuda.contiguous(UNARY, "x"),
     (UNARY, ALL, "F16", "BF16", DTYPE, "has dtype BF16, but ggml-cuda needs F16 or F32"),
-    ("exp", ALL, "[1,2,2,2,2]", "[2,2,2,2,2]", SHAPE, "needs at most 4 axes"),
+    ggml_cuda.four_axes("exp"),
 )  # fmt: skip
 
 declare.huge("exp")

@@ -4,19 +4,10 @@ import itertools
 
 import numpy as np
 
-from cases.support import declare
+from cases.support import declare, ggml_cuda
 from cases.support.calls import Call, Source, assert_same
 from cases.support.data import normal, small_matrix, torch_images
-from cases.support.notation import (
-    ALL,
-    DTYPE,
-    GAPPED,
-    HUGE_LAYOUTS,
-    PARAM,
-    SHAPE,
-    STRIDES,
-    M,
-)
+from cases.support.notation import ALL, DTYPE, HUGE_LAYOUTS, PARAM, SHAPE, M
 from reference.dtypes import ANY_DTYPE, EPSILON, F64, FLOATS, INTEGERS, wide
 
 
@@ -73,9 +64,9 @@ declare.rules(
     ("upscale", ALL, "F16 [2,2**50]", "F16 [2,2**54]", SHAPE, "these shapes need a workspace of more than", {"mode": 1}),
 )  # fmt: skip
 declare.ggml_cuda_rules(
-    ("upscale", ALL, "F32", "F16", DTYPE, "has dtype F16, but ggml-cuda needs F32"),
-    ("upscale", ALL, "[1,2,2,2,2]", "[2,2,2,2,2]", SHAPE, "needs at most 4 axes"),
-    ("upscale", "y", GAPPED, "/[-6,1]", STRIDES, "y has strides [-6, 1], but ggml-cuda needs none to be negative"),
+    ggml_cuda.only_f32("upscale"),
+    ggml_cuda.four_axes("upscale"),
+    ggml_cuda.no_negative_stride("upscale"),
 )  # fmt: skip
 
 declare.huge("upscale", *({ALL: layout} for layout in HUGE_LAYOUTS[:3]))

@@ -9,21 +9,24 @@ import pytest
 import infiniop
 from harness import run_python
 
+COUNTING = """
+        import ctypes, gc, sys
+        import numpy as np
+        import infiniop
+
+        class Usage(ctypes.Structure):  # glibc's mallinfo2, whose eighth field is the bytes in use
+            _fields_ = [("fields", ctypes.c_size_t * 10)]
+
+        mallinfo = ctypes.CDLL(None).mallinfo2
+        mallinfo.restype = Usage
+"""
+
 
 @pytest.mark.unsanitized("mallinfo2 knows only glibc's allocator")
 def test_changing_shapes_do_not_grow_memory():
     # Three fills of the descriptor cache by default. The counts are exact enough to show a leak.
     cycles = int(os.environ.get("INFINIOP_TEST_CYCLES", 1536))
     code = f"""
-        import ctypes, gc, sys
-        import numpy as np
-        import infiniop
-
-        class Usage(ctypes.Structure):
-            _fields_ = [("fields", ctypes.c_size_t * 10)]
-
-        mallinfo = ctypes.CDLL(None).mallinfo2
-        mallinfo.restype = Usage
         handle, x = infiniop.Handle(), np.ones((101, 103), np.float32)
         calls = infiniop.silu, infiniop.softmax, infiniop.argmax
 
@@ -39,10 +42,23 @@ def test_changing_shapes_do_not_grow_memory():
         before = peak(1024)
         print(*(peak({cycles + 1024}) - before))
     """
-    more_bytes, more_objects = map(int, run_python(code).split())
+    more_bytes, more_objects = map(int, run_python(COUNTING + code).split())
     # One descriptor lost in each cycle would be megabytes, and one object 1,536.
     assert more_bytes < 256 << 10
     assert more_objects < 1000
+
+
+def test_objects_free_themselves():
+    code = """
+        for _ in range(2):
+            before = mallinfo().fields[7]
+            for _ in range(2000):
+                tensors = infiniop.TensorDescriptor((), "i8"), infiniop.TensorDescriptor([9], "f4")
+                infiniop.RandomSampleDescriptor(infiniop.Handle(), *tensors)
+        print(mallinfo().fields[7] - before)
+    """
+    # The least leak would be a 32-byte block each time.
+    assert int(run_python(COUNTING + code)) < 2000 * 16
 
 
 def test_many_threads_share_a_handle_and_its_cache():

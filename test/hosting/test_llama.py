@@ -402,9 +402,7 @@ class TestSmolLM:
         )
 
     @pytest.mark.parametrize("prompt", PROMPTS, ids=["prose", "code", "unicode"])
-    def test_f32_gives_the_logits_and_the_greedy_tokens_of_transformers(self, prompt):
-        import torch
-
+    def test_f32_gives_the_logits_and_the_greedy_tokens_of_transformers(self, torch, prompt):
         checkpoint, tokens = load(inputs.MODEL), self.chat_tokens(prompt)
         assert checkpoint.text.encode(prompt, chat=True) == tokens
         model, start = Llama(checkpoint, len(tokens) + 64, "f32"), len(tokens)

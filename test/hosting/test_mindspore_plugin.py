@@ -10,9 +10,10 @@ import numpy as np
 import pytest
 
 import infiniop
+from cases.support.calls import assert_same
 from harness import FLOATS, INTEGERS, SANITIZED, run
 from infiniop import Status
-from reference.linspace import assert_same_bits, linspace
+from reference.linspace import linspace
 
 PATH = infiniop.mindspore_plugin()
 plugin = ctypes.CDLL(PATH)
@@ -72,7 +73,7 @@ def test_each_type_of_output_and_end_point(dtype, dtype_slot):
     for start, end in [(np.float32(0.1), 100), (99.9, True), (np.array([3]), np.float32(7))]:
         y = np.ones(37, dtype)
         assert call(start, end, y, dtype_slot=dtype_slot) == 0
-        assert_same_bits(y, linspace(np.asarray(start).item(), end, 37, dtype))
+        assert_same(y, linspace(np.asarray(start).item(), end, 37, dtype))
 
 
 def test_threads_may_call_it_at_once_and_end():
@@ -80,7 +81,7 @@ def test_threads_may_call_it_at_once_and_end():
     with ThreadPoolExecutor(4) as pool:
         assert [*pool.map(lambda end: call(0, end, ys[end]), range(8))] == [0] * 8
     for end, y in enumerate(ys):
-        assert_same_bits(y, infiniop.linspace(0, end, y.size))
+        assert_same(y, infiniop.linspace(0, end, y.size))
 
 
 NULLS = c_array(ctypes.c_void_p, [None] * 5)
@@ -155,7 +156,7 @@ class TestInMindSpore:
     @pytest.mark.parametrize("dtype", [None, "float32"])
     def test_standard(self, mint_linspace, dtype):
         for case in [*random_cases(0), (1, 10, 4), (2.5, 7, 1), (0, 1.0, 100_000)]:
-            assert_same_bits(mint_linspace(*case, dtype), torch_linspace(*case, dtype))
+            assert_same(mint_linspace(*case, dtype), torch_linspace(*case, dtype))
 
     @pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "int32", "int64"])
     def test_dtypes(self, mint_linspace, dtype):
@@ -163,25 +164,25 @@ class TestInMindSpore:
             y, narrowed = mint_linspace(*ends, steps, dtype), np.float32(ends).tolist()
             # In F16 torch rounds every intermediate, so the measure is its F64, rounded once.
             expected = torch_linspace(*narrowed, steps, "float64" if dtype == "float16" else dtype)
-            assert_same_bits(y, expected.astype(dtype))
+            assert_same(y, expected.astype(dtype))
 
     def test_reversed(self, mint_linspace):
         for case in random_cases(2, descending=True):
-            assert_same_bits(mint_linspace(*case), torch_linspace(*case))
+            assert_same(mint_linspace(*case), torch_linspace(*case))
 
     @pytest.mark.parametrize("ends", [(0, 1), (-5, 5), (-1e3, 1e3), (-1e-5, 1e-5)], ids=str)
     def test_ranges(self, mint_linspace, ends):
         y = mint_linspace(*ends, 50)
-        assert_same_bits(y, torch_linspace(*ends, 50))
-        assert_same_bits(y[[0, -1]], np.float32(ends))
+        assert_same(y, torch_linspace(*ends, 50))
+        assert_same(y[[0, -1]], np.float32(ends))
 
     @pytest.mark.parametrize("ends", [(nan, 1.0), (0.0, nan), (inf, 1.0), (-inf, -1.0)], ids=str)
     def test_special_values(self, mint_linspace, ends):
-        assert_same_bits(mint_linspace(*ends, 5), torch_linspace(*ends, 5))
+        assert_same(mint_linspace(*ends, 5), torch_linspace(*ends, 5))
 
     def test_float64_tensors_keep_their_bits_under_jit(self, ms):
         def forward(start, end):
             return ms.mint.linspace(start, end, 50, dtype=ms.float64)
 
         y = compiled(ms, forward)(ms.Tensor(0.1, ms.float64), ms.Tensor(0.7, ms.float64))
-        assert_same_bits(y.asnumpy(), torch_linspace(0.1, 0.7, 50, "float64"))
+        assert_same(y.asnumpy(), torch_linspace(0.1, 0.7, 50, "float64"))

@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 import infiniop
+from cases.support.calls import assert_same
 from harness import CPUS, FLOATS, INTEGERS, LAYOUTS, raises, refused
-from reference.linspace import assert_same_bits, linspace
+from reference.linspace import linspace
 
 NUMBERS = FLOATS + INTEGERS
 # Around a vector, two halves of one, and a block of conversions.
@@ -45,14 +46,14 @@ def test_values_are_those_of_the_fused_formula(fill, dtype):
     cases = [*product(LENGTHS, (1, -2))]
     for n, (ends, (steps, stride)) in enumerate(zip(ranges(dtype, len(cases)), cases, strict=True)):
         y = fill(*ends, steps, dtype, stride, layout=LAYOUTS[n % len(LAYOUTS)])
-        assert_same_bits(y, linspace(*ends, steps, dtype))
+        assert_same(y, linspace(*ends, steps, dtype))
 
 
 @each("dtype", ["float16", "float32", "float64", "int16"])
 def test_the_thread_count_changes_no_bit(fill, dtype):
     steps = 300_007
     alone, at = fill(-1234.56, 789.1, steps, dtype), np.arange(0, steps, 101)
-    assert_same_bits(alone[at], linspace(-1234.56, 789.1, steps, dtype, at))
+    assert_same(alone[at], linspace(-1234.56, 789.1, steps, dtype, at))
     for threads in (2, 3, 4):
         assert fill(-1234.56, 789.1, steps, dtype, threads=threads).tobytes() == alone.tobytes()
 
@@ -62,7 +63,7 @@ def test_indices_that_float32_cannot_count(cpu):
     steps = 2**25 + 1001
     y = infiniop.linspace(-0.7, 0.7, steps, handle=infiniop.Handle(isa=cpu.isa, threads=3))
     at = np.r_[0:steps:9973, steps // 2 - 1000 : steps // 2 + 1000, steps - 1]
-    assert_same_bits(y[at], linspace(-0.7, 0.7, steps, "float32", at))
+    assert_same(y[at], linspace(-0.7, 0.7, steps, "float32", at))
 
 
 @each("dtype", INTEGERS)
@@ -87,14 +88,14 @@ def test_an_integer_end_point_is_rounded_to_float32_once(fill):
 @each("dtype", FLOATS)
 def test_infinities_nans_and_zeros(fill, dtype):
     for ends in SPECIAL:
-        assert_same_bits(fill(*ends, 5, dtype), linspace(*ends, 5, dtype))
-    assert_same_bits(fill(inf, 1, 5, dtype), np.array([nan, nan, inf, inf, nan], dtype))
+        assert_same(fill(*ends, 5, dtype), linspace(*ends, 5, dtype))
+    assert_same(fill(inf, 1, 5, dtype), np.array([nan, nan, inf, inf, nan], dtype))
 
 
 @each("dtype", FLOATS)
 def test_one_step_is_start_whatever_end_is(fill, dtype):
     for start, end in [(2.5, nan), (-0.0, 1e300), (inf, 0)]:
-        assert_same_bits(fill(start, end, 1, dtype), np.array([start], dtype))
+        assert_same(fill(start, end, 1, dtype), np.array([start], dtype))
 
 
 @each("dtype", FLOATS)
@@ -121,7 +122,7 @@ def test_halves_do_not_collapse(fill, dtype):
         y = fill(0, end, steps, dtype)
         assert (np.diff(y.astype(np.float32)) >= 0).all()
         at = np.arange(0, steps, 97)
-        assert_same_bits(y[at], linspace(0, end, steps, dtype, at))
+        assert_same(y[at], linspace(0, end, steps, dtype, at))
 
 
 @each("dtype", FLOATS[:2])
@@ -164,12 +165,12 @@ def test_bad_tensors_are_refused(y, start, status, words):
 @each("dtype", NUMBERS)
 def test_python_gives_each_dtype(dtype):
     for steps, spelling in product((0, 1, 13), (dtype, dtype.name, dtype.type)):
-        assert_same_bits(infiniop.linspace(3, 0.0, steps, spelling), linspace(3, 0, steps, dtype))
+        assert_same(infiniop.linspace(3, 0.0, steps, spelling), linspace(3, 0, steps, dtype))
 
 
 def test_python_takes_any_kind_of_number():
     for start in (1, 1.0, True, np.int8(1), np.float16(1), np.array(1), np.array(1.0)):
-        assert_same_bits(infiniop.linspace(start, 2, np.int64(3)), np.float32([1, 1.5, 2]))
+        assert_same(infiniop.linspace(start, 2, np.int64(3)), np.float32([1, 1.5, 2]))
     for ends, dtype in [([-(2**63), 2**63 - 1], "int64"), ([2**64 - 1, 2**63 + 1], "uint64")]:
         assert infiniop.linspace(*ends, 2, dtype).tolist() == ends
         assert infiniop.linspace(*np.array(ends, dtype), 2, dtype).tolist() == ends
@@ -209,9 +210,7 @@ def test_python_refusals(change, kind, status, words):
 
 
 @pytest.fixture
-def torch_linspace():
-    import torch
-
+def torch_linspace(torch):
     if torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
         pytest.skip("torch is known to fuse the multiply-add only with AVX2 or AVX-512")
 
@@ -229,7 +228,7 @@ def test_bits_are_torchs(fill, torch_linspace, dtype):
     if dtype.kind == "f":
         cases += product(SPECIAL, (1, 2, 37))
     for ends, steps in cases:
-        assert_same_bits(fill(*ends, steps, dtype, threads=2), torch_linspace(*ends, steps, dtype))
+        assert_same(fill(*ends, steps, dtype, threads=2), torch_linspace(*ends, steps, dtype))
 
 
 @pytest.mark.peers

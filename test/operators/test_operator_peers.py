@@ -13,13 +13,6 @@ from reference.dtypes import BF16, FLOATS
 pytestmark = pytest.mark.peers
 
 
-@pytest.fixture(scope="module")
-def torch():
-    import torch
-
-    return torch
-
-
 @every_entry(BESIDE_TORCH)
 def test_torch_agrees(torch, function):
     torch.manual_seed(0)

@@ -6,7 +6,7 @@ import pytest
 import infiniop
 from cases import CASES
 from cases.support.calls import Source, assert_same, packed, unpacked
-from cases.support.data import small_matrix
+from cases.support.data import misaligned, small_matrix
 from cases.support.declare import PYTHON_REFUSALS
 from harness import raises
 from harness.operators import THOROUGH
@@ -81,8 +81,7 @@ def test_a_cached_call_still_checks_its_memory_and_ids():
 
 def test_a_cached_call_is_not_taken_for_one_of_another_layout():
     square = X[:, :2].copy()
-    misaligned = np.frombuffer(b"\0" + square.tobytes(), F32, offset=1).reshape(2, 2)
-    for x in (square, square.T, square[::-1], square.astype(">f4"), misaligned, square):
+    for x in (square, square.T, square[::-1], square.astype(">f4"), misaligned(square), square):
         assert_same(infiniop.neg(x), -x.astype(F32))
 
 

@@ -9,18 +9,13 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import infiniop as op
+from cases.support.data import misaligned
 from harness import raises
 from infiniop._core import graph as _graph
 
 
 def normal(*shape, seed=0):
     return np.random.default_rng(seed).standard_normal(shape, np.float32)
-
-
-def misaligned(array):
-    view = np.zeros(array.nbytes + 1, np.uint8)[1:].view(array.dtype).reshape(array.shape)
-    view[...] = array
-    return view
 
 
 def test_nothing_runs_until_the_graph_does_and_then_on_new_data():
@@ -183,9 +178,7 @@ def test_other_threads_run_their_calls_and_may_run_the_graph():
 
 
 @pytest.mark.peers
-def test_tensors():
-    import torch
-
+def test_tensors(torch):
     x = torch.ones(2, dtype=torch.bfloat16)
     with op.capture() as graph:
         y = op.sqr(op.neg(x))
@@ -198,9 +191,7 @@ def test_tensors():
 
 
 @pytest.mark.peers
-def test_a_tensors_memory_lives_on_when_it_is_given_other_memory():
-    import torch
-
+def test_a_tensors_memory_lives_on_when_it_is_given_other_memory(torch):
     memory = np.ones(2, np.float32)
     x, watched = torch.from_numpy(memory), weakref.ref(memory)
     with op.capture() as graph:

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import infiniop
+from cases.support.data import misaligned
 from harness import FLOATS, run_python
 from reference.sampling import Draw, Ranking
 from sampling.rows import make_row
@@ -41,10 +42,6 @@ def read_only(x):
     x = x.copy()
     x.flags.writeable = False
     return x
-
-
-def misaligned(x):
-    return np.frombuffer(b"." + x.tobytes(), x.dtype, offset=1).reshape(x.shape)
 
 
 def padded(x):
@@ -131,12 +128,6 @@ def test_import_loads_nothing_heavy():
 
 @pytest.mark.peers
 class TestTorch:
-    @pytest.fixture
-    def torch(self):
-        import torch
-
-        return torch
-
     @pytest.mark.parametrize("name", [dtype.name for dtype in FLOATS])
     @pytest.mark.parametrize(
         "wrap", [lambda x: x, Producer, OldProducer], ids=["tensor", "dlpack", "old"]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import infiniop
-from harness import ROOT, raises, run_python
+from harness import ROOT, raises
 from infiniop import Handle, RandomSampleDescriptor, Status, TensorDescriptor
 
 LOGITS = np.float32([0, 2, 1])
@@ -108,25 +108,6 @@ def test_closed_objects_are_refused():
 def test_an_owner_of_a_c_object_cannot_be_copied():
     with pytest.raises(TypeError, match="Handle"):
         copy.copy(Handle())
-
-
-def test_objects_free_themselves():
-    code = """
-        import ctypes, infiniop as op
-
-        class Usage(ctypes.Structure):  # glibc's mallinfo2, whose eighth field is the bytes in use
-            _fields_ = [("fields", ctypes.c_size_t * 10)]
-
-        mallinfo = ctypes.CDLL(None).mallinfo2
-        mallinfo.restype = Usage
-        for _ in range(2):
-            before = mallinfo().fields[7]
-            for _ in range(2000):
-                tensors = op.TensorDescriptor((), "i8"), op.TensorDescriptor((9,), "f4")
-                op.RandomSampleDescriptor(op.Handle(), *tensors)
-        print(mallinfo().fields[7] - before)
-    """
-    assert int(run_python(code)) < 2000 * 16  # the least leak would be a 32-byte block each time
 
 
 @pytest.mark.parametrize(

@@ -32,11 +32,3 @@ def linspace(start, end, steps, dtype, at=None):
         terms = np.where(rising, step, -step), index, np.where(rising, start, end)
         values = _FMA[real](*terms).astype(real)
     return convert(values, dtype) if dtype.itemsize == 2 and not whole else values.astype(dtype)
-
-
-def assert_same_bits(actual, expected):
-    """Any NaN stands for any other."""
-    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
-    numbers, raw = ~np.isnan(expected), f"u{expected.itemsize}"
-    np.testing.assert_array_equal(~np.isnan(actual), numbers)
-    np.testing.assert_array_equal(actual.view(raw)[numbers], expected.view(raw)[numbers])

@@ -32,3 +32,7 @@ def ids_outside(rows, dtype):
     # The last would pass for row 1 if it were cut to 32 bits.
     ids = {rows, rows + 1, -1, info.min or rows, info.max, 2**32 + 1}
     return sorted(n for n in ids if info.min <= n <= info.max)
+
+
+def misaligned(x):
+    return np.frombuffer(b"." + x.tobytes(), x.dtype, offset=1).reshape(x.shape)

@@ -7,7 +7,6 @@ PARAM = "BAD_PARAM"
 
 # In a valid call, a tensor is "DTYPE [shape] /[strides]". A change to it gives any of those parts.
 M = "F32 [4,6]"
-DENSE, GAPPED, SPACED = "/[6,1]", "/[8,1]", "/[12,2]"
 ALL = "*"  # in a change, every tensor of the call; "y x" changes those two
 HUGE_LAYOUTS = ["[2**50]", "[2**25,2**25]/[1,2**25]", "[2**50,1]", "[0,2**50]", "[2**50,0]"]
 
