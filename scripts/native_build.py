@@ -31,13 +31,7 @@ def native_isa() -> str:
 class Build:
     """A build in `folder`, which holds all of xmake's state."""
 
-    def __init__(
-        self,
-        folder: Path,
-        options: Sequence[str] = (),
-        root: Path = ROOT,
-        defaults: Sequence[str] = (),
-    ) -> None:
+    def __init__(self, folder: Path, options: Sequence[str] = (), root: Path = ROOT) -> None:
         self.folder, self.root = folder, root
         if subprocess.run(["sh", ROOT / "scripts/check_compiler", *options]).returncode != 0:
             raise SystemExit(1)
@@ -46,8 +40,8 @@ class Build:
         compiler, record = os.environ.get("CXX", ""), folder / "CXX"
         if not record.exists() or record.read_text() != compiler:
             options = ["--check", *options]
-        chosen = [*defaults, *standing, *options]
-        chosen = [f"--isa={native_isa()}" if word == "--isa=native" else word for word in chosen]
+        native = {"--isa=native": f"--isa={native_isa()}"}
+        chosen = [native.get(option, option) for option in (*standing, *options)]
         self.xmake("config", "-o", str(folder), *chosen)
         record.write_text(compiler)
 
@@ -95,12 +89,12 @@ class Build:
 
 
 @contextlib.contextmanager
-def locked(folder: Path, options: Sequence[str], defaults: Sequence[str] = ()) -> Iterator[Build]:
+def locked(folder: Path, options: Sequence[str]) -> Iterator[Build]:
     """Waits until no other build uses the folder."""
     folder.mkdir(parents=True, exist_ok=True)
     with open(folder / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        yield Build(folder, options, defaults=defaults)
+        yield Build(folder, options)
 
 
 def install_afresh(package: Path) -> list[Path]:
@@ -124,9 +118,7 @@ def main() -> None:
     parser.add_argument("--folder", type=Path, help="build there, and install nothing")
     parser.add_argument("--all", action="store_true", help="also build the native programs")
     chosen, options = parser.parse_known_args()
-    # A checkout's own libraries need no kernels that this machine cannot run.
-    defaults = [] if chosen.folder else ["--isa=native"]
-    with locked((chosen.folder or ROOT / "build").resolve(), options, defaults) as build:
+    with locked((chosen.folder or ROOT / "build").resolve(), options) as build:
         if chosen.folder:
             build.xmake("build")
         else:

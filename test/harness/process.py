@@ -18,13 +18,13 @@ SANITIZED = "/libasan.so" in Path("/proc/self/maps").read_text()
 
 
 def build_settings(options=""):
-    """The environment of another build, which then shares the compiler cache of scripts/build.
+    """The environment of another build, with the options and compiler cache of scripts/build.
 
     The cache goes by the preprocessed text, so that build still needs every source and header.
     """
     cache = shlex.quote(f"--ccachedir={ROOT / 'build' / '.build_cache'}")
     standing = os.environ.get("INFINIOP_XMAKE_OPTIONS", "")
-    return {"INFINIOP_XMAKE_OPTIONS": f"{standing} {cache} {options}"}
+    return {"INFINIOP_XMAKE_OPTIONS": f"--isa=native {standing} {cache} {options}"}
 
 
 def run(*command, env=None, **options):

@@ -78,7 +78,9 @@ def run_cmake_client(option, folder):
 def test_the_sdist_holds_nothing_built(dist):
     with tarfile.open(dist / f"infiniop-{VERSION}.tar.gz") as archive:
         names = archive.getnames()
-    assert [name for name in names if re.search(r"\.(so|o|pyc)$|/_(ffi|unary)\.py$", name)] == []
+    assert [
+        name for name in names if re.search(r"\.(so|o|pyc)$|/_(ffi|sample|unary)\.py$", name)
+    ] == []
 
 
 def test_the_wheel_is_manylinux_for_any_python(wheel):
