@@ -1,6 +1,6 @@
-"""The public interface against api.txt, which has a line for each name.
+"""The public interface against api.txt, which has a line for each promise.
 
-A released promise is never changed or removed. To add the new ones: python -m project.test_api
+A released line is never changed or removed. To add the new ones: python -m project.test_api
 """
 
 import argparse
@@ -43,28 +43,31 @@ def types():
             yield f"type {name}: {c_type.kind} of {ffi.sizeof(c_type)} bytes"
 
 
-def signature(name, function):
-    parameters = inspect.signature(function).parameters.values()
-    bare = [parameter.replace(annotation=parameter.empty) for parameter in parameters]
-    return f"python {name}{inspect.Signature(bare)}"
+def parameters(name, function):
+    """One line each, so that a new parameter is an addition."""
+    yield f"python {name}()"
+    for place, parameter in enumerate(inspect.signature(function).parameters.values()):
+        spelt = str(parameter.replace(annotation=inspect.Parameter.empty))
+        by_name = parameter.kind in (parameter.KEYWORD_ONLY, parameter.VAR_KEYWORD)
+        yield f"python {name}({spelt}) {'by name' if by_name else f'at {place}'}"
 
 
 def python():
     for name in infiniop.__all__:
         value = getattr(infiniop, name)
         if not inspect.isclass(value):
-            yield signature(name, value)
+            yield from parameters(name, value)
         elif typing.is_typeddict(value):
             yield from (f"python {name}[{key}]" for key in value.__annotations__)
         elif issubclass(value, enum.Enum):
             yield from (f"python {name}.{member.name} = {member.value}" for member in value)
         else:
-            yield signature(name, value)
+            yield from parameters(name, value)
             own = [base for base in value.__mro__ if base.__module__.startswith("infiniop")]
             members = {n for base in own for n in (*vars(base), *inspect.get_annotations(base))}
             for member in (member for member in members if not member.startswith("_")):
                 if inspect.isroutine(method := getattr(value, member, None)) and callable(method):
-                    yield signature(f"{name}.{member}", method)
+                    yield from parameters(f"{name}.{member}", method)
                 else:
                     yield f"python {name}.{member}"
 
@@ -81,26 +84,17 @@ def interface():
     return {*exported(), *constants(), *types(), *python(), *flags(_parser())}
 
 
-def promises(lines):
-    """Each parameter of a Python function is a promise of its own, so that more may be added."""
-    for line in lines:
-        function = re.fullmatch(r"(python [\w.]+)\((.+)\)", line)
-        yield f"{function[1]}()" if function else line
-        by_name = False
-        for place, parameter in enumerate(function[2].split(", ") if function else ()):
-            by_name |= parameter.startswith("*")
-            if parameter != "*":
-                yield f"{function[1]}({parameter}) {'by name' if by_name else f'at {place}'}"
+def promised():
+    return set(PROMISES.read_text().splitlines())
 
 
 def test_nothing_is_removed_or_changed():
-    assert set(promises(PROMISES.read_text().splitlines())) - set(promises(interface())) == set()
+    assert sorted(promised() - interface()) == []
 
 
 def test_whatever_is_public_is_listed():
-    assert sorted(interface() - set(PROMISES.read_text().splitlines())) == []
+    assert sorted(interface() - promised()) == []
 
 
 if __name__ == "__main__":
-    test_nothing_is_removed_or_changed()
-    PROMISES.write_text("".join(f"{line}\n" for line in sorted(interface())))
+    PROMISES.write_text("".join(f"{line}\n" for line in sorted(promised() | interface())))
