@@ -94,6 +94,7 @@ private:
     }
 
     double mass_before(Cut<Real> cut) {
+        head_.drop_below(least(cut)); // an earlier search may have gathered past a later floor
         gather_all(cut);
         if (head_.all().count < cut.count) return head_.all().mass;
         return head_.reaching({cut.count, kAnyMass}).mass;
