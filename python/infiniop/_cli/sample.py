@@ -260,10 +260,8 @@ def _describe(report: dict[str, Any]) -> str:
             where += f" ({report['isa']}, {how_many})"
         lines += ["", f"{microseconds:,.1f} microseconds a token on {where}"]
     if report["simulated"]:
-        lines += [
-            "",
-            f"This ran on a simulator of {report['device']}, so there is no time to report.",
-        ]
+        note = f"This ran on a simulator of {report['device']}, so there is no time to report."
+        lines += ["", note]
     return "\n".join(lines)
 
 

@@ -108,10 +108,6 @@ def new_array(name: str, shape: tuple[int, ...], dtype: type | np.dtype[Any]) ->
         raise no_memory_for(name, shape) from error
 
 
-def dense_copy(array: Any) -> object:
-    return array.contiguous() if is_tensor(array) else np.ascontiguousarray(array)
-
-
 def _borrow_tensor(name: str, tensor: Any) -> Borrowed:
     if not tensor.is_cpu:
         message = f"{name} is on the device {tensor.device}, expected host memory"

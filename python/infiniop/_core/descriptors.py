@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any, SupportsIndex
 
 from .arrays import Layout, borrow, borrow_output, describe
-from .dtypes import dtype_code, dtype_name
+from .dtypes import CODES, dtype_name
 from .errors import Error, Status, check, refusal, wrong_type
 from .native import CData, ffi, lib
 from .runtime import Handle, Resource, query
@@ -46,7 +46,7 @@ class TensorDescriptor(Resource):
         created = ffi.new("infiniopTensorDescriptor_t *")
         lengths = [length % 2**64 for length in self._shape]
         steps = ffi.NULL if self._strides is None else self._strides
-        code = dtype_code(self._dtype)
+        code = CODES[self._dtype]
         check(lib.infiniopCreateTensorDescriptor(created, len(lengths), lengths, steps, code))
         self._pointer = ffi.gc(created[0], lib.infiniopDestroyTensorDescriptor)
 

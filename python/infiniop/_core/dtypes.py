@@ -8,7 +8,7 @@ import numpy as np
 from .errors import Status, refusal, shown
 from .native import enumerators, lib
 
-_CODES: dict[str, int] = {
+CODES: dict[str, int] = {
     "bool": lib.INFINI_DTYPE_BOOL,
     "int8": lib.INFINI_DTYPE_I8,
     "int16": lib.INFINI_DTYPE_I16,
@@ -31,18 +31,18 @@ _FORMATS = {
     for name, code in enumerators("infiniDtype_t", "INFINI_DTYPE_").items()
     if code >= 1000
 }
-_CODES |= _FORMATS
+CODES |= _FORMATS
 PACKED = tuple(name for name in _FORMATS if name.endswith("_packed"))
-QUANTIZED = tuple(name for name in sorted(_FORMATS, key=_CODES.__getitem__) if name not in PACKED)
+QUANTIZED = tuple(name for name in sorted(_FORMATS, key=CODES.__getitem__) if name not in PACKED)
 
 
 def dtype_name(name: str, dtype: Any) -> str:
     """The name of a NumPy or torch dtype, or of anything that np.dtype takes."""
     spelling = shown(dtype) if isinstance(dtype, int | list) else str(dtype).removeprefix("torch.")
-    if spelling not in _CODES and dtype is not None:
+    if spelling not in CODES and dtype is not None:
         with contextlib.suppress(SyntaxError, TypeError, ValueError):
             spelling = str(np.dtype(dtype))
-    if spelling not in _CODES:
+    if spelling not in CODES:
         message = f"{name} has dtype {spelling}, which is not an element type of infiniop"
         raise refusal(Status.BAD_TENSOR_DTYPE, message)
     return spelling
@@ -56,10 +56,6 @@ def result_dtype(name: str, asked: object, of_out: str | None) -> str:
     if of_out not in (None, spelling):
         raise refusal(Status.BAD_TENSOR_DTYPE, f"{name} has dtype {of_out}, expected {spelling}")
     return spelling
-
-
-def dtype_code(spelling: str) -> int:
-    return _CODES[spelling]
 
 
 def numpy_dtype(spelling: str) -> np.dtype[Any]:

@@ -159,7 +159,7 @@ class Operator:
         key = layouts, self, parameters
         prepared = handle._cache.get(key) if cacheable else None
         if prepared is None:
-            prepared = self._prepare(handle, layouts, parameters)
+            prepared = self.prepare(handle, layouts, parameters)
             if cacheable:
                 handle._remember(key, prepared)
         run, descriptor, size, specs = prepared
@@ -185,9 +185,10 @@ class Operator:
         check(run(descriptor, scratch, size, *pointers, *scalars, _NULL))
         return results
 
-    def _prepare(
+    def prepare(
         self, handle: Handle, layouts: Sequence[Layout | None], parameters: tuple[object, ...]
     ) -> _Prepared:
+        """Creates the descriptor. `layouts` has the inputs', then the outputs' or None for each."""
         tensors = [
             None if layout is None else tensor_descriptor(name, layout)
             for name, layout in zip(self._inputs + self._outputs, layouts, strict=True)

@@ -7,7 +7,7 @@ from typing import Any, Protocol, SupportsIndex, TypeAlias
 
 import numpy as np
 
-from .dtypes import PACKED, QUANTIZED, dtype_code
+from .dtypes import CODES, PACKED, QUANTIZED
 from .errors import Status, check, refusal, wrong_type
 from .native import ffi, lib
 from .types import NDArray, NumPyArray
@@ -31,7 +31,7 @@ def block_of(name: str, dtype: object) -> tuple[str, int, int]:
         message = f"{name} is {dtype!r}, expected one of {', '.join(QUANTIZED)}"
         raise refusal(Status.BAD_TENSOR_DTYPE, message)
     sizes = ffi.new("size_t[2]")
-    check(lib.infiniopGetDtypeBlock(dtype_code(spelling), sizes, sizes + 1))
+    check(lib.infiniopGetDtypeBlock(CODES[spelling], sizes, sizes + 1))
     return spelling, sizes[0], sizes[1]
 
 

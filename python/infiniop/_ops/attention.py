@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from .._core.types import Input, Out, T
 
 __all__ = ["attention", "causal_softmax", "log_softmax", "rope", "softmax"]
 
-RopeLayout: TypeAlias = Literal["gpt_j", "gpt_neox"]
 _LAYOUTS = {"gpt_j": lib.INFINIOP_ROPE_ALGO_GPT_J, "gpt_neox": lib.INFINIOP_ROPE_ALGO_GPT_NEOX}
 
 
@@ -71,7 +70,7 @@ def rope(
     pos: Input[T],
     sin: Input[T],
     cos: Input[T],
-    layout: RopeLayout,
+    layout: Literal["gpt_j", "gpt_neox"],
     *,
     out: Out[T] = None,
     handle: Handle | None = None,

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from .._core.arrays import borrow, new_array
-from .._core.descriptors import OperatorDescriptor, TensorDescriptor, tensor_descriptor
+from .._core.descriptors import TensorDescriptor
 from .._core.dtypes import PACKED, dtype_name, numpy_dtype
 from .._core.errors import Status, refusal, shown, wrong_type
 from .._core.native import lib, text
@@ -36,7 +36,8 @@ def _plan_gemm(a: Spec, b: Spec, c: Spec | None) -> Planned:
 
 
 _gemm = Operator("gemm", "Gemm", "c a b", _plan_gemm).call
-_mul_mat = Operator("mul_mat", "MulMat", "y w x", _plan_mul_mat).run
+_MUL_MAT = Operator("mul_mat", "MulMat", "y w x", _plan_mul_mat)
+_mul_mat = _MUL_MAT.run
 
 
 def mul_mat(
@@ -67,20 +68,9 @@ def mul_mat_path(
     matrix-vector", "quantised matrix-matrix" or "packed" for a QuantizedArray. Which shapes take
     which may change between releases.
     """
-    inputs = [
-        tensor_descriptor(name, borrow(name, array)[2])
-        for name, array in (("mul_mat: w", w), ("mul_mat: x", x))
-    ]
-    w_spec, x_spec = (Spec(tensor.shape, tensor.dtype) for tensor in inputs)
-    y, arguments = _plan_mul_mat(w_spec, x_spec, None, "q8")
-    made = OperatorDescriptor(
-        lib.infiniopCreateMulMatDescriptor,
-        handle_for("cpu", handle),
-        TensorDescriptor(*y),
-        *inputs,
-        *arguments,
-    )
-    return text(query("const char *", lib.infiniopGetMulMatPath, made._pointer))
+    layouts = borrow("mul_mat: w", w)[2], borrow("mul_mat: x", x)[2], None
+    _, descriptor, _, _ = _MUL_MAT.prepare(handle_for("cpu", handle), layouts, ("q8",))
+    return text(query("const char *", lib.infiniopGetMulMatPath, descriptor))
 
 
 def gemm(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._core.dtypes import dtype_code, result_dtype
+from .._core.dtypes import CODES, result_dtype
 from .._core.native import lib
 from .._core.operator import Operator, Planned, Spec
 from .._core.runtime import Handle, query
@@ -15,7 +15,7 @@ __all__ = ["arange", "timestep_embedding"]
 def _plan_arange(out: Spec | None, start: float, stop: float, step: float, dtype: DType) -> Planned:
     dtype = result_dtype("arange: y", dtype, out.dtype if out else None)
     numbers = start, stop, step
-    length = query("size_t", lib.infiniopGetArangeLength, dtype_code(dtype), *numbers)
+    length = query("size_t", lib.infiniopGetArangeLength, CODES[dtype], *numbers)
     return Spec((length,), dtype), numbers
 
 

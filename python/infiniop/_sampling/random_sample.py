@@ -6,7 +6,7 @@ from operator import index
 
 import numpy as np
 
-from .._core.arrays import Borrowed, Layout, borrow, dense_copy, describe
+from .._core.arrays import Borrowed, Layout, borrow, describe, is_tensor
 from .._core.descriptors import (
     OperatorDescriptor,
     TensorDescriptor,
@@ -132,17 +132,9 @@ def random_sample(
         token = scratch.token
         try:
             status = _run_row(
-                descriptor._pointer,
-                workspace(size),
-                size,
-                token,
-                data,
-                random_val,
-                topp,
-                index(topk),  # type: ignore[arg-type]
-                temperature,
-                _NULL,
-            )
+                descriptor._pointer, workspace(size), size, token, data,
+                random_val, topp, index(topk), temperature, _NULL,  # type: ignore[arg-type]
+            )  # fmt: skip
             if not status:
                 return token[0]  # type: ignore[no-any-return]
         except (TypeError, OverflowError):
@@ -164,7 +156,7 @@ def borrow_logits(name: str, logits: object) -> Borrowed:
     if isinstance(logits, list | tuple | range) and "int" in dtype:
         return borrow(name, array.astype(np.float64))
     if shape and shape[-1] > 1 and strides[-1] != 1:
-        return borrow(name, dense_copy(array))
+        return borrow(name, array.contiguous() if is_tensor(array) else np.ascontiguousarray(array))
     return borrowed
 
 
