@@ -233,7 +233,7 @@ target("test_replay", function ()
             os.execv("python3", {"-m", "cases.support.replay", calls},
                      {envs = {PYTHONPATH = "test"}})
         end, {dependfile = target:dependfile(calls), changed = not os.isfile(calls),
-              files = table.join(os.files("test/cases/**.py"), os.files("test/reference/*.py"))})
+              files = os.files("test/**.py")})
     end)
 end)
 programs("example_", (os.files("examples/*.cc")))

@@ -3,6 +3,7 @@
 import platform
 import re
 
+import gguf
 import numpy as np
 import pytest
 
@@ -11,11 +12,17 @@ from cases.support.notation import DTYPE, SHAPE, STRIDES
 from harness import CPUS, FLOATS, LAYOUTS, check, refused, tensor
 from harness.matmul_calls import create, run, views
 from infiniop._core.native import ffi, lib
-from reference.matmul import FORMATS, WRITABLE, Blocks, block_of, quantize, random, values
+from reference import matmul as reference
+from reference.matmul import FORMATS, WRITABLE, Blocks, block_of, random, values
 
 each_cpu = pytest.mark.parametrize("cpu", CPUS, ids=str)
 each_format = pytest.mark.parametrize("name", FORMATS)
 each_writable = pytest.mark.parametrize("name", WRITABLE)
+
+
+@np.errstate(all="ignore")
+def quantize(x, name):
+    return Blocks(gguf.quants.quantize(x, gguf.GGMLQuantizationType[name]), name)
 
 
 def blank(shape, name):
@@ -56,6 +63,7 @@ def test_bytes_of_ties(cpu, name, rng):
         nudged = np.nextafter(x, rng.choice(np.float32([-999, 999]), x.shape))
         for ties in x, x * np.float32(0.3), np.where(abs(x) == top, x, nudged):
             check_quantizing(cpu, ties, name)
+            assert np.array_equal(reference.quantize(ties, name).data, quantize(ties, name).data)
 
 
 @each_cpu
@@ -116,7 +124,9 @@ def test_dequantizing_any_finite_factors(cpu, name, rng):
     words = rng.integers(0, 2**16, (500, size // 2), np.uint16)
     words[~np.isfinite(words.view(np.float16))] = 1
     src = Blocks(words.view(np.uint8), name)
-    check_values(cpy(cpu, np.empty((500, length), np.float32), src), values(src))
+    exact = gguf.quants.dequantize(src.data, gguf.GGMLQuantizationType[name])
+    check_values(cpy(cpu, np.empty((500, length), np.float32), src), exact)
+    np.testing.assert_array_equal(values(src), exact)
 
 
 @each_cpu

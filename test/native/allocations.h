@@ -119,17 +119,6 @@ __export void free(void *block) noexcept {
 
 #endif
 
-// Runs a descriptor once, which must allocate nothing, and destroys it.
-template <class Run, class... Arguments>
-void run_once(Run run, infiniopOperatorDescriptor_t desc, Arguments... arguments) {
-    CHECK(allocations > 0); // Creating it was counted, or else the count below proves nothing.
-    std::vector<char> workspace = workspace_of(desc);
-    allocations = 0;
-    OK(run(desc, workspace.data(), workspace.size(), arguments..., nullptr));
-    CHECK(allocations == 0);
-    OK(infiniopDestroyDescriptor(desc));
-}
-
 // `attempt` makes something, frees whatever it got, and returns the first failure.
 template <class Attempt>
 void fail_each_allocation(const char *name, const Attempt &attempt) {

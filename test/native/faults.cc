@@ -1,5 +1,6 @@
 // Each allocation and each thread start fails in turn. A status comes back, and nothing leaks.
 #include "allocations.h"
+#include "batch.h"
 
 #include <infinirt.h>
 
@@ -10,21 +11,17 @@ namespace {
 
 constexpr auto I32 = INFINI_DTYPE_I32, F32 = INFINI_DTYPE_F32;
 
-// What replay.cc lacks: the operators without a case, quantized tensors and the ggml-cuda checks.
+// What replay.cc lacks: Gemm, omitted outputs, most quantized copies and the ggml-cuda checks.
 void test_operators() {
     const Threads handle(2);
-    const Described x({32, 32}, F32, {1, 32}), y({32, 32}), row({32}), one({}), ids({32}, I32),
-        id({}, I32), draft({31}, I32), blocks({32, 32}, INFINI_DTYPE_Q4_0),
-        packed({32, 32}, INFINI_DTYPE_Q4_0_PACKED);
+    const Described x({32, 32}, F32, {1, 32}), y({32, 32}), row({32}), ids({32}, I32),
+        blocks({32, 32}, INFINI_DTYPE_Q4_0), packed({32, 32}, INFINI_DTYPE_Q4_0_PACKED);
     infiniopOperatorDescriptor_t desc;
 #define FAIL(Name, ...)                                                                            \
     fail_each_creation(                                                                            \
         #Name, desc, [&] { return infiniopCreate##Name##Descriptor(handle, &desc, __VA_ARGS__); })
-    FAIL(RandomSample, id, row);
     FAIL(Sample, ids, row, nullptr, nullptr, y, nullptr, y);
-    FAIL(VerifyDraft, ids, id, y, draft, nullptr);
     FAIL(Gemm, y, x, y);
-    FAIL(Linspace, row, one, one);
     FAIL(Cpy, blocks, x);
     FAIL(Cpy, x, blocks);
     FAIL(Cpy, packed, blocks);
@@ -105,10 +102,25 @@ void test_thread_starts() {
     OK(infiniopDestroyDescriptor(desc));
 }
 
+// On any thread, even the first time.
+void a_batch_allocates_nothing() {
+    for (int i = 0; const char *isa = infiniopAvailableIsa(i); ++i) {
+        for (int threads : {1, 4}) {
+            const Batch batch(isa, threads);
+            Batch::Buffers buffers(batch);
+            allocations = 0;
+            for (int repeat = 0; repeat < 5; ++repeat)
+                batch.run(buffers);
+            CHECK(allocations == 0);
+        }
+    }
+}
+
 } // namespace
 
 int main() {
     test_thread_starts();
+    a_batch_allocates_nothing();
     test_operators();
     test_runtime();
 }

@@ -4,6 +4,7 @@
 // usage: replay [FILE]    by default PROGRAM.calls; test/cases/support/replay.py has the format
 #include "../fuzz/memory.h"
 #include "../fuzz/recipes.h"
+#include "../fuzz/samplers.h"
 #include "allocations.h"
 #include "owned.h"
 
@@ -42,15 +43,33 @@ private:
     FILE *file_;
 };
 
+struct Bytes : std::string {
+    explicit Bytes(Reader &in) : std::string(in.string()) {}
+};
+
+// What a member of a parameter struct points to.
+struct Pointee {
+    explicit Pointee(Reader &in) : offset(in.number()), bytes(in) {}
+
+    size_t offset;
+    Bytes bytes;
+};
+
 struct Parameter {
     explicit Parameter(Reader &in) : number(in.number()) {
         number.real = in.number<double>();
         array = in.string();
+        pointees = in.list<Pointee>();
+        for (const Pointee &pointee : pointees) {
+            const char *address = pointee.bytes.empty() ? nullptr : pointee.bytes.data();
+            std::memcpy(&array[pointee.offset], &address, sizeof address);
+        }
     }
     fuzz::Value value() const { return array.empty() ? number : fuzz::Value(array.data()); }
 
     fuzz::Value number;
     std::string array;
+    std::vector<Pointee> pointees;
 };
 
 class Operand {
@@ -65,6 +84,7 @@ public:
         before_ = in.string();
         low_ = in.string();
         high_ = in.string();
+        alternatives_ = in.list<Bytes>();
         tensor_.measure();
         block_ = fuzz::Block(tensor_.end - tensor_.begin, 0);
         tensor_.data = block_.data() - tensor_.begin;
@@ -76,13 +96,17 @@ public:
     }
 
     // Returns the pointer for the run. An output starts as a huge number.
-    void *prepare() {
+    void *prepare(infiniopHandle_t handle) {
         std::memset(block_.data(), 0x7b, tensor_.end - tensor_.begin);
         size_t next = 0;
-        tensor_.for_each_run([&](int64_t at) {
-            for (int64_t i = 0; i < tensor_.run && !before_.empty(); ++i)
-                tensor_.data[at + i] = before_[next++ % before_.size()];
-        });
+        if (fuzz::among(fuzz::kPacked, tensor_.dtype)) {
+            pack(handle);
+        } else if (!before_.empty()) {
+            tensor_.for_each_run([&](int64_t at) {
+                std::memcpy(tensor_.data + at, &before_[next % before_.size()], tensor_.run);
+                next += tensor_.run;
+            });
+        }
         block_.remember();
         block_.fence(true);
         return tensor_.data;
@@ -98,7 +122,7 @@ public:
         if (low_.empty()) return "";
 
         const std::string found = tensor_.contents();
-        const size_t width = fuzz::Unit(tensor_.dtype).bytes;
+        const size_t width = fuzz::Unit(tensor_.dtype).alignment();
         for (size_t at = 0; at < found.size(); at += width) {
             uint64_t value = 0, low = 0, high = 0;
             std::memcpy(&value, &found[at], width);
@@ -106,6 +130,7 @@ public:
             std::memcpy(&high, &high_[at % high_.size()], width);
             if (rank(low, width) <= rank(value, width) && rank(value, width) <= rank(high, width))
                 continue;
+            if (is_alternative(at / width, &found[at], width)) continue;
             char text[128];
             snprintf(text, sizeof text,
                      "element %zu has the bits %" PRIx64 ", expected %" PRIx64 " to %" PRIx64,
@@ -116,6 +141,27 @@ public:
     }
 
 private:
+    // The packed layout is the library's own, so the file has plain blocks.
+    void pack(infiniopHandle_t handle) {
+        const Described blocks(tensor_.shape, infiniDtype_t(tensor_.dtype - 1000));
+        infiniopOperatorDescriptor_t desc;
+        OK(infiniopCreateCpyDescriptor(handle, &desc, layout(), blocks));
+        std::vector<char> workspace = workspace_of(desc);
+        allocations = 0;
+        OK(infiniopCpy(desc, workspace.data(), workspace.size(), tensor_.data, before_.data(),
+                       nullptr));
+        CHECK(allocations == 0);
+        OK(infiniopDestroyDescriptor(desc));
+    }
+
+    bool is_alternative(size_t element, const char *value, size_t width) const {
+        if (alternatives_.empty()) return false;
+        const Bytes &values = alternatives_[element];
+        for (size_t at = 0; at < values.size(); at += width)
+            if (!std::memcmp(&values[at], value, width)) return true;
+        return false;
+    }
+
     // Orders floats by their bits, with -0 below 0 and the one NaN below all. Any other type has
     // equal bounds.
     static int64_t rank(uint64_t bits, size_t width) {
@@ -127,6 +173,7 @@ private:
     fuzz::Block block_{0, 0};
     std::unique_ptr<Described> layout_;
     std::string before_, low_, high_; // the elements in row-major order, which repeat if too few
+    std::vector<Bytes> alternatives_;
 };
 
 class Call {
@@ -138,13 +185,15 @@ public:
     void replay(infiniopHandle_t handle, const char *isa) {
         OK(infiniopSetIsa(handle, isa));
         infiniopOperatorDescriptor_t desc;
+        allocations = 0;
         check(!op_.create(creation(handle, &desc)), label_.c_str(), op_.name, 0);
+        CHECK(allocations > 0); // That was counted, or else the count below proves nothing.
         std::vector<char> workspace = workspace_of(desc);
         fuzz::Values values = {desc};
         if (op_.takes_workspace(operands_.size() + at_run_.size()))
             values.insert(values.end(), {workspace.data(), workspace.size()});
         for (Operand &operand : operands_)
-            values.push_back(operand.prepare());
+            values.push_back(operand.prepare(handle));
         for (const Parameter &parameter : at_run_)
             values.push_back(parameter.value());
         values.push_back(nullptr);

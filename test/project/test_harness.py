@@ -62,7 +62,7 @@ def test_a_stray_write_on_a_device_is_noticed(offset, look):
 @pytest.mark.parametrize("name", ["neg", "softmax"], ids=["exact", "bounded"])
 def test_a_wrong_element_is_noticed_here_and_in_a_replay(name, dtype, tmp_path):
     def replayed(call):
-        replay.write(tmp_path / "calls", [replay.record(name, "", call, outs)])
+        replay.write(tmp_path / "calls", [replay.record(CASES[name].c_name, "", call, outs)])
         command = [built_program("test_replay"), tmp_path / "calls"]
         return subprocess.run(command, capture_output=True, text=True)
 

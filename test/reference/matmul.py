@@ -1,29 +1,31 @@
-"""ggml's formats by way of the `gguf` package, and float64 products with their error bounds."""
+"""ggml's formats, and float64 products with their error bounds.
+
+The recorder of replays cannot import `gguf`, so test_quantized.py compares this module with it.
+"""
 
 from dataclasses import dataclass
 
-import gguf
 import ml_dtypes
 import numpy as np
 
 HALVES = (np.dtype(np.float16), np.dtype(ml_dtypes.bfloat16))
 NARROW = (np.dtype(np.float32), *HALVES)
-WRITABLE = ("Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0")
-FORMATS = (*WRITABLE, "Q4_K", "Q5_K", "Q6_K")
+_BYTES = {"Q4_0": 18, "Q4_1": 20, "Q5_0": 22, "Q5_1": 24, "Q8_0": 34}
+WRITABLE = tuple(_BYTES)
+_BYTES |= {"Q4_K": 144, "Q5_K": 176, "Q6_K": 210}
+FORMATS = tuple(_BYTES)
 
 ROUNDOFF = 2.0**-24
 # The bytes of a block that hold F16 factors.
 _FACTORS = {name: slice(0, 2 if name.endswith("0") else 4) for name in FORMATS}
 _FACTORS["Q6_K"] = slice(208, 210)
-# Where the codes begin, in the formats that have offsets.
-_CODES = {"Q4_0": 2, "Q4_1": 4, "Q5_0": 2, "Q5_1": 4, "Q4_K": 16, "Q5_K": 16}
 
 
 def block_of(kind):
     """The values and the bytes in a block of a format, or of a NumPy type."""
     if kind in NARROW:
         return 1, kind.itemsize
-    return gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType[kind]]
+    return 256 if "_K" in kind else 32, _BYTES[kind.removesuffix("_PACKED")]
 
 
 @dataclass
@@ -38,13 +40,71 @@ class Blocks:
         length, size = block_of(self.dtype)
         return (*self.data.shape[:-1], self.data.shape[-1] // size * length)
 
+    @property
+    def strides(self):
+        """In values, as a tensor descriptor counts them."""
+        length, size = block_of(self.dtype)
+        return [*(step // size * length for step in self.data.strides[:-1]), 1]
+
     def __getitem__(self, index):
         return Blocks(self.data[index], self.dtype)
 
 
 def quantize(x, name):
-    with np.errstate(all="ignore"):
-        return Blocks(gguf.quants.quantize(x, gguf.GGMLQuantizationType[name]), name)
+    """As ggml's C does it, in float32: of several extremes, the first counts."""
+    v, bits = x.reshape(-1, 32), int(name[1])
+    low, high, extreme = (
+        np.take_along_axis(v, key.argmax(1)[:, None], 1) for key in (-v, v, abs(v))
+    )
+    if name.endswith("1"):
+        factors, v, zero = [(high - low) / (2**bits - 1), low], v - low, 0
+    else:
+        zero = 2 ** (bits - 1)
+        factors = [abs(extreme) / 127 if bits == 8 else extreme / -zero]
+    v = v * (1 / np.where(factors[0], factors[0], np.inf))
+    if bits == 8:
+        fields = [np.trunc(v + np.copysign(0.5, v, dtype=float)).astype(np.int8)]
+    else:
+        codes = np.minimum(v + (zero + 0.5), 2**bits - 1).astype(np.uint8)
+        fifth_bits = [np.packbits(codes >> 4, 1, "little")] if bits == 5 else []
+        fields = [*fifth_bits, codes[:, :16] & 15 | codes[:, 16:] << 4]
+    fields = [np.hstack(factors).astype(np.float16), *fields]
+    data = np.hstack([field.view(np.uint8) for field in fields])
+    return Blocks(data.reshape(*x.shape[:-1], -1), name)
+
+
+def _unpack(data, bits, run):
+    """Each `run` bytes hold their lowest fields in a row, then their next ones, and so on."""
+    shifts = np.arange(0, 8, bits, dtype=np.uint8)[:, None]
+    return (data.reshape(len(data), -1, 1, run) >> shifts & 2**bits - 1).reshape(len(data), -1)
+
+
+def _terms(w):
+    """scale * code and the offset, for each value of some blocks."""
+    name, bits = w.dtype, int(w.dtype[1])
+    blocks = np.ascontiguousarray(w.data).reshape(-1, _BYTES[name])
+    factors = blocks[:, _FACTORS[name]].view(np.float16).astype(np.float32)
+    scale, offset = factors[:, :1], np.float32(0)
+    if name == "Q8_0":
+        codes = blocks[:, 2:].view(np.int8)
+    elif name == "Q6_K":
+        codes = _unpack(blocks[:, :128], 4, 64) | _unpack(blocks[:, 128:192], 2, 32) << 4
+        codes = codes.view(np.int8) - 32
+        scale = scale * blocks[:, 192:208].view(np.int8).repeat(16, 1)
+    elif name in WRITABLE:
+        codes = _unpack(blocks[:, -16:], 4, 16)
+        if bits == 5:
+            codes |= _unpack(blocks[:, -20:-16], 1, 1) << 4
+        offset = factors[:, 1:] if name.endswith("1") else -scale * 2 ** (bits - 1)
+    else:
+        codes = _unpack(blocks[:, -128:], 4, 32)
+        if bits == 5:
+            codes |= _unpack(blocks[:, 16:48], 1, 32) << 4
+        scales, minimums, rest = np.split(blocks[:, 4:16], 3, 1)
+        scale = scale * np.hstack([scales & 63, rest & 15 | scales >> 6 << 4]).repeat(32, 1)
+        minimums = np.hstack([minimums & 63, rest >> 4 | minimums >> 6 << 4])
+        offset = -factors[:, 1:] * minimums.repeat(32, 1)
+    return [term.reshape(w.shape) for term in np.broadcast_arrays(scale * codes, offset)]
 
 
 def values(array):
@@ -53,8 +113,7 @@ def values(array):
         return array.astype(np.float64)
     if array.data.size == 0:
         return np.zeros(array.shape)
-    kind = gguf.GGMLQuantizationType[array.dtype]
-    return gguf.quants.dequantize(np.ascontiguousarray(array.data), kind).astype(np.float64)
+    return np.add(*_terms(array)).astype(np.float64)
 
 
 def random(rng, shape, kind, fill=None):
@@ -72,12 +131,9 @@ def random(rng, shape, kind, fill=None):
 
 def magnitudes(w):
     """|scale * code| + |offset| for each weight, since kernels may add the two up apart."""
-    if not isinstance(w, Blocks) or w.dtype not in _CODES:
+    if not isinstance(w, Blocks) or w.data.size == 0:
         return abs(values(w))
-    blocks = w.data.copy().reshape(-1, block_of(w.dtype)[1])
-    blocks[:, _CODES[w.dtype] :] = 0
-    offsets = values(Blocks(blocks.reshape(w.data.shape), w.dtype))
-    return abs(values(w) - offsets) + abs(offsets)
+    return sum(abs(values(term)) for term in _terms(w))
 
 
 def product(w, x):

@@ -101,6 +101,7 @@ class Expected:
 
     def __init__(self, logits, request):
         self._logits, self._request = logits, request.narrowed()
+        self._raw = logits[: request.vocab_size].astype(np.float64)
         edited = edit(logits, request)
         self.fails = not edited.max() > -np.inf
         if self.fails:
@@ -141,6 +142,27 @@ class Expected:
         last = self._rank_drawn(self._most, u + TOLERANCE) if u > 0 else 0
         return self._ranks.tokens[first : last + 1]
 
+    def outputs(self, top):
+        """What `check` takes, or None if the row fails or a tolerance leaves more than rounding."""
+        if self.fails or self._fewest != self._most or len(self.tokens()) > 1:
+            return None
+        (token,), probs = self.tokens(), self._probs(self._most)
+        ranks, count, temperature = self._ranks, self._most, self._temperature
+        if self._request.logprobs == "raw":
+            ranks, temperature = Ranks(self._raw), 1
+            count = len(ranks.tokens)
+        logprobs, padding = ranks.logprobs(count, temperature), np.full(top, -1)
+        if token not in ranks.tokens[:count] or logprobs[:top].min() < -700:
+            return None
+        top_tokens = np.append(ranks.tokens[:count], padding)[:top]
+        top_logprobs = np.append(logprobs, padding * np.inf)[:top]
+        return token, logprobs[list(ranks.tokens).index(token)], top_tokens, top_logprobs, probs
+
+    def _probs(self, count):
+        probs = np.zeros(len(self._logits))
+        probs[self._ranks.tokens[:count]] = np.exp(self._ranks.logprobs(count, self._temperature))
+        return probs
+
     def check(self, token, logprob, top_tokens, top_logprobs, probs):
         assert token in self.tokens()
         if self.fails:
@@ -149,13 +171,11 @@ class Expected:
 
         # Where p's tolerance leaves a choice of cuts, the other outputs must agree with `probs`.
         count = np.clip(np.count_nonzero(probs), self._fewest, self._most)
-        exact = np.zeros(len(probs))
-        exact[self._ranks.tokens[:count]] = np.exp(self._ranks.logprobs(count, self._temperature))
         # An exponent of up to 70 carries two roundings to F32.
-        assert_near(probs, exact, rtol=1.2e-5, atol=2.0**-99)
+        assert_near(probs, self._probs(count), rtol=1.2e-5, atol=2.0**-99)
         assert np.count_nonzero(probs) == np.count_nonzero(probs[self._ranks.tokens[:count]])
 
-        source, raw = None, self._logits[: self._request.vocab_size].astype(np.float64)
+        source, raw = None, self._raw
         if self._request.logprobs == "processed":
             count = np.clip(np.count_nonzero(top_tokens >= 0), count, self._most)
             source = self._ranks, count, self._temperature

@@ -64,3 +64,15 @@ def natural_temperature(row):
     finite = finite[np.isfinite(finite)]
     spread = finite.max() / 8 - finite.min() / 8 if finite.size else 1.0
     return float(np.clip(spread, 1e-45, 3e38))
+
+
+def random_probs(rng, shape):
+    weights = np.exp(rng.normal(0, rng.choice([0.1, 3]), shape))
+    weights *= rng.random(shape) < rng.choice([0.01, 0.5, 1])
+    weights[..., rng.integers(shape[-1])] += 1
+    return weights / weights.sum(axis=-1, keepdims=True)
+
+
+def repeated(logits, rows):
+    """One row of logits serves a whole batch, by a row stride of 0."""
+    return np.broadcast_to(logits, (rows, logits.shape[-1]))

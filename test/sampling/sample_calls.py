@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from harness import CPUS, FLOATS, LAYOUTS, Operator, check
-from harness.capi import describe
+from harness import CPUS, FLOATS, LAYOUTS
 from infiniop._core.native import ffi, lib
-from reference.sample import ORDERS, Expected
+from reference.sample import Expected
+from sampling.requests import sample_members
+from sampling.rows import repeated
 
 each_cpu = pytest.mark.parametrize("cpu", CPUS, ids=str)
 each_dtype = pytest.mark.parametrize("dtype", FLOATS, ids=str)
@@ -17,74 +18,33 @@ UNWRITTEN = 0x55
 
 
 class Call:
-    """One call's memory: guarded copies, of which only the outputs can be written to."""
+    """Lends guarded memory to parameter structs for as long as it lives."""
 
     def __init__(self, cpu, threads=1, layout=LAYOUTS[0]):
-        self._cpu, self._threads, self._layout = cpu, threads, layout
+        self._cpu, self._options = cpu, {"threads": threads, "layout": layout}
         self._blocks = []
 
-    def _block(self, array, writable):
-        self._blocks.append(self._cpu.block(array, self._layout, writable))
-        return self._blocks[-1]
-
-    def lend(self, values, c_type):
-        if len(values) == 0:
+    def _lend(self, array):
+        if array.size == 0:
             return ffi.NULL
-        array = np.array(values, {"int32_t": np.int32, "float": np.float32}[c_type])
-        return ffi.cast(f"{c_type} *", self._block(array, False).pointer)
+        self._blocks.append(self._cpu.block(array, self._options["layout"], writable=False))
+        return ffi.cast("void *", self._blocks[-1].pointer)
 
-    def run(self, name, outputs, inputs, params):
-        """None is a tensor left out. The outputs are copied back even if the call fails."""
-        arrays = [*outputs, *inputs]
-        described = [ffi.NULL if array is None else describe(array) for array in arrays]
-        operator = Operator(name, self._cpu.handle(self._threads), *described)
-        size = operator.workspace_size
-        workspace = self._block(np.full(size, self._layout.dirt, np.uint8), True)
-        blocks = [
-            a if a is None else self._block(a, i < len(outputs)) for i, a in enumerate(arrays)
-        ]
-        pointers = [block.pointer if block else ffi.NULL for block in blocks]
-        try:
-            operator(workspace.pointer, size, *pointers, params, len(params))
-        finally:
-            workspace.take()
-            for array, block in zip(outputs, blocks, strict=False):
-                if block:
-                    array[...] = block.take()
-
-    def sample_params(self, requests):
-        structs = ffi.new("infiniopSampleParams_t[]", len(requests))
-        for params, request in zip(structs, requests, strict=True):
-            check(lib.infiniopInitSampleParams(ffi.addressof(params), ffi.sizeof(params)))
-            for name in _NUMBERS:
-                setattr(params, name, getattr(request, name) or 0)
-            params.order = list(ORDERS).index(request.order)
-            params.logprobs = [None, "raw", "processed"].index(request.logprobs)
-            params.random_source = random_source(request.seed, request.uniform)
-            for name in ("history", "prompt"):
-                setattr(params, name, self.lend(getattr(request, name), "int32_t"))
-                setattr(params, f"{name}_length", len(getattr(request, name)))
-            params.bias_tokens = self.lend([token for token, _ in request.bias], "int32_t")
-            params.bias_values = self.lend([value for _, value in request.bias], "float")
-            params.bias_length = len(request.bias)
-            if request.mask is not None:
-                params.mask, params.mask_words = (
-                    self.lend(request.mask, "int32_t"),
-                    len(request.mask),
-                )
+    def params(self, name, rows):
+        """An operator's structs, from the members of each."""
+        structs = ffi.new(f"infiniop{name}Params_t[]", len(rows))
+        for params, members in zip(structs, rows, strict=True):
+            params.size = ffi.sizeof(params)
+            for member, value in members.items():
+                is_pointer = isinstance(value, np.ndarray)
+                setattr(params, member, self._lend(value) if is_pointer else value)
         return structs
 
+    def sample_params(self, requests):
+        return self.params("Sample", list(map(sample_members, requests)))
 
-_NUMBERS = [
-    *("temperature", "top_k", "top_p", "min_p", "seed", "step", "uniform", "vocab_size"),
-    *("repetition_penalty", "frequency_penalty", "presence_penalty", "top_logprobs"),
-]
-
-
-def random_source(seed, uniform):
-    if uniform is not None:
-        return lib.INFINIOP_RANDOM_GIVEN
-    return lib.INFINIOP_RANDOM_FRESH if seed is None else lib.INFINIOP_RANDOM_SEEDED
+    def run(self, name, outputs, inputs, params):
+        self._cpu.run(name, outputs, inputs, params, len(params), **self._options)
 
 
 class Outputs(NamedTuple):
@@ -109,11 +69,6 @@ def sample(cpu, logits, requests, outputs, **options):
     call = Call(cpu, **options)
     call.run("Sample", outputs, [logits], call.sample_params(requests))
     return outputs
-
-
-def repeated(logits, rows):
-    """One row of logits serves a whole batch, by a row stride of 0."""
-    return np.broadcast_to(logits, (rows, logits.shape[-1]))
 
 
 def draw(cpu, logits, requests, **options):

@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 
 from harness import LAYOUTS
 from reference.sampling import Draw
+from sampling.requests import HUGE, TINY
 from sampling.rows import SHAPES, make_row
 
-F32 = np.finfo(np.float32)
-TINY, HUGE, BELOW_ONE = float(F32.smallest_subnormal), float(F32.max), 1 - 2.0**-24
+BELOW_ONE = 1 - 2.0**-24
 INT_MIN, INT_MAX = -(2**31), 2**31 - 1
 
 layouts = st.sampled_from(LAYOUTS)

@@ -11,18 +11,8 @@ from harness import LAYOUTS
 from reference.sampling import Draw, Ranking
 from sampling import strategies
 from sampling.random_sample_calls import check_draws, sample, sample_batch
-from sampling.rows import SHAPES, make_row, natural_temperature
-
-
-def spread_of_draws(row, count, seed=0):
-    """A seeded choice from small and large k, p and T, each with a u of its own."""
-    rng = np.random.default_rng(seed)
-    ks = [0, 0, 0, 2, 7, 50, 300, 1500, len(row) // 3, len(row) - 1]
-    ps = [1, 1, 0.99999, 0.95, 0.9, 0.5, 0.02]
-    ts = [1, 0.8, 0.05, 1.5, 30, natural_temperature(row)]
-    settings = list(itertools.product(ps, ks, ts))
-    us = np.where(rng.random(count) < 0.2, rng.choice([1, 0.9999, 1e-4], count), rng.random(count))
-    return [Draw(u, *settings[rng.integers(len(settings))]) for u in us.tolist()]
+from sampling.requests import spread_of_draws
+from sampling.rows import SHAPES, make_row
 
 
 @given(data=st.data(), layout=strategies.layouts)

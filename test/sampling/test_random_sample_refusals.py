@@ -7,7 +7,7 @@ from harness import Layout, Operator, check, refused, tensor
 from infiniop._core.native import ffi, lib
 from reference.sampling import Draw
 from sampling.random_sample_calls import UNWRITTEN, sample, sample_batch
-from sampling.strategies import HUGE, TINY
+from sampling.requests import HUGE, TINY
 
 MAX_VOCABULARY = 2**24
 ROW = np.float32([0, 2, 1])

@@ -7,6 +7,7 @@ import infiniop
 from harness import INTEGERS, refused, run_python
 from reference.philox import philox, uniform_at
 from reference.sample import ORDERS, Request, pack_mask
+from sampling.requests import HUGE
 from sampling.sample_calls import (
     CPUS,
     UNWRITTEN,
@@ -17,7 +18,7 @@ from sampling.sample_calls import (
     report,
     sample,
 )
-from sampling.strategies import BELOW_ONE, HUGE, INT_MAX
+from sampling.strategies import BELOW_ONE, INT_MAX
 
 INF, NAN = np.inf, np.nan
 BAD_PARAM = infiniop.Status.BAD_PARAM

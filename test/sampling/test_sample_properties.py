@@ -12,7 +12,8 @@ from reference.sample import ORDERS, TOLERANCE, Request, pack_mask
 from reference.sampling import Draw, Ranking
 from sampling import strategies
 from sampling.random_sample_calls import sample_batch
-from sampling.rows import SHAPES, make_row, natural_temperature
+from sampling.requests import random_edits, spread_of_requests
+from sampling.rows import SHAPES, make_row, repeated
 from sampling.sample_calls import (
     CPUS,
     Outputs,
@@ -20,64 +21,9 @@ from sampling.sample_calls import (
     draw,
     each_cpu,
     each_dtype,
-    repeated,
     report,
     sample,
 )
-from sampling.strategies import HUGE, TINY
-
-
-def random_mask(rng, length):
-    width = length if rng.random() < 0.7 else rng.integers(1, length + 1)
-    share = rng.choice([0.002, 0.1, 0.5, 0.99, 1])
-    return pack_mask(rng.random(width) < share, spare=rng.random() < 0.5)
-
-
-def random_edits(rng, row):
-    """Edits that favour the best tokens, since those are what a shortcut would miss."""
-
-    def some_tokens(counts):
-        count = rng.choice(counts)
-        return np.where(
-            rng.random(count) < 0.3, rng.choice(best, count), rng.integers(len(row), size=count)
-        ).tolist()
-
-    def one_of(*values):
-        return values[rng.integers(len(values))]
-
-    best = np.argsort(-row.astype(np.float64))[:20]
-    biases = one_of([-1.5, 0.25, 4, 20], [-np.inf, -100, 3], [-np.inf, np.inf, 1], [-HUGE, HUGE, 2])
-    return {
-        "history": some_tokens([0, 3, 300]),
-        "prompt": some_tokens([0, 3, 300]),
-        "bias": [(token, one_of(*biases)) for token in dict.fromkeys(some_tokens([0, 0, 2, 50]))],
-        "repetition_penalty": one_of(1, 1, 1.1, 2, 0.5, HUGE, TINY),
-        "frequency_penalty": one_of(0, 0, 0, 0.3, -0.3, HUGE),
-        "presence_penalty": one_of(0, 0, 0, 1.5, -4, -HUGE),
-        "mask": random_mask(rng, len(row)) if rng.random() < 0.5 else None,
-        "vocab_size": one_of(None, None, None, len(row), int(rng.integers(len(row))) + 1),
-    }
-
-
-def spread_of_requests(row, count, seed=0):
-    """A seeded choice from small and large settings, half of them with edits."""
-    rng = np.random.default_rng(seed)
-    choices = {
-        "temperature": [1, 1, 0.8, 0.8, 0.05, 1.5, 30, natural_temperature(row), 0],
-        "top_k": [0, 0, 0, 2, 7, 50, 300, 1500, len(row) // 3, len(row) - 1],
-        "top_p": [1, 1, 0.99999, 0.95, 0.9, 0.5, 0.02],
-        "min_p": [0, 0, 0, 1e-8, 1e-3, 0.05, 0.5, 1],
-        "order": list(ORDERS),
-        "logprobs": ["raw", "processed"],
-    }
-    return [
-        Request(
-            uniform=rng.choice([1, 0.9999, 0]) if rng.random() < 0.2 else rng.random(),
-            **{name: values[rng.integers(len(values))] for name, values in choices.items()},
-            **(random_edits(rng, row) if rng.random() < 0.5 else {}),
-        )
-        for _ in range(count)
-    ]
 
 
 @each_dtype

@@ -17,9 +17,9 @@ import infiniop
 from harness import raises
 from infiniop import Sampler, Status, sample
 from reference.sample import Request, pack_mask
+from sampling.requests import spread_of_requests
 from sampling.rows import make_row
 from sampling.sample_calls import CPUS, report
-from sampling.test_sample_properties import spread_of_requests
 
 ROW = make_row("normal", 100)
 BATCH = np.stack([ROW, ROW[::-1]])

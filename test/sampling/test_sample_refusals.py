@@ -7,8 +7,9 @@ import infiniop
 from harness import Operator, check, refused, tensor
 from infiniop._core.native import ffi, lib
 from reference.sample import Request
-from sampling.sample_calls import CPUS, UNWRITTEN, Call, Outputs, repeated
-from sampling.strategies import TINY
+from sampling.requests import TINY
+from sampling.rows import repeated
+from sampling.sample_calls import CPUS, UNWRITTEN, Call, Outputs
 
 CPU = CPUS[-1]
 ROW = np.arange(40, dtype=np.float32)

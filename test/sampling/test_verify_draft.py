@@ -13,7 +13,9 @@ from infiniop._core.native import ffi
 from reference.philox import ACCEPT, RESAMPLE, uniform_at
 from reference.verify_draft import verify
 from sampling import strategies
-from sampling.sample_calls import CPUS, UNWRITTEN, Call, each_cpu, each_dtype, random_source
+from sampling.requests import GIVEN, verify_members
+from sampling.rows import random_probs
+from sampling.sample_calls import CPUS, UNWRITTEN, Call, each_cpu, each_dtype
 from sampling.test_random_sample_properties import chi_square_score
 
 CPU = CPUS[-1]
@@ -24,12 +26,8 @@ DRAFTED = np.int32([1, 1])
 
 def run(cpu, target, drafted, draft, rows, outputs=None, **options):
     """Each of `rows` holds some members of a parameter struct."""
-    call, params = Call(cpu, **options), ffi.new("infiniopVerifyDraftParams_t[]", len(rows))
-    for entry, members in zip(params, rows, strict=True):
-        entry.size = ffi.sizeof(entry)
-        entry.random_source = random_source(members.get("seed"), members.get("uniforms"))
-        for name, value in members.items():
-            setattr(entry, name, call.lend(value, "float") if name == "uniforms" else value)
+    call = Call(cpu, **options)
+    params = call.params("VerifyDraft", [verify_members(**members) for members in rows])
     outputs = outputs or outputs_for(target)
     call.run("VerifyDraft", outputs, [target, drafted, draft], params)
     return tuple(output.tolist() for output in outputs)
@@ -62,13 +60,6 @@ def test_known_verdicts(cpu, dtype, draft, uniforms, tokens):
     draft = None if draft is None else draft.astype(dtype)
     verdict = run(cpu, P.astype(dtype), DRAFTED, draft, [{"uniforms": uniforms}])
     assert verdict == (tokens, 2 - tokens.count(-1))
-
-
-def random_probs(rng, shape):
-    weights = np.exp(rng.normal(0, rng.choice([0.1, 3]), shape))
-    weights *= rng.random(shape) < rng.choice([0.01, 0.5, 1])
-    weights[..., rng.integers(shape[-1])] += 1
-    return weights / weights.sum(axis=-1, keepdims=True)
 
 
 @each_dtype
@@ -249,7 +240,7 @@ def test_parameters_must_not_lie_in_an_output():
     params.size = ffi.sizeof(params[0])
     with refused("BAD_PARAM", "overlaps tokens at"):
         create()(ffi.NULL, 0, *data, params, 1)
-    members = {"size": params.size, "random_source": random_source(None, [])}
+    members = {"size": params.size, "random_source": GIVEN}
     params = ffi.new(ffi.typeof(params), members | {"uniforms": ffi.cast("float *", data[1])})
     with refused("BAD_PARAM", "overlaps accepted at"):
         create()(ffi.NULL, 0, *data, params, 1)

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from reference.dtypes import F64, FLOATS, INTEGERS, computed_in, edge_values, ulp
+from reference.dtypes import F32, F64, FLOATS, INTEGERS, computed_in, edge_values, ulp
 
 # Sums along a row are within this many ulps.
 SUM_ULPS = 8
@@ -46,6 +46,7 @@ class Call:
     settings: tuple = ()  # for C, at the end of the run call
     updated: dict = field(default_factory=dict)  # (before, after) by the place of a written input
     dense_rows: tuple = ()  # the inputs that need a last stride of 1
+    alternatives: tuple = ()  # in a replay, the further values that each element may have
     also: Callable | None = None  # asserts more about the first output
 
     @property
@@ -113,6 +114,19 @@ class Call:
             assert_same(found, low)
         if self.also:
             self.also(found)
+
+
+@dataclass
+class Structs:
+    """In a replay, the parameter struct of an operator's header, with the members of each row."""
+
+    operator: str
+    rows: list
+
+
+def within(expected, absolute, inputs=(), **options):
+    """A call whose F32 result has only an absolute error. Without any ulps it would be exact."""
+    return Call(list(inputs), expected, F32, ulps=2.0**-30, absolute=absolute, **options)
 
 
 def packed(outputs):

@@ -1,0 +1,74 @@
+"""Calls that reach every format and kernel of the matrix products, few enough for an emulator."""
+
+import itertools
+
+import numpy as np
+
+from cases.support.calls import Call, within
+from reference import matmul as reference
+from reference.dtypes import F32
+from reference.matmul import FORMATS, NARROW, WRITABLE, Blocks, block_of, on_grid, random
+
+# infiniopActivations_t
+ROUNDED, UNROUNDED = 0, 1
+
+
+def _weights(rng, rows, depth, name):
+    """The first three rows have the codes that overflow sums soonest."""
+    w = random(rng, (rows, depth), name)
+    for row, fill in enumerate([0xFF, 0x80, 0x00]):
+        w.data[row] = random(rng, (depth,), name, fill).data
+    return w
+
+
+def _products(w, x, mode, seen):
+    """`seen` is x as the kernel must round it. Its rows go up to two of the widest panels and 1."""
+    exact, bound = reference.mul_mat(w, seen, rounds=False)
+    for n in 1, 2, 3, 4, 5, 6, 8, 9, 33:
+        yield within(exact[:n], bound[:n], inputs=[w, x[:n]], parameters=(mode,))
+
+
+def _quantized_products(rng, name, depth):
+    # x lies within 0.4 steps of an 8-bit grid, so what it is rounded to is known.
+    grid = on_grid(rng, (33, depth))
+    grid[1:3] = [[127 / 64], [-127 / 64]]
+    largest = abs(grid).reshape(33, -1, 32).max(-1).repeat(32, -1)
+    noise = rng.uniform(-0.4, 0.4, grid.shape) * largest / 127
+    x = np.where(abs(grid) < largest, grid + noise, grid).astype(F32)
+
+    w = _weights(rng, 13, depth, name)  # a strip and a row
+    yield from _products(w, x, ROUNDED, grid)
+    yield from _products(w, x, UNROUNDED, x)
+    if name in ("Q4_0", "Q8_0"):
+        for call in _products(_weights(rng, 48, depth, name), x, ROUNDED, grid):  # three tiles
+            call.inputs[0] = Blocks(call.inputs[0].data, f"{name}_PACKED")
+            yield call
+
+
+def _values_to_quantize(rng):
+    """Quarters are full of ties, both between codes and for the largest magnitude."""
+    x = np.float32([rng.integers(-16, 17, (12, 32)) / 4, rng.uniform(-13, 13, (12, 32))])
+    x[0, 0] = 0
+    x[0, 1] = np.resize([-0.0, 0, 0], 32)
+    return x.reshape(1, -1)
+
+
+def calls():
+    """Yields the C name, a label and a Call."""
+    rng = np.random.default_rng(0)
+    # Each depth is a whole chunk, and as ragged a second one as the type allows.
+    for dtype in NARROW:
+        # Past the widest tile of columns by a vector and a few. BF16 by BF16 has an instruction.
+        w, x = random(rng, (83, 347), dtype), random(rng, (33, 347), dtype)
+        operands = (w[:13], x.astype(F32), ROUNDED), (w, x, UNROUNDED), (w.T.copy().T, x, UNROUNDED)
+        for call in itertools.chain(*(_products(*each, seen=x) for each in operands)):
+            yield "MulMat", dtype, call
+    for name in FORMATS:
+        depth = 347 + -347 % block_of(name)[0]
+        for call in _quantized_products(rng, name, depth):
+            yield "MulMat", call.inputs[0].dtype, call
+        w = _weights(rng, 5, depth, name)
+        yield "Cpy", f"from {name}", within(reference.values(w), 0, inputs=[w])
+    for name in WRITABLE:
+        x = _values_to_quantize(rng)
+        yield "Cpy", f"to {name}", Call([x], reference.quantize(x, name), name)
