@@ -4,6 +4,7 @@ import numpy as np
 
 from infiniop._core.native import ffi, lib
 from reference.dtypes import c_name_of
+from reference.matmul import Blocks
 
 WITHOUT_WORKSPACE = ("Rearrange", "Embedding")
 
@@ -52,6 +53,8 @@ def tensor(shape, dtype, strides=None):
 def describe(array):
     if array is None:
         return ffi.NULL
+    if isinstance(array, Blocks):
+        return tensor(array.shape, array.dtype, array.strides)
     return tensor(array.shape, array.dtype, [step // array.itemsize for step in array.strides])
 
 

@@ -56,9 +56,12 @@ class Block:
         self._elements[...] = array.view(raw)
         self._dtype = array.dtype
 
+    def peek(self):
+        return self._elements.copy()
+
     def take(self):
         """Returns the elements, which the block then forgets, and checks the guard bytes."""
-        elements = self._elements.copy()
+        elements = self.peek()
         self._elements[...] = int.from_bytes([self._dirt] * elements.itemsize)
         assert (self._bytes == self._dirt).all(), "a guard byte was overwritten"
         return elements.view(self._dtype)
@@ -90,9 +93,9 @@ class BangBlock(Block):
         self.pointer = ffi.cast("char *", self._device) + self._first
         self._copy(self._device, ffi.from_buffer(self._bytes), lib.INFINIRT_MEMCPY_H2D)
 
-    def take(self):
+    def peek(self):
         self._copy(ffi.from_buffer(self._bytes), self._device, lib.INFINIRT_MEMCPY_D2H)
-        return super().take()
+        return super().peek()
 
     def release(self):
         """Device memory cannot be made read-only, so an input is compared instead."""

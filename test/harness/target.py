@@ -10,6 +10,12 @@ from harness.capi import Operator, check, create, describe
 from harness.memory import LAYOUTS, BangBlock, HostBlock
 from infiniop._core.native import ffi, lib
 from reference.dtypes import FLOATS
+from reference.matmul import Blocks
+
+
+def _memory(array):
+    """As 16-bit words, quantized blocks keep their alignment in every layout."""
+    return array.data.view(np.uint16) if isinstance(array, Blocks) else array
 
 
 @dataclass(frozen=True)
@@ -59,10 +65,10 @@ class Target:
         operator = Operator(name, self.handle(threads), *map(describe, arrays), *parameters)
         dirt = np.full(operator.workspace_size, layout.dirt, np.uint8)
         workspace = self.block(dirt, layout, writable=True)
-        written = [self.block(array, layout, writable=True) for array in outputs]
+        written = [self.block(_memory(array), layout, writable=True) for array in outputs]
         blocks = dict(zip(map(id, outputs), written, strict=True))
         read = {
-            id(array): self.block(array, layout, writable=False)
+            id(array): self.block(_memory(array), layout, writable=False)
             for array in inputs
             if array is not None and id(array) not in blocks
         }
@@ -75,7 +81,7 @@ class Target:
             for block in read.values():
                 block.release()
             for array, block in zip(outputs, written, strict=True):
-                array[...] = block.take()
+                _memory(array)[...] = block.take()
 
 
 CPUS = [Target("cpu", isa) for isa in infiniop.available_isas()]

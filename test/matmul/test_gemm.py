@@ -8,8 +8,8 @@ import pytest
 import infiniop
 from cases.support.notation import DTYPE, SHAPE
 from harness import CPUS, LAYOUTS, check, raises, refused
-from harness.matmul_calls import create, path_of, run, views
 from infiniop._core.native import ffi, lib
+from matmul.calls import create, path_of, run, views
 from reference.matmul import NARROW, ROUNDOFF, assert_within, random, values
 
 both_forms = pytest.mark.parametrize("m", [2, 19])
@@ -34,7 +34,7 @@ def expected(c, a, b, alpha, beta):
 def check_gemm(c, a, b, alpha=0.5, beta=-2.0, **options):
     before = c.copy()
     for cpu in CPUS:
-        run(cpu, "Gemm", c, [a, b], call=[alpha, beta], **options)
+        run(cpu, "Gemm", c, [a, b], alpha, beta, **options)
         assert_within(c, *expected(before, a, b, alpha, beta))
         c[...] = before
 
@@ -101,7 +101,7 @@ def test_results_do_not_depend_on_the_thread_count(m):
     c, a, b = operands((2, m, 701), (2, m, 600), (600, 701))
     for cpu, weights in itertools.product(CPUS, [b, column_major(b)]):
         results = [
-            run(cpu, "Gemm", c.copy(), [a, weights], call=[0.3, 0.7], threads=threads).tobytes()
+            run(cpu, "Gemm", c.copy(), [a, weights], 0.3, 0.7, threads=threads).tobytes()
             for threads in (1, 2, 5)
         ]
         assert len(set(results)) == 1
@@ -113,7 +113,7 @@ def test_factors_are_finite(bad):
     before = c.copy()
     for name, factors in ("alpha", [bad, 1]), ("beta", [1, bad]):
         with refused("BAD_PARAM", f"{name} is"):
-            run(CPUS[0], "Gemm", c, [a, b], call=factors)
+            run(CPUS[0], "Gemm", c, [a, b], *factors)
         assert (c == before).all()
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from harness import CPUS, LAYOUTS
-from harness.matmul_calls import F32, Q8, run, views
+from matmul.calls import F32, Q8, packed, run, views
 from reference import matmul as reference
 from reference.matmul import FORMATS, NARROW, assert_within, block_of, on_grid, random
 
@@ -21,6 +21,7 @@ def over(kernels):
     return pytest.mark.parametrize(("kind", "mode"), kernels, ids=names)
 
 
+packable = pytest.mark.parametrize("name", ["Q4_0", "Q8_0"])
 both_forms = pytest.mark.parametrize("n", [3, 19])
 
 
@@ -31,10 +32,12 @@ def operands(rng, kind, w_rows, x_rows, k):
     return random(rng, (*w_rows, k), kind), x
 
 
-def multiply(cpu, w, x, mode, y=None, **options):
+def multiply(cpu, w, x, mode, y=None, pack=False, **options):
+    if pack:
+        w = reference.Blocks(packed(w).data, f"{w.dtype}_PACKED")
     if y is None:
         y = np.full((*x.shape[:-1], w.shape[-2]), np.nan, np.float32)
-    return run(cpu, "MulMat", y, [w, x], [mode], **options)
+    return run(cpu, "MulMat", y, [w, x], parameters=[mode], **options)
 
 
 def check_product(w, x, mode, y=None, rounds=False, **options):
@@ -45,9 +48,17 @@ def check_product(w, x, mode, y=None, rounds=False, **options):
         assert_within(multiply(cpu, w, x, mode, y, **options), exact, bound)
 
 
-def check_sizes(rng, kind, mode, ms, ns, ks):
+def check_threads(w, x, mode, **options):
+    exact, bound = reference.mul_mat(w, x, rounds=mode == Q8)
+    for cpu in CPUS:
+        alone, *others = (multiply(cpu, w, x, mode, threads=n, **options) for n in (1, 2, 3, 7))
+        assert_within(alone, exact, bound)
+        assert all(y.tobytes() == alone.tobytes() for y in others)
+
+
+def check_sizes(rng, kind, mode, ms, ns, ks, **options):
     for (m, n, k), layout in zip(itertools.product(ms, ns, ks), itertools.cycle(LAYOUTS)):
-        check_product(*operands(rng, kind, [m], [n], k), mode, layout=layout)
+        check_product(*operands(rng, kind, [m], [n], k), mode, layout=layout, **options)
 
 
 @over(KERNELS)
@@ -78,6 +89,12 @@ def test_rows_of_x_round_bands(rng, kind, mode):
 def test_rows_of_w_round_strips_and_blocks(rng, kind, mode):
     rows = [*range(1, 8), 11, 12, 13, 23, 24, 25, 239, 240, 241, 480, 481]
     check_sizes(rng, kind, mode, rows, [1, 4, 17], [32])
+
+
+@packable
+def test_packed_sizes_round_every_edge(rng, name):
+    sizes = [16, 32, 48, 224, 240], [1, 2, 3, 4, 5, 11], [0, 32, 256, 288]
+    check_sizes(rng, name, Q8, *sizes, pack=True)
 
 
 @over(SCHEMES)
@@ -167,6 +184,8 @@ def test_extreme_codes_overflow_no_integer(rng, name, n):
     x[2::3, ::2] = -1
     for fill in 0x00, 0x7F, 0x80, 0xFF:
         check_product(random(rng, (13, 512), name, fill), x, Q8)
+        if name in ("Q4_0", "Q8_0"):
+            check_product(random(rng, (16, 64), name, fill), x[:, :64], Q8, pack=True)
 
 
 @both_forms
@@ -199,9 +218,10 @@ def test_a_nan_weight_spoils_only_its_column(rng, kind, mode, n):
 @pytest.mark.parametrize(("m", "n"), [(1001, 1), (1001, 4), (250, 21), (37, 130)])
 def test_results_do_not_depend_on_the_thread_count(rng, kind, mode, m, n):
     w, x = random(rng, (m, 768), kind), random(rng, (3, n, 768), FLOAT32)
-    exact, bound = reference.mul_mat(w, x, rounds=mode == Q8)
-    for cpu in CPUS:
-        alone = multiply(cpu, w, x, mode)
-        assert_within(alone, exact, bound)
-        for threads in 2, 3, 7:
-            assert multiply(cpu, w, x, mode, threads=threads).tobytes() == alone.tobytes()
+    check_threads(w, x, mode)
+
+
+@packable
+def test_batches_of_strided_packed_weights_on_any_number_of_threads(rng, name):
+    w, x = random(rng, (2, 800, 512), name)[:, ::-2], random(rng, (4, 9, 512), FLOAT32)
+    check_threads(w, x, Q8, pack=True)

@@ -10,8 +10,8 @@ import pytest
 import infiniop
 from cases.support.notation import DTYPE, SHAPE, STRIDES
 from harness import CPUS, FLOATS, LAYOUTS, check, refused, tensor
-from harness.matmul_calls import create, run, views
 from infiniop._core.native import ffi, lib
+from matmul.calls import create, run, views
 from reference import matmul as reference
 from reference.matmul import FORMATS, WRITABLE, Blocks, block_of, random, values
 

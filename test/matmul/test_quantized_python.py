@@ -10,7 +10,9 @@ import infiniop
 from cases.support.notation import DTYPE, SHAPE, STRIDES
 from harness import raises
 from infiniop import QuantizedArray
+from matmul.calls import packed
 from reference import matmul as reference
+from reference.matmul import on_grid, random
 
 
 @pytest.fixture
@@ -40,8 +42,7 @@ def test_empty_arrays(shape):
     assert q.shape == infiniop.dequantize(q).shape == infiniop.dup(q).shape == shape
 
 
-def test_a_gguf_file_is_used_where_it_lies(tmp_path):
-    rng = np.random.default_rng(0)
+def test_a_gguf_file_is_used_where_it_lies(tmp_path, rng):
     tensors = {name: reference.random(rng, (7, 512), name) for name in reference.FORMATS}
     writer = gguf.GGUFWriter(tmp_path / "model.gguf", "llama")
     for name, blocks in tensors.items():
@@ -162,3 +163,22 @@ def test_a_result_too_large_for_memory_is_refused(x, q):
 def test_other_functions_refuse_one(q, call):
     with pytest.raises(infiniop.Error, match=r"(?i)q4_0|QuantizedArray"):
         call(q[0])
+
+
+def test_packed_arrays(rng):
+    w, x = random(rng, (2, 16, 64), "Q8_0"), on_grid(rng, (3, 64))
+    experts = packed(w)
+    assert (experts.shape, experts.dtype) == (w.shape, "q8_0_packed")
+    assert infiniop.mul_mat_path(experts[1], x) == "packed"
+    reference.assert_within(
+        infiniop.mul_mat(experts[1], x), *reference.mul_mat(w[1], x, rounds=False)
+    )
+    for index in (0, 1), (slice(None), slice(16)):
+        with raises(ValueError, "BAD_PARAM", "packed matrices whole"):
+            experts[index]
+    with raises(ValueError, "BAD_PARAM", "packed matrices whole"):
+        experts[0][:16]
+    with raises(TypeError, DTYPE, "pack: q has dtype q5_0"):
+        packed(random(rng, (16, 64), "Q5_0"))
+    with pytest.raises(TypeError, match="cannot be pickled"):
+        pickle.dumps(experts)

@@ -35,6 +35,7 @@ CASES = {
     "k beyond the allowed tokens": ([-INF, 0, -INF, -INF], {Draw(1, k=3): 1}),
     "signed zeros": ([-1, -0.0, 0.0, -0.0], {Draw(0): 1, Draw(0.9, k=2): 2, Draw(0.9, k=3): 3}),
     "+inf": ([9, INF, 0, INF], {Draw(0): 1, Draw(0.4): 1, Draw(0.5): 3, Draw(1): 3}),
+    "infinities share alike": ([INF] * 4, {Draw(0.99, p=0.75): 2}),
     "the crossing token is kept whole": (np.log([0.5, 0.25, 0.15, 0.1]), {Draw(0.7, p=0.6): 1}),
     "p is a share of the whole row": (np.log([0.5, 0.25, 0.15, 0.1]), {Draw(0.99, 0.6, 2): 1}),
 }

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from harness import Layout, Operator, check, refused, tensor
-from infiniop._core.native import ffi, lib
+from harness import Operator, refused, tensor
+from infiniop._core.native import ffi
 from reference.sampling import Draw
 from sampling.random_sample_calls import UNWRITTEN, sample, sample_batch
 from sampling.requests import HUGE, TINY
@@ -113,75 +113,3 @@ def test_an_empty_batch_needs_no_memory(target):
     operator = create(target, ((0,), "I64"), ((0, 4), "F32"), "RandomSampleBatch")
     assert operator.workspace_size == 0
     operator(ffi.NULL, 0, *[ffi.NULL] * 6, 0)
-
-
-class TestRunArguments:
-    """One argument of a good batch call is replaced at a time."""
-
-    @pytest.fixture
-    def call(self, target):
-        return BatchCall(target)
-
-    def test_the_call_itself_is_good(self, call):
-        call()
-        assert call.result.take().tolist() == [1, 1]
-
-    @pytest.mark.parametrize(
-        "name", ["workspace", "result", "logits", "random_val", "topp", "topk", "temperature"]
-    )
-    def test_null(self, call, name):
-        call.expect("NULL_POINTER", f"{name} is NULL", **{name: ffi.NULL})
-
-    def test_a_short_workspace(self, call):
-        size = call.operator.workspace_size
-        words = f"workspace_size is {size - 1}, expected at least {size}"
-        call.expect("INSUFFICIENT_WORKSPACE", words, workspace_size=size - 1)
-
-    @pytest.mark.parametrize("size", [-1, 0, 1, 3])
-    def test_another_batch_size(self, call, size):
-        call.expect("BAD_PARAM", f"batch_size is {size}, expected 2", batch_size=size)
-
-    @pytest.mark.parametrize("name", ["result", "logits"])
-    def test_a_misaligned_tensor(self, call, name):
-        call.expect("BAD_PARAM", "aligned", **{name: call.arguments[name] - 2})
-
-    @pytest.mark.parametrize("name", ["result", "logits"])
-    def test_a_tensor_in_the_workspace(self, call, name):
-        call.expect("BAD_PARAM", "overlaps the workspace", **{name: call.workspace.pointer})
-
-    def test_a_result_inside_the_logits(self, call):
-        call.expect("BAD_PARAM", "overlaps logits", result=call.logits.pointer + 16)
-
-    def test_a_descriptor_of_the_other_form(self, call):
-        memory = list(call.arguments.values())[:4]
-        with refused("BAD_PARAM", "desc was created for random_sample_batch"):
-            check(lib.infiniopRandomSample(call.operator.pointer, *memory, *Draw(0.5), ffi.NULL))
-
-
-class BatchCall:
-    def __init__(self, target):
-        self.operator = create(target, ((2,), "I64"), ((2, 3), "F32"), "RandomSampleBatch")
-        scratch = np.zeros(self.operator.workspace_size, np.uint8)
-        self.workspace, self.result, self.logits = (
-            target.block(array, Layout(at_end=False), writable=True)
-            for array in (scratch, np.full(2, UNWRITTEN), np.stack([ROW, ROW]))
-        )
-        self.arguments = {
-            "workspace": self.workspace.pointer,
-            "workspace_size": len(scratch),
-            "result": self.result.pointer,
-            "logits": self.logits.pointer,
-            "random_val": [0.5, 0.5],
-            "topp": [1, 1],
-            "topk": [0, 0],
-            "temperature": [1, 1],
-            "batch_size": 2,
-        }
-
-    def __call__(self, **changes):
-        self.operator(*(self.arguments | changes).values())
-
-    def expect(self, status, words, **changes):
-        with refused(status, words):
-            self(**changes)
-        assert (self.result.take() == UNWRITTEN).all()

@@ -18,7 +18,7 @@ from sampling.sample_calls import (
     report,
     sample,
 )
-from sampling.strategies import BELOW_ONE, INT_MAX
+from sampling.test_random_sample_cases import CASES as RANDOM_SAMPLE_CASES
 
 INF, NAN = np.inf, np.nan
 BAD_PARAM = infiniop.Status.BAD_PARAM
@@ -51,28 +51,16 @@ CASES = {
     "nan": ([NAN, 1, 2], Request(uniform=0.5), -1),
     "nan, greedy": ([NAN, 1, 2], Request(temperature=0), -1),
     "infinity": ([0, INF, 1], Request(uniform=0.5), 1),
-    "infinities share alike": ([INF] * 4, Request(top_p=0.75, uniform=0.99), 2),
-    **{
-        f"block of -inf, u={u}": ([-INF] * 4096 + [0], Request(uniform=u), 4096)
-        for u in (0, 0.5, 1)
-    },
     **{
         f"nothing left, T={t}": ([1, 2, 3], Request(t, mask=np.int32([4]), bias=[(2, -INF)]), -1)
         for t in (0, 1)
     },
-    **{f"T={t}": ([7, 9, 8], Request(t, uniform=0.99), 1) for t in (1e-4, 1e-38, 1e-45)},
-    "ties at the edge of top-k": ([1, 5, 3, 3, 3], Request(top_k=2, uniform=0.9), 2),
-    "tie for the top": ([4, 4, 1], Request(top_k=1), 0),
-    "p near 0": ([0, 3, 1], Request(top_p=1e-9, uniform=0.99), 1),
-    "mass equals p": ([0, 0, 0, 0], Request(top_p=0.5, uniform=0.99), 1),
-    "long sum": ([0] * 4096, Request(top_p=0.75, uniform=0.9), 2764),
+    # The orders differ from RandomSample's only if top-k and top-p both cut.
     **{
-        f"k={k}": ([0, 2, 1], Request(top_k=k, uniform=0.95), int(k == 1))
-        for k in (1000, 0, -1, INT_MAX, 1)
-    },
-    **{
-        f"forbidden, u={u}": ([-INF, 0, 0, -INF], Request(uniform=u), token)
-        for u, token in [(0, 1), (BELOW_ONE, 2), (1, 2)]
+        f"{name}, {d}": (logits, Request(d.t, d.k, d.p, uniform=d.u), token)
+        for name, (logits, tokens) in RANDOM_SAMPLE_CASES.items()
+        for d, token in tokens.items()
+        if d.k <= 0 or d.p == 1
     },
     "min-p of 1 keeps the ties": ([2, 1, 2], Request(min_p=1, uniform=1), 2),
     "padding": ([0, 2, 1, 9], Request(0, vocab_size=3), 1),
@@ -94,13 +82,6 @@ def test_known_tokens_in_every_order(case, dtype):
     requests = [request._replace(order=order) for order in ORDERS]
     for cpu in CPUS:
         assert draw(cpu, np.array(logits, dtype), requests) == [token] * len(ORDERS)
-
-
-@each_dtype
-def test_random_sample_cuts_infinite_logits_exactly(dtype):
-    for cpu in CPUS:
-        handle = infiniop.Handle(isa=cpu.isa)
-        assert infiniop.random_sample(np.full(4, INF, dtype), 0.99, topp=0.75, handle=handle) == 2
 
 
 @each_cpu
@@ -177,9 +158,8 @@ def test_a_lone_row_an_empty_batch_and_no_top_tokens():
 @each_cpu
 def test_padding_is_not_read_and_has_no_chance(cpu):
     row = np.float32([0, 0] + [NAN] * 600)
-    outputs = report(
-        cpu, row, [Request(vocab_size=2), Request(vocab_size=2, mask=pack_mask([1] * 64))]
-    )
+    requests = [Request(vocab_size=2, mask=mask) for mask in (None, pack_mask([1] * 64))]
+    outputs = report(cpu, row, requests)
     assert UNWRITTEN not in outputs.probs
     assert outputs.probs.tolist() == [[0.5, 0.5] + [0] * 600] * 2
     np.testing.assert_allclose(outputs.logprobs, np.log(0.5), rtol=2e-6)

@@ -14,13 +14,6 @@ pytestmark = [pytest.mark.peers, pytest.mark.xdist_group("sample_peers")]
 
 
 @pytest.fixture(scope="module")
-def torch():
-    import torch
-
-    return torch
-
-
-@pytest.fixture(scope="module")
 def transformers():
     import transformers
 

@@ -1,10 +1,10 @@
-"""Each rule of Sample, broken alone."""
+"""Each rule of Sample's parameters, broken alone."""
 
 import numpy as np
 import pytest
 
 import infiniop
-from harness import Operator, check, refused, tensor
+from harness import check, refused
 from infiniop._core.native import ffi, lib
 from reference.sample import Request
 from sampling.requests import TINY
@@ -120,118 +120,3 @@ def test_a_wrong_size_or_count_refuses_the_call_even_with_a_status():
     params[2].size = 0
     with refused("BAD_PARAM", "params has size 0 in row 2"):
         call.run("Sample", outputs, [repeated(ROW, 3)], params)
-
-
-TENSORS = {
-    "tokens": ((2,), "I32"),
-    "logprobs": ((2,), "F32"),
-    "top_tokens": ((2, 3), "I32"),
-    "top_logprobs": ((2, 3), "F32"),
-    "probs": ((2, 200), "F32"),
-    "status": ((2,), "I32"),
-    "logits": ((2, 200), "F32"),
-}
-
-
-def create(**changes):
-    described = [tensor(*each) if each else ffi.NULL for each in (TENSORS | changes).values()]
-    return Operator("Sample", CPU.handle(), *described)
-
-
-@pytest.mark.parametrize(
-    ("name", "layout", "status", "words"),
-    [
-        ("logits", ((2, 200), "I32"), "DTYPE", "has dtype I32"),
-        ("logits", ((), "F32"), "SHAPE", "has shape [], expected rank 1 to 2"),
-        ("logits", ((1, 2, 200), "F32"), "SHAPE", "has shape [1, 2, 200]"),
-        ("logits", ((2, 0), "F32"), "SHAPE", "has shape [2, 0]"),
-        ("logits", ((2, 2**24 + 1), "F32"), "SHAPE", "has shape [2, 16777217]"),
-        ("logits", ((2, 200), "F32", (400, 2)), "STRIDES", "has strides [400, 2]"),
-        (
-            "tokens",
-            ((2,), "I8"),
-            "DTYPE",
-            "has dtype I8, expected one that holds indices up to 199",
-        ),
-        ("tokens", ((3,), "I32"), "SHAPE", "has shape [3], expected [2]"),
-        ("tokens", ((2,), "I32", (0,)), "STRIDES", "has shape [2] and strides [0]"),
-        ("logprobs", ((2,), "F64"), "DTYPE", "has dtype F64"),
-        ("logprobs", ((), "F32"), "SHAPE", "has shape []"),
-        ("top_tokens", ((2, 3), "I8"), "DTYPE", "has dtype I8"),
-        ("top_tokens", ((3,), "I32"), "SHAPE", "has shape [3]"),
-        ("top_tokens", ((1, 3), "I32"), "SHAPE", "has shape [1, 3], expected [2, 3]"),
-        ("top_logprobs", ((2, 3), "F16"), "DTYPE", "has dtype F16"),
-        ("top_logprobs", ((2, 4), "F32"), "SHAPE", "has shape [2, 4], expected [2, 3]"),
-        ("probs", ((2, 200), "F16"), "DTYPE", "has dtype F16"),
-        ("probs", ((2, 199), "F32"), "SHAPE", "has shape [2, 199]"),
-        ("probs", ((2, 200), "F32", (1, 2)), "STRIDES", "has strides [1, 2]"),
-        ("status", ((2,), "I64"), "DTYPE", "has dtype I64"),
-        ("status", ((1,), "I32"), "SHAPE", "has shape [1]"),
-    ],
-)
-def test_a_bad_tensor(name, layout, status, words):
-    with refused(f"BAD_TENSOR_{status}", f"sample: {name} {words}"):
-        create(**{name: layout})
-
-
-@pytest.mark.parametrize("name", ["tokens", "top_tokens", "top_logprobs", "logits"])
-def test_a_missing_tensor(name):
-    with refused("NULL_POINTER", f"the descriptor of {name} is NULL"):
-        create(**{name: None})
-
-
-def zeroed(size):
-    return ffi.new("char[]", size)
-
-
-@pytest.mark.parametrize("written", ["the workspace", *list(TENSORS)[:-1]])
-@pytest.mark.parametrize(
-    "name", ["history", "prompt", "bias_tokens", "bias_values", "mask", "params"]
-)
-def test_parameters_must_not_lie_in_what_is_written(name, written):
-    operator, call = create(), Call(CPU)
-    memory = {"the workspace": zeroed(operator.workspace_size)} | {n: zeroed(1600) for n in TENSORS}
-    workspace, *data = memory.values()
-    request = Request(history=[0], prompt=[0], bias=[(0, 1)], mask=np.int32([1]))
-    params = call.sample_params([request])
-    operator(workspace, len(workspace), *data, params, 1)
-    if name == "params":
-        ffi.memmove(memory[written], params, SIZE)
-        params = ffi.cast("infiniopSampleParams_t *", memory[written])
-    else:
-        setattr(params[0], name, ffi.cast("void *", memory[written]))
-    with refused("BAD_PARAM", f"overlaps {written} at"):
-        operator(workspace, len(workspace), *data, params, 1)
-    assert ffi.string(lib.infiniLastError()).startswith(f"sample: {name} at".encode())
-
-
-@pytest.mark.parametrize("written", ["the workspace", "result"])
-@pytest.mark.parametrize("name", ["random_val", "topp", "topk", "temperature"])
-def test_nor_must_those_of_random_sample_batch(name, written):
-    operator = Operator(
-        "RandomSampleBatch", CPU.handle(), tensor((2,), "I32"), tensor((2, 4), "F32")
-    )
-    workspace, result = zeroed(operator.workspace_size), zeroed(8)
-    columns = {"random_val": [0, 0], "topp": [1, 1], "topk": [0, 0], "temperature": [1, 1]}
-    columns[name] = ffi.cast("void *", result if written == "result" else workspace)
-    with refused("BAD_PARAM", f"overlaps {written} at"):
-        operator(workspace, len(workspace), result, zeroed(32), *columns.values(), 2)
-    assert f": {name} at".encode() in ffi.string(lib.infiniLastError())
-
-
-def test_bad_memory():
-    operator, params = create(), Call(CPU).sample_params([Request()])
-    workspace, data = zeroed(operator.workspace_size), {name: zeroed(1600) for name in TENSORS}
-
-    def run(size=operator.workspace_size, params=params, **changes):
-        operator(workspace, size, *(data | changes).values(), params, 1)
-
-    with refused("INSUFFICIENT_WORKSPACE", f"workspace_size is {len(workspace) - 1}"):
-        run(len(workspace) - 1)
-    with refused("NULL_POINTER", "params is NULL"):
-        run(params=ffi.NULL)
-    with refused("BAD_PARAM", "overlaps logits at"):
-        run(probs=data["logits"])
-    for name in TENSORS:
-        with refused("NULL_POINTER", f"{name} is NULL"):
-            run(**{name: ffi.NULL})

@@ -8,12 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import infiniop
-from harness import INTEGERS, Operator, raises, refused, tensor
-from infiniop._core.native import ffi
+from harness import INTEGERS, raises, refused
 from reference.philox import ACCEPT, RESAMPLE, uniform_at
 from reference.verify_draft import verify
 from sampling import strategies
-from sampling.requests import GIVEN, verify_members
+from sampling.requests import verify_members
 from sampling.rows import random_probs
 from sampling.sample_calls import CPUS, UNWRITTEN, Call, each_cpu, each_dtype
 from sampling.test_random_sample_properties import chi_square_score
@@ -193,57 +192,6 @@ def test_a_bad_parameter_is_named_and_nothing_is_written(members, token, status,
     with refused(status, f"verify_draft: {words}"):
         run(CPU, target, np.int64([[1, 1], [1, token]]), draft, [{}, members], outputs)
     assert all((output == UNWRITTEN).all() for output in outputs)
-
-
-TENSORS = {
-    "tokens": ((2, 3), "I32"),
-    "accepted": ((2,), "I32"),
-    "target_probs": ((2, 3, 200), "F32"),
-    "draft_tokens": ((2, 2), "I32"),
-    "draft_probs": ((2, 2, 200), "F32"),
-}
-
-
-def create(**changes):
-    return Operator(
-        "VerifyDraft", CPU.handle(), *(tensor(*t) for t in (TENSORS | changes).values())
-    )
-
-
-@pytest.mark.parametrize(
-    ("name", "layout", "status", "words"),
-    [
-        ("target_probs", ((2, 3, 200), "I32"), "DTYPE", "has dtype I32"),
-        ("target_probs", ((200,), "F32"), "SHAPE", "has shape [200]"),
-        ("target_probs", ((2, 0, 200), "F32"), "SHAPE", "has shape [2, 0, 200]"),
-        ("target_probs", ((2, 3, 0), "F32"), "SHAPE", "has shape [2, 3, 0]"),
-        ("target_probs", ((2, 3, 200), "F32", (1, 2, 6)), "STRIDES", "has strides [1, 2, 6]"),
-        ("draft_tokens", ((2, 2), "F32"), "DTYPE", "has dtype F32"),
-        ("draft_tokens", ((2, 3), "I32"), "SHAPE", "has shape [2, 3], expected [2, 2]"),
-        ("draft_probs", ((2, 2, 200), "F16"), "DTYPE", "has dtype F16, expected F32"),
-        ("draft_probs", ((2, 2, 199), "F32"), "SHAPE", "has shape [2, 2, 199]"),
-        ("draft_probs", ((2, 2, 200), "F32", (1, 2, 4)), "STRIDES", "has strides [1, 2, 4]"),
-        ("tokens", ((2, 3), "I8"), "DTYPE", "has dtype I8"),
-        ("tokens", ((2, 2), "I32"), "SHAPE", "has shape [2, 2], expected [2, 3]"),
-        ("accepted", ((2,), "F32"), "DTYPE", "has dtype F32"),
-        ("accepted", ((), "I32"), "SHAPE", "has shape [], expected [2]"),
-    ],
-)
-def test_a_bad_tensor(name, layout, status, words):
-    with refused(f"BAD_TENSOR_{status}", f"verify_draft: {name} {words}"):
-        create(**{name: layout})
-
-
-def test_parameters_must_not_lie_in_an_output():
-    data = [ffi.new("char[]", 4800) for _ in TENSORS]
-    params = ffi.cast("infiniopVerifyDraftParams_t *", data[0])
-    params.size = ffi.sizeof(params[0])
-    with refused("BAD_PARAM", "overlaps tokens at"):
-        create()(ffi.NULL, 0, *data, params, 1)
-    members = {"size": params.size, "random_source": GIVEN}
-    params = ffi.new(ffi.typeof(params), members | {"uniforms": ffi.cast("float *", data[1])})
-    with refused("BAD_PARAM", "overlaps accepted at"):
-        create()(ffi.NULL, 0, *data, params, 1)
 
 
 class TestPython:
