@@ -6,7 +6,7 @@ import numpy as np
 
 from cases.support.calls import Call, Structs, finite, within
 from reference.dtypes import FLOATS
-from reference.sample import TOLERANCE, Expected
+from reference.sample import ORDERS, TOLERANCE, Expected, Request, pack_mask
 from reference.sampling import Draw, Ranking
 from reference.verify_draft import verify
 from sampling.requests import sample_members, spread_of_draws, spread_of_requests, verify_members
@@ -40,9 +40,15 @@ def _random_sample(rng, shape, dtype, longest):
 
 def _sample(rng, dtype, length):
     rows, requests, expected = [], [], []
-    while len(rows) < 24:
+    while len(rows) < 32:
         row = make_row("normal", length, dtype, rng.integers(1000))
         [request] = spread_of_requests(row, 1, rng)
+        if len(rows) % 2:  # Wide cuts have kernels of their own, which a random choice can miss.
+            at = len(rows) // 2
+            top_k, top_p = [(0, 1), (0, 0.95), (length // 2, 0.95), (length // 2, 1)][at // 4]
+            mask = pack_mask(rng.random(length) < 0.5) if at % 3 else None
+            request = Request(3, top_k, top_p, 0, list(ORDERS)[at % 4], mask=mask)
+            request = request._replace(uniform=rng.random(), logprobs="processed")
         if outputs := Expected(row, request).outputs(top=8):
             rows.append(row)
             requests.append(sample_members(request))
