@@ -3,7 +3,8 @@
 
 namespace infiniop {
 
-enum class Step { kTemperature, kTopK, kTopP, kMinP };
+// kNone fills the places that an order leaves out.
+enum class Step { kNone, kTemperature, kTopK, kTopP, kMinP };
 
 // Each step acts on what those before it kept, renormalized.
 struct StepOrder {

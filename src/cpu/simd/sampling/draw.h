@@ -15,6 +15,7 @@ public:
         : row_(row), range_{top, {row.size()}}, search_(row, range_, scratch) {
         for (const Step step : rule.order.steps) {
             switch (step) {
+            case Step::kNone: break;
             case Step::kTemperature: scale(rule.temperature); break;
             case Step::kTopK: keep_top_k(rule.top_k); break;
             case Step::kTopP: keep_nucleus(rule.top_p); break;
