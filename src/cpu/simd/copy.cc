@@ -42,17 +42,22 @@ INFINIOP_INLINE void transpose_square(StridedPointer to, StridedPointer from) {
     constexpr int kSide = 16 / sizeof(T);
     constexpr auto kAll = std::make_integer_sequence<int, kSide>();
     Vec<T, kSide> lines[kSide], mixed[kSide];
+    INFINIOP_UNROLL
     for (int i = 0; i < kSide; ++i)
         lines[i] = load_as<Vec<T, kSide>>(from.data + i * from.step);
     // Each round rotates the bits of an element's (line, lane) by one.
+    INFINIOP_UNROLL
     for (int round = 1; round < kSide; round *= 2) {
+        INFINIOP_UNROLL
         for (int i = 0; i < kSide / 2; ++i) {
             mixed[2 * i] = interleave<0>(lines[i], lines[i + kSide / 2], kAll);
             mixed[2 * i + 1] = interleave<1>(lines[i], lines[i + kSide / 2], kAll);
         }
+        INFINIOP_UNROLL
         for (int i = 0; i < kSide; ++i)
             lines[i] = mixed[i];
     }
+    INFINIOP_UNROLL
     for (int i = 0; i < kSide; ++i)
         __builtin_memcpy(to.data + i * to.step, &lines[i], sizeof lines[i]);
 }

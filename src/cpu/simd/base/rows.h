@@ -136,11 +136,13 @@ INFINIOP_INLINE Sums<kCount> accumulate(int64_t count, Add add) {
             add(WholeSpan{at}, chains[0]);
         if (at < end) add(ShortSpan{at, end - at}, chains[1]);
         at = end;
+        INFINIOP_UNROLL
         for (int i = 0; i < kCount; ++i)
             totals[i] +=
                 fold_to_double((chains[0][i] + chains[1][i]) + (chains[2][i] + chains[3][i]));
     }
     Sums<kCount> sums;
+    INFINIOP_UNROLL
     for (int i = 0; i < kCount; ++i)
         sums.values[i] = reduce_sum(totals[i]);
     return sums;

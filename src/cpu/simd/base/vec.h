@@ -49,7 +49,8 @@
 #else
 #define INFINIOP_INLINE [[gnu::always_inline]] inline
 #define INFINIOP_INLINE_LAMBDA __attribute__((always_inline))
-// For a loop whose index has to be a constant, as when it picks a register.
+// For a loop whose index has to be a constant, as when it picks a register. Left alone, such a loop
+// may be vectorized instead, which moves a few pointers into a vector and out again.
 #define INFINIOP_UNROLL _Pragma("GCC unroll 16")
 #endif
 

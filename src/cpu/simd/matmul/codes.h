@@ -23,14 +23,16 @@ struct Rows {
     // Past the last row of `w`, that one is repeated.
     INFINIOP_INLINE static Rows of(Weights w, int64_t first, int64_t offset = 0) {
         Rows rows;
+        INFINIOP_UNROLL
         for (int i = 0; i < kCount; ++i)
             rows.at[i] = reinterpret_cast<const uint8_t *>(w.row(first + i) + offset);
         return rows;
     }
 
     INFINIOP_INLINE void advance(int64_t bytes) {
-        for (const uint8_t *&row : at)
-            row += bytes;
+        INFINIOP_UNROLL
+        for (int i = 0; i < kCount; ++i)
+            at[i] += bytes;
     }
 
     INFINIOP_INLINE Codes bytes(int offset) const {

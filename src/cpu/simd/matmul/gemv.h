@@ -42,6 +42,7 @@ INFINIOP_INLINE void float_dots(float *sums, int64_t sums_step, Weights w, int64
                                 const std::byte *x, int64_t x_step, [[maybe_unused]] Ahead ahead) {
     constexpr int kStep = kLanes<float>, kLine = 64 / sizeof(T);
     const T *rows[kRows];
+    INFINIOP_UNROLL
     for (int r = 0; r < kRows; ++r)
         rows[r] = reinterpret_cast<const T *>(w.row(first + r));
     Floats totals[kRows][kCount] = {};
