@@ -8,7 +8,7 @@ from harness.capi import Operator
 from infiniop import Handle, capture, random_sample
 from infiniop._core.native import ffi, lib
 from infiniop._core.runtime import current_device, query
-from reference.sampling import Draw
+from reference.sample import Draw
 
 simulator_only = pytest.mark.skipif(not SIMULATED, reason="built for a card")
 

@@ -13,7 +13,7 @@ from harness import BANG, ROOT, SIMULATED, Layout, Operator, raises, refused, ru
 from harness.programs import built_program
 from infiniop import Handle, random_sample
 from infiniop._core.native import ffi
-from reference.sampling import Draw, Ranking
+from reference.sample import Draw, Ranks
 from sampling.random_sample_calls import UNWRITTEN, check_draws, sample, sample_batch
 from sampling.rows import SHAPES, make_row
 
@@ -67,7 +67,7 @@ FAULTS = {
 @pytest.mark.parametrize("fault", FAULTS)
 def test_inputs_that_break_other_kernels(fault, monkeypatch):
     row, parameters, token = FAULTS[fault]
-    assert Ranking(row).acceptable(parameters, 0).tolist() == [token]
+    assert Ranks(row).acceptable(parameters.request(), 0).tolist() == [token]
     for seed in range(6):
         monkeypatch.setenv("INFINIOP_BANG_SIMULATOR_SEED", str(seed))
         for integer in (np.int32, np.int64):

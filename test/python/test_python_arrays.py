@@ -10,7 +10,7 @@ import pytest
 import infiniop
 from cases.support.data import misaligned
 from harness import FLOATS, run_python
-from reference.sampling import Draw, Ranking
+from reference.sample import Draw, Ranks
 from sampling.rows import make_row
 
 DRAW = Draw(0.8, 0.95, 0, 2.0)
@@ -78,7 +78,7 @@ def check_kind(make):
     for _ in range(2):
         tokens = infiniop.random_sample(make(LOGITS), *DRAW)
         for row, token in zip(LOGITS, tokens, strict=True):
-            Ranking(row).check(token, DRAW, 2e-6)
+            assert token in Ranks(row).acceptable(DRAW.request())
         assert infiniop.random_sample(make(LOGITS[1]), *DRAW) == tokens[1]
 
 

@@ -1,4 +1,4 @@
-"""Sample one filter at a time, and the answers that count as exact."""
+"""The samplers by sorting, one filter at a time, and the answers that count as exact."""
 
 from typing import NamedTuple
 
@@ -46,6 +46,19 @@ class Request(NamedTuple):
         return self._replace(**floats, uniform=float(np.float32(u)))
 
 
+class Draw(NamedTuple):
+    """RandomSample's parameters for one row, in the C API's order."""
+
+    u: float
+    p: float = 1.0
+    k: int = 0
+    t: float = 1.0
+
+    def request(self):
+        """RandomSample is Sample in the joint order."""
+        return Request(self.t, self.k, self.p, order="joint", uniform=self.u).narrowed()
+
+
 def pack_mask(allowed, spare=False):
     padded = np.concatenate([allowed, np.full(-len(allowed) % 32, spare)]).astype(bool)
     return np.packbits(padded, bitorder="little").view(np.int32)
@@ -82,7 +95,8 @@ class Ranks:
 
     @np.errstate(all="ignore")
     def __init__(self, logits):
-        top = logits.max()
+        logits = np.asarray(logits).astype(np.float64)
+        top, self._length, self._masses = logits.max(), len(logits), {}
         candidates = np.flatnonzero(logits == top if top == np.inf else logits > -np.inf)
         self.tokens = candidates[np.argsort(-logits[candidates], kind="stable")]
         self.gaps = np.where(logits[self.tokens] == top, 0, top - logits[self.tokens])
@@ -95,23 +109,22 @@ class Ranks:
         log_weights = self.log_weights(count, temperature)
         return log_weights - np.log(np.exp(log_weights).sum())
 
+    def probs(self, count, temperature):
+        """By token, once all but `count` ranks are cut."""
+        probs = np.zeros(self._length)
+        probs[self.tokens[:count]] = np.exp(self.logprobs(count, temperature))
+        return probs
 
-class Expected:
-    """What one row must give for one request."""
+    def mass(self, count, temperature):
+        """The cumulative weights of those of the first `count` ranks that have any."""
+        if temperature not in self._masses:  # One row may serve thousands of draws.
+            weights = np.exp(self.log_weights(None, temperature))
+            self._masses[temperature] = weights[weights > 0].cumsum()
+        return self._masses[temperature][:count]
 
-    def __init__(self, logits, request):
-        self._logits, self._request = logits, request.narrowed()
-        self._raw = logits[: request.vocab_size].astype(np.float64)
-        edited = edit(logits, request)
-        self.fails = not edited.max() > -np.inf
-        if self.fails:
-            return
-        self._ranks = Ranks(edited)
-        self._temperature = self._request.temperature or 1
-        self._fewest, self._most = (self._count_kept(slack) for slack in (-TOLERANCE, TOLERANCE))
-
-    def _count_kept(self, slack):
-        request, count, temperature = self._request, len(self._ranks.tokens), 1
+    def count_kept(self, request, slack=0):
+        """The ranks that pass the filters, with `slack` added to top_p."""
+        count, temperature = len(self.tokens), 1
         if request.temperature == 0 or request.top_p == 0:
             return 1
         for step in ORDERS[request.order]:
@@ -120,34 +133,51 @@ class Expected:
             elif step == "top_k" and request.top_k > 0:
                 count = min(count, request.top_k)
             elif step == "top_p" and request.top_p < 1 and request.top_p + slack < 1:
-                mass = np.exp(self._ranks.log_weights(count, temperature)).cumsum()
+                mass = self.mass(count, temperature)
                 count = mass.searchsorted((request.top_p + slack) * mass[-1]) + 1
             elif step == "min_p" and request.min_p > 0:
-                count = np.count_nonzero(
-                    self._ranks.gaps[:count] <= -np.log(request.min_p) * temperature
-                )
+                count = np.count_nonzero(self.gaps[:count] <= -np.log(request.min_p) * temperature)
         return count
 
-    def _rank_drawn(self, count, u):
-        weights = np.exp(self._ranks.log_weights(count, self._temperature))
-        mass = weights[weights > 0].cumsum()
-        return min(mass.searchsorted(u * mass[-1], "right"), len(mass) - 1)
+    def acceptable(self, request, tolerance=TOLERANCE):
+        """The tokens that the rule gives for some u' and p' within `tolerance` of u and p.
+
+        The drawn rank rises with both, so the two corners bound it. It skips no rank on the way:
+        keeping one more token moves the threshold by at most that token's weight, the least yet.
+        """
+
+        def drawn(slack):
+            mass = self.mass(self.count_kept(request, slack), request.temperature or 1)
+            return mass[:-1].searchsorted((request.uniform + slack) * mass[-1], "right")
+
+        last = drawn(tolerance) if request.uniform > 0 else 0
+        return self.tokens[drawn(-tolerance) : last + 1]
+
+
+class Expected:
+    """What one row must give for one request."""
+
+    def __init__(self, logits, request):
+        request = request.narrowed()
+        self._logits, self._request = logits, request
+        self._raw = logits[: request.vocab_size].astype(np.float64)
+        edited = edit(logits, request)
+        self.fails = not edited.max() > -np.inf
+        if self.fails:
+            return
+        self._ranks, self._temperature = Ranks(edited), request.temperature or 1
+        self._fewest = self._ranks.count_kept(request, -TOLERANCE)
+        self._most = self._ranks.count_kept(request, TOLERANCE)
 
     def tokens(self):
-        """The drawn rank rises with u and with p, and skips none, so two corners bound it."""
-        if self.fails:
-            return [-1]
-        u = self._request.uniform
-        first = self._rank_drawn(self._fewest, u - TOLERANCE)
-        last = self._rank_drawn(self._most, u + TOLERANCE) if u > 0 else 0
-        return self._ranks.tokens[first : last + 1]
+        return [-1] if self.fails else self._ranks.acceptable(self._request)
 
     def outputs(self, top):
         """What `check` takes, or None if the row fails or a tolerance leaves more than rounding."""
         if self.fails or self._fewest != self._most or len(self.tokens()) > 1:
             return None
-        (token,), probs = self.tokens(), self._probs(self._most)
         ranks, count, temperature = self._ranks, self._most, self._temperature
+        (token,), probs = self.tokens(), ranks.probs(count, temperature)
         if self._request.logprobs == "raw":
             ranks, temperature = Ranks(self._raw), 1
             count = len(ranks.tokens)
@@ -158,11 +188,6 @@ class Expected:
         top_logprobs = np.append(logprobs, padding * np.inf)[:top]
         return token, logprobs[list(ranks.tokens).index(token)], top_tokens, top_logprobs, probs
 
-    def _probs(self, count):
-        probs = np.zeros(len(self._logits))
-        probs[self._ranks.tokens[:count]] = np.exp(self._ranks.logprobs(count, self._temperature))
-        return probs
-
     def check(self, token, logprob, top_tokens, top_logprobs, probs):
         assert token in self.tokens()
         if self.fails:
@@ -172,7 +197,7 @@ class Expected:
         # Where p's tolerance leaves a choice of cuts, the other outputs must agree with `probs`.
         count = np.clip(np.count_nonzero(probs), self._fewest, self._most)
         # An exponent of up to 70 carries two roundings to F32.
-        assert_near(probs, self._probs(count), rtol=1.2e-5, atol=2.0**-99)
+        assert_near(probs, self._ranks.probs(count, self._temperature), rtol=1.2e-5, atol=2.0**-99)
         assert np.count_nonzero(probs) == np.count_nonzero(probs[self._ranks.tokens[:count]])
 
         source, raw = None, self._raw

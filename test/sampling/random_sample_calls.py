@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from reference.sampling import Ranking
+from reference.sample import Ranks
 
 UNWRITTEN = 0x55
 
@@ -25,6 +25,6 @@ def sample_batch(target, logits, draws, result=None, **options):
 def check_draws(target, row, draws, tolerance=None, **options):
     """Compares each draw from one row with the reference."""
     tolerance = target.sampling_tolerance if tolerance is None else tolerance
-    ranking = Ranking(row)
+    ranks = Ranks(row)
     for draw, token in zip(draws, sample_batch(target, row, draws, **options), strict=True):
-        ranking.check(token, draw, tolerance)
+        assert token in ranks.acceptable(draw.request(), tolerance), f"{draw} on {len(row)} logits"

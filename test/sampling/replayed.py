@@ -6,8 +6,7 @@ import numpy as np
 
 from cases.support.calls import Call, Structs, finite, within
 from reference.dtypes import FLOATS
-from reference.sample import ORDERS, TOLERANCE, Expected, Request, pack_mask
-from reference.sampling import Draw, Ranking
+from reference.sample import ORDERS, TOLERANCE, Draw, Expected, Ranks, Request, pack_mask
 from reference.verify_draft import verify
 from sampling.requests import sample_members, spread_of_draws, spread_of_requests, verify_members
 from sampling.rows import SHAPES, make_row, repeated
@@ -29,13 +28,13 @@ def _random_sample(rng, shape, dtype, longest):
     row = make_row(shape, int(rng.integers(longest // 4, longest + 1)), dtype)
     draws = spread_of_draws(row, 9, rng)
     draws += [Draw(0), Draw(1, 0.95, t=1e-43), Draw(rng.random(), k=50, t=1e38)]
-    ranking = Ranking(row)
-    acceptable = [ranking.acceptable(draw, TOLERANCE) for draw in draws]
+    ranks = Ranks(row)
+    acceptable = [ranks.acceptable(draw.request()) for draw in draws]
     columns = map(np.array, zip(*draws, strict=True), "ffif")
     rows, settings = repeated(row, len(draws)), (*columns, len(draws))
     yield "RandomSampleBatch", _tokens([rows], acceptable, -1, settings=settings)
     if longest < 1000 or shape == "normal":  # It has the same kernels, and the file is large.
-        yield "RandomSample", _tokens([row], acceptable[:1], (), settings=draws[0].narrowed())
+        yield "RandomSample", _tokens([row], acceptable[:1], (), settings=draws[0])
 
 
 def _sample(rng, dtype, length):

@@ -4,8 +4,7 @@ import itertools
 
 import numpy as np
 
-from reference.sample import ORDERS, Request, pack_mask
-from reference.sampling import Draw
+from reference.sample import ORDERS, Draw, Request, pack_mask
 from sampling.rows import natural_temperature
 
 TINY, HUGE = 2.0**-149, float(np.finfo(np.float32).max)

@@ -5,7 +5,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from harness import LAYOUTS
-from reference.sampling import Draw
+from reference.sample import Draw
 from sampling.requests import HUGE, TINY
 from sampling.rows import SHAPES, make_row
 

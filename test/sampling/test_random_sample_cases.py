@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from harness import INTEGERS, LAYOUTS, refused
-from reference.sampling import Draw
+from reference.sample import Draw
 from sampling.random_sample_calls import UNWRITTEN, sample, sample_batch
 from sampling.strategies import BELOW_ONE, INT_MAX, INT_MIN
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness import LAYOUTS
-from reference.sampling import Draw, Ranking
+from reference.sample import Draw, Ranks
 from sampling import strategies
 from sampling.random_sample_calls import check_draws, sample, sample_batch
 from sampling.requests import spread_of_draws
@@ -33,10 +33,10 @@ def test_large_rows(target, dtype, shape):
 def test_u_and_p_just_off_a_boundary(target, dtype, shape):
     """Random parameters seldom come near enough to a boundary to expose an inaccurate sum."""
     row = make_row(shape, 50_021, dtype)
-    ranking, margin, draws = Ranking(row), 1.1 * target.sampling_tolerance, []
+    ranks, margin, draws = Ranks(row), 1.1 * target.sampling_tolerance, []
     for k, t in itertools.product([0, 40, 3000], [0.7, 1.0, 3.0]):
-        whole = np.cumsum(ranking.probabilities(1, 0, t)[ranking.tokens])
-        kept = np.cumsum(ranking.probabilities(1, k, t)[ranking.tokens])
+        whole = np.cumsum(ranks.probs(None, t)[ranks.tokens])
+        kept = np.cumsum(ranks.probs(k or None, t)[ranks.tokens])
         for rank, side in itertools.product([0, 3, 30, 300, 2500], [-margin, margin]):
             draws.append(Draw(np.clip(kept[rank] + side, 0, 1), 1, k, t))
             draws.append(Draw(1, np.clip(whole[rank] + side, 0, 1), k, t))
@@ -89,8 +89,7 @@ def test_a_token_depends_only_on_its_row_and_parameters(target, dtype):
 def test_a_token_on_a_boundary_ignores_threads_and_alignment(target, dtype):
     """Within the tolerance either neighbour is right, but it must be the same one each time."""
     row = make_row("normal", 70_001, dtype)
-    ranking = Ranking(row)
-    edges = np.cumsum(ranking.probabilities(1, 0, 1)[ranking.tokens])[:3000:100].tolist()
+    edges = np.exp(Ranks(row).logprobs(None, 1)).cumsum()[:3000:100].tolist()
     draws = [Draw(edge) for edge in edges] + [Draw(1, edge) for edge in edges]
     tokens = sample_batch(target, row, draws)
     for layout in LAYOUTS[1:]:
@@ -112,8 +111,10 @@ def test_tokens_follow_the_distribution(target, p, k, t):
     row = make_row("normal", 200)
     uniforms = np.random.default_rng(1).random(20_000).tolist()
     tokens = sample_batch(target, row, [Draw(u, p, k, t) for u in uniforms])
-    counts, ranking = np.bincount(tokens, minlength=len(row)), Ranking(row)
-    chances = ranking.probabilities(p, k, t)
+    counts, ranks = np.bincount(tokens, minlength=len(row)), Ranks(row)
+    chances, warmer = (
+        ranks.probs(ranks.count_kept(Draw(0, p, k, each).request()), each) for each in (t, 1.15 * t)
+    )
     assert not counts[chances == 0].any()
     assert abs(chi_square_score(counts, chances)) < 3.3  # a fair sample fails once in 1,000 seeds
-    assert chi_square_score(counts, ranking.probabilities(p, k, 1.15 * t)) > 3.3
+    assert chi_square_score(counts, warmer) > 3.3

@@ -5,7 +5,7 @@ import pytest
 
 from harness import Operator, refused, tensor
 from infiniop._core.native import ffi
-from reference.sampling import Draw
+from reference.sample import Draw
 from sampling.random_sample_calls import UNWRITTEN, sample, sample_batch
 from sampling.requests import HUGE, TINY
 

@@ -6,9 +6,8 @@ import math
 import numpy as np
 import pytest
 
-from reference.sampling import Draw, Ranking
+from reference.sample import Draw, Ranks
 
-TOLERANCE = 2e-6
 WEIGHTS = [0.15, 0.5, 0.1, 0.25]
 
 
@@ -38,25 +37,21 @@ def literal_rule(logits, u, p, k, t):
     ],
 )
 def test_every_other_token_is_rejected(logits, draw, tokens):
-    ranking = Ranking(logits)
-    for token in range(-1, len(logits) + 1):
-        if token in tokens:
-            ranking.check(token, draw, TOLERANCE)
-        else:
-            with pytest.raises(AssertionError):
-                ranking.check(token, draw, TOLERANCE)
+    assert Ranks(logits).acceptable(draw.request()).tolist() == tokens
 
 
 @pytest.mark.parametrize("seed", range(10))
 def test_the_acceptable_tokens_are_those_of_a_search(seed):
     rng = np.random.default_rng(seed)
     logits = rng.normal(0, 1, 30).round(1).tolist()
-    u, p, k, t = draw = Draw(*rng.uniform(0.2, 0.8, 2), int(rng.integers(2, 31)), 1.5).narrowed()
+    u, p = np.float32(rng.uniform(0.2, 0.8, 2)).tolist()
+    k, t = int(rng.integers(2, 31)), 1.5
     nudges = np.linspace(-0.1, 0.1, 25)
     found = {literal_rule(logits, u + du, p + dp, k, t) for du in nudges for dp in nudges}
-    assert set(Ranking(logits).acceptable(draw, 0.1)) == found
+    assert set(Ranks(logits).acceptable(Draw(u, p, k, t).request(), 0.1)) == found
 
 
 def test_probabilities():
-    chances = Ranking(np.log(WEIGHTS)).probabilities(p=0.7, k=0, t=2)
+    ranks = Ranks(np.log(WEIGHTS))
+    chances = ranks.probs(ranks.count_kept(Draw(0, p=0.7, t=2).request()), 2)
     assert chances == pytest.approx([0.2429, 0.4435, 0, 0.3136], abs=5e-5)

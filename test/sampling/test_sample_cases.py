@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import infiniop
+from cases.softmax import softmax
 from harness import INTEGERS, refused, run_python
 from reference.philox import philox, uniform_at
 from reference.sample import ORDERS, Request, pack_mask
@@ -23,11 +24,6 @@ from sampling.test_random_sample_cases import CASES as RANDOM_SAMPLE_CASES
 INF, NAN = np.inf, np.nan
 BAD_PARAM = infiniop.Status.BAD_PARAM
 FOUR = np.log([0.5, 0.25, 0.15, 0.1])
-
-
-def softmax(logits):
-    weights = np.exp(np.subtract(logits, np.max(logits)))
-    return weights / weights.sum()
 
 
 @each_cpu
@@ -57,7 +53,7 @@ CASES = {
     },
     # The orders differ from RandomSample's only if top-k and top-p both cut.
     **{
-        f"{name}, {d}": (logits, Request(d.t, d.k, d.p, uniform=d.u), token)
+        f"{name}, {d}": (logits, d.request(), token)
         for name, (logits, tokens) in RANDOM_SAMPLE_CASES.items()
         for d, token in tokens.items()
         if d.k <= 0 or d.p == 1
@@ -97,7 +93,7 @@ def test_known_tokens_in_every_order(case, dtype):
 def test_penalties(cpu, changes, edited):
     request = Request(history=[0, 0, 2], repetition_penalty=2, **changes)
     probs = report(cpu, np.float32([-1, -1.5, -4]), [request]).probs[0]
-    np.testing.assert_allclose(probs, softmax(edited), rtol=2e-6)
+    np.testing.assert_allclose(probs, softmax(np.array(edited)), rtol=2e-6)
 
 
 @each_cpu
@@ -177,19 +173,10 @@ def test_the_reference_philox_gives_the_published_vectors():
 def test_a_seed_and_a_step_give_the_uniform_of_philox():
     """Among 2^16 equal logits, the token is the uniform's leading 16 bits."""
     keys = [(a, b) for a in (0, 7, 2**32, 2**64 - 1) for b in (0, 1, 2**32 + 5, 2**64 - 1)]
+    keys += keys[::-1]  # Neither a row's place nor another row with its seed matters.
     tokens = draw(CPUS[-1], np.zeros(2**16, np.float32), [Request(seed=a, step=b) for a, b in keys])
     assert tokens == [int(uniform_at(*key) * 2**16) for key in keys]
     assert tokens[0] == 0x6627
-
-
-def test_a_seed_gives_the_same_tokens_in_any_batch():
-    def run(seeds):
-        steps = [[Request(seed=seed, step=step) for seed in seeds] for step in range(16)]
-        return np.transpose([draw(CPUS[-1], np.zeros(1000), each) for each in steps]).tolist()
-
-    (seven,), (three,) = run([7]), run([3])
-    assert len(set(seven)) > 12 and seven != three
-    assert run([3, 7]) + run([7, 3]) + run([7, 7]) == [three, seven, seven, three, seven, seven]
 
 
 def test_without_a_seed_every_row_and_call_draws_afresh_in_a_forked_child_too():

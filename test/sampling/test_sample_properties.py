@@ -8,8 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness import FLOATS, LAYOUTS
-from reference.sample import ORDERS, TOLERANCE, Request, pack_mask
-from reference.sampling import Draw, Ranking
+from reference.sample import ORDERS, TOLERANCE, Draw, Ranks, Request, pack_mask
 from sampling import strategies
 from sampling.random_sample_calls import sample_batch
 from sampling.requests import random_edits, spread_of_requests
@@ -108,16 +107,14 @@ def test_the_joint_order_is_random_sample(cpu):
     row = make_row("normal", 30_001)
     requests = [request for request in spread_of_requests(row, 60) if request.mask is None]
     draws = [Draw(r.uniform, r.top_p, r.top_k, r.temperature) for r in requests]
-    joint = [Request(t, k, p, order="joint", uniform=u) for u, p, k, t in draws]
-    assert draw(cpu, row, joint) == sample_batch(cpu, row, draws)
+    assert draw(cpu, row, [each.request() for each in draws]) == sample_batch(cpu, row, draws)
 
 
 @each_cpu
 def test_no_output_depends_on_which_others_are_wanted(cpu):
     """On a boundary either neighbour is right, but it must be the same one each time."""
     row = make_row("normal", 5003)
-    ranking = Ranking(row)
-    edges = np.cumsum(ranking.probabilities(1, 0, 1)[ranking.tokens])[:900:100].tolist()
+    edges = np.exp(Ranks(row).logprobs(None, 1)).cumsum()[:900:100].tolist()
     requests = [Request(uniform=edge) for edge in edges] + spread_of_requests(row, 12)
     requests += [Request(top_p=edge, uniform=1, logprobs="processed") for edge in edges]
     everything, logits = report(cpu, row, requests), repeated(row, len(requests))
