@@ -11,7 +11,7 @@ import pytest
 pytest.register_assert_rewrite("cases", "harness", "reference")
 
 import infiniop  # noqa: E402
-from harness import FLOATS, SANITIZED, TARGETS  # noqa: E402
+from harness import CPUS, FLOATS, SANITIZED, TARGETS  # noqa: E402
 
 # The same examples on every run. For a longer, random search: --hypothesis-profile=explore.
 hypothesis.settings.register_profile(
@@ -67,6 +67,12 @@ def simulator_seed(request, monkeypatch):
 @pytest.fixture(scope="session", params=TARGETS, ids=str)
 def target(request):
     """Each place where kernels run, reached through the C API."""
+    return request.param
+
+
+@pytest.fixture(params=CPUS, ids=str)
+def cpu(request):
+    """Each instruction set, for the operators that only the CPU has."""
     return request.param
 
 

@@ -15,7 +15,6 @@ from matmul.calls import create, run, views
 from reference import matmul as reference
 from reference.matmul import FORMATS, WRITABLE, Blocks, block_of, random, values
 
-each_cpu = pytest.mark.parametrize("cpu", CPUS, ids=str)
 each_format = pytest.mark.parametrize("name", FORMATS)
 each_writable = pytest.mark.parametrize("name", WRITABLE)
 
@@ -44,7 +43,6 @@ def check_values(result, exact):
     np.testing.assert_array_equal(values(result), values(exact.astype(result.dtype)))
 
 
-@each_cpu
 @each_writable
 def test_bytes_at_every_magnitude(cpu, name, rng):
     x = rng.standard_normal((3000, 32)) + rng.choice([0, 0, 5, -5], (3000, 1))
@@ -52,7 +50,6 @@ def test_bytes_at_every_magnitude(cpu, name, rng):
     check_quantizing(cpu, x.astype(np.float32), name, threads=3)
 
 
-@each_cpu
 @each_writable
 def test_bytes_of_ties(cpu, name, rng):
     """Values at and beside the middle of two codes, and both signs of the largest magnitude."""
@@ -66,7 +63,6 @@ def test_bytes_of_ties(cpu, name, rng):
             assert np.array_equal(reference.quantize(ties, name).data, quantize(ties, name).data)
 
 
-@each_cpu
 @each_writable
 def test_bytes_of_flat_blocks(cpu, name):
     flat = np.float32([0, -0.0, 1, -3, 65504])[:, None].repeat(32, 1)
@@ -74,7 +70,6 @@ def test_bytes_of_flat_blocks(cpu, name):
     check_quantizing(cpu, np.concatenate([flat, spikes, -spikes]), name)
 
 
-@each_cpu
 @each_writable
 def test_the_first_zero_gives_its_sign(cpu, name, rng):
     """As in ggml's C. For a minimum, `gguf` leaves the choice to NumPy's vector code."""
@@ -83,7 +78,6 @@ def test_the_first_zero_gives_its_sign(cpu, name, rng):
     np.testing.assert_array_equal(cpy(cpu, blank(x.shape, name), x).data, expected.data)
 
 
-@each_cpu
 @each_writable
 @pytest.mark.parametrize("scale", [1e-36, 1e-37, 1e-38, 1e-42, 1e-45])
 def test_scales_too_small_to_invert(cpu, name, scale, rng):
@@ -93,7 +87,6 @@ def test_scales_too_small_to_invert(cpu, name, scale, rng):
         check_quantizing(cpu, x, name)
 
 
-@each_cpu
 @each_writable
 def test_quantizing_any_float_and_layout(cpu, name, rng):
     x = rng.standard_normal((2, 3, 96))
@@ -105,7 +98,6 @@ def test_quantizing_any_float_and_layout(cpu, name, rng):
     check_quantizing(cpu, x.reshape(-1, 3), name, blank([576], name))
 
 
-@each_cpu
 @each_format
 def test_dequantizing(cpu, name, rng):
     length = block_of(name)[0]
@@ -117,7 +109,6 @@ def test_dequantizing(cpu, name, rng):
     check_values(cpy(cpu, np.empty(src.shape, np.float32), src, threads=3), values(src))
 
 
-@each_cpu
 @each_format
 def test_dequantizing_any_finite_factors(cpu, name, rng):
     length, size = block_of(name)
@@ -129,7 +120,6 @@ def test_dequantizing_any_finite_factors(cpu, name, rng):
     np.testing.assert_array_equal(values(src), exact)
 
 
-@each_cpu
 @each_format
 def test_copies_with_strides_and_reshapes(cpu, name, rng):
     src = random(rng, (2, 3, 512), name)
@@ -141,7 +131,6 @@ def test_copies_with_strides_and_reshapes(cpu, name, rng):
         assert run(cpu, "Dup", blank(src.shape, name), [view]).data.tobytes() == src.data.tobytes()
 
 
-@each_cpu
 @each_format
 def test_get_rows(cpu, name, rng):
     table = random(rng, (2, 5, 2304), name)
@@ -167,7 +156,6 @@ def test_embedding_and_rearrange(name, rng):
     assert np.array_equal(infiniop.rearrange(array).data, weight.data)
 
 
-@each_cpu
 @each_writable
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf, 1e7, -1e7, 3e38])
 def test_values_that_no_block_holds_are_refused(cpu, name, bad):
@@ -179,7 +167,6 @@ def test_values_that_no_block_holds_are_refused(cpu, name, bad):
         assert (dst.data == 0xA5).all()
 
 
-@each_cpu
 @pytest.mark.parametrize(
     ("name", "steps"),
     [

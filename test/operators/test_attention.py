@@ -74,17 +74,16 @@ def test_token_major_strides(form, dtype):
     check([*np.split(qkv, [len(q), len(q) + len(k)]), *caches], 130)
 
 
-@pytest.mark.parametrize("target", CPUS, ids=str)
-def test_a_prompt_and_then_steps_give_what_one_prompt_gives(target):
+def test_a_prompt_and_then_steps_give_what_one_prompt_gives(cpu):
     q, k, v, *caches = draw(2, 260, 0, 40, F32, BF16)
     whole = attention_call(q, k, v, *caches, 0)
-    out, handle = np.empty_like(whole.expected, F32), infiniop.Handle(isa=target.isa)
+    out, handle = np.empty_like(whole.expected, F32), infiniop.Handle(isa=cpu.isa)
     edges = [0, 110, 114, *range(119, 131), 254, *range(255, 261)]
     for start, end in itertools.pairwise(edges):
         step = (array[:, start:end] for array in (q, k, v))
         infiniop.attention(*step, *caches, start, out=out[start:end], handle=handle)
     whole.check_all([out])
-    attend(whole, target)
+    attend(whole, cpu)
 
 
 @pytest.mark.parametrize(("form", "pos"), [((4, 1), 3000), ((2, 4), 1100), ((3, 90), 200)])

@@ -8,7 +8,7 @@ from cases.attention import attended, rotated
 from cases.norm import rms_norm
 from cases.support.calls import assert_same
 from cases.unary import sigmoid
-from harness import CPUS, Operator
+from harness import Operator
 from harness.capi import describe
 from infiniop._core.native import ffi
 from reference.dtypes import F32, NARROW
@@ -114,9 +114,8 @@ def layer(call, attend, w, caches, start, end):
 
 @pytest.mark.parametrize("attend", [attend_by_products, attend_fused])
 @pytest.mark.parametrize("dtype", NARROW, ids=str)
-@pytest.mark.parametrize("target", CPUS, ids=str)
-def test_a_prompt_and_then_steps_through_a_layer(target, dtype, attend):
-    weights, call = make_weights(dtype), Client(target)
+def test_a_prompt_and_then_steps_through_a_layer(cpu, dtype, attend):
+    weights, call = make_weights(dtype), Client(cpu)
     caches = np.full((2, CONTEXT, KV_HEADS, WIDTH), np.nan, dtype)
     out = np.concatenate([layer(call, attend, weights, caches, *step) for step in STEPS])
     assert len(call.descriptors) < call.calls * 0.7
@@ -134,9 +133,8 @@ def test_a_prompt_and_then_steps_through_a_layer(target, dtype, attend):
 
 @pytest.mark.parametrize("name", ["RoPE", "RMSNorm", "SwiGLU"])
 @pytest.mark.parametrize("dtype", NARROW, ids=str)
-@pytest.mark.parametrize("target", CPUS, ids=str)
-def test_in_place_on_a_slice_gives_what_a_copy_gives_and_spares_the_rest(target, dtype, name):
-    w, call = make_weights(dtype), Client(target)
+def test_in_place_on_a_slice_gives_what_a_copy_gives_and_spares_the_rest(cpu, dtype, name):
+    w, call = make_weights(dtype), Client(cpu)
     buffer = np.random.default_rng(1).normal(size=(7, ALL_HEADS, WIDTH)).astype(dtype)
     part, up = np.s_[:, HEADS:-KV_HEADS], buffer[:, -KV_HEADS:]
 

@@ -10,9 +10,9 @@ import pytest
 import infiniop
 from cases.support.calls import assert_same
 from harness import CPUS, FLOATS, INTEGERS, LAYOUTS, raises, refused
+from reference.dtypes import NUMBERS
 from reference.linspace import linspace
 
-NUMBERS = FLOATS + INTEGERS
 # Around a vector, two halves of one, and a block of conversions.
 LENGTHS = (0, 1, 2, 3, 7, 16, 17, 33, 100, 1031)
 SPECIAL = [*product((nan, inf, -inf, 0.0, -0.0, 1.0), repeat=2)]
@@ -22,11 +22,11 @@ def each(name, values):
     return pytest.mark.parametrize(name, values, ids=str)
 
 
-@pytest.fixture(params=CPUS, ids=str)
-def fill(request):
+@pytest.fixture
+def fill(cpu):
     def fill(start, end, steps, dtype, stride=1, **options):
         y = np.ones(steps * abs(stride), dtype)[::stride]
-        request.param.run("Linspace", [y], [np.array(start), np.array(end)], **options)
+        cpu.run("Linspace", [y], [np.array(start), np.array(end)], **options)
         return y
 
     return fill
@@ -58,7 +58,6 @@ def test_the_thread_count_changes_no_bit(fill, dtype):
         assert fill(-1234.56, 789.1, steps, dtype, threads=threads).tobytes() == alone.tobytes()
 
 
-@each("cpu", CPUS)
 def test_indices_that_float32_cannot_count(cpu):
     steps = 2**25 + 1001
     y = infiniop.linspace(-0.7, 0.7, steps, handle=infiniop.Handle(isa=cpu.isa, threads=3))

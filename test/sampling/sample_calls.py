@@ -11,7 +11,6 @@ from reference.sample import Expected
 from sampling.requests import sample_members
 from sampling.rows import repeated
 
-each_cpu = pytest.mark.parametrize("cpu", CPUS, ids=str)
 each_dtype = pytest.mark.parametrize("dtype", FLOATS, ids=str)
 
 UNWRITTEN = 0x55

@@ -14,7 +14,6 @@ from sampling.sample_calls import (
     UNWRITTEN,
     Outputs,
     draw,
-    each_cpu,
     each_dtype,
     report,
     sample,
@@ -26,7 +25,6 @@ BAD_PARAM = infiniop.Status.BAD_PARAM
 FOUR = np.log([0.5, 0.25, 0.15, 0.1])
 
 
-@each_cpu
 @pytest.mark.parametrize(
     ("settings", "orders", "probs"),
     [
@@ -80,7 +78,6 @@ def test_known_tokens_in_every_order(case, dtype):
         assert draw(cpu, np.array(logits, dtype), requests) == [token] * len(ORDERS)
 
 
-@each_cpu
 @pytest.mark.parametrize(
     ("changes", "edited"),
     [
@@ -96,7 +93,6 @@ def test_penalties(cpu, changes, edited):
     np.testing.assert_allclose(probs, softmax(np.array(edited)), rtol=2e-6)
 
 
-@each_cpu
 def test_a_failed_row_fails_the_call_but_not_the_other_rows(cpu):
     logits = np.float32([[NAN, NAN, NAN], [0, 2, 1], [NAN, 1, 2], [0, INF, 1]])
     outputs, requests = Outputs.all_for(logits.shape), [Request(uniform=0.5)]
@@ -110,7 +106,6 @@ def test_a_failed_row_fails_the_call_but_not_the_other_rows(cpu):
         )
 
 
-@each_cpu
 def test_each_row_chooses_its_logprobs(cpu):
     request = Request(top_k=2, uniform=1, logprobs="processed")
     requests = [
@@ -151,7 +146,6 @@ def test_a_lone_row_an_empty_batch_and_no_top_tokens():
         )
 
 
-@each_cpu
 def test_padding_is_not_read_and_has_no_chance(cpu):
     row = np.float32([0, 0] + [NAN] * 600)
     requests = [Request(vocab_size=2, mask=mask) for mask in (None, pack_mask([1] * 64))]

@@ -18,7 +18,6 @@ from sampling.sample_calls import (
     Outputs,
     check_requests,
     draw,
-    each_cpu,
     each_dtype,
     report,
     sample,
@@ -102,7 +101,6 @@ def test_a_nan_counts_only_where_it_is_allowed(dtype):
         check_requests(row, requests)
 
 
-@each_cpu
 def test_the_joint_order_is_random_sample(cpu):
     row = make_row("normal", 30_001)
     requests = [request for request in spread_of_requests(row, 60) if request.mask is None]
@@ -110,7 +108,6 @@ def test_the_joint_order_is_random_sample(cpu):
     assert draw(cpu, row, [each.request() for each in draws]) == sample_batch(cpu, row, draws)
 
 
-@each_cpu
 def test_no_output_depends_on_which_others_are_wanted(cpu):
     """On a boundary either neighbour is right, but it must be the same one each time."""
     row = make_row("normal", 5003)
@@ -129,7 +126,6 @@ def test_no_output_depends_on_which_others_are_wanted(cpu):
             np.testing.assert_array_equal(getattr(outputs, name), getattr(everything, name))
 
 
-@each_cpu
 def test_a_row_ignores_its_batch_its_place_and_the_threads(cpu):
     logits = np.stack([make_row(shape, 9001) for shape in SHAPES])
     requests = [

@@ -14,7 +14,7 @@ from reference.verify_draft import verify
 from sampling import strategies
 from sampling.requests import verify_members
 from sampling.rows import random_probs
-from sampling.sample_calls import CPUS, UNWRITTEN, Call, each_cpu, each_dtype
+from sampling.sample_calls import CPUS, UNWRITTEN, Call, each_dtype
 from sampling.test_random_sample_properties import chi_square_score
 
 CPU = CPUS[-1]
@@ -40,7 +40,6 @@ def tiled(rows, *arrays):
     return [np.stack([array] * rows) for array in arrays]
 
 
-@each_cpu
 @each_dtype
 @pytest.mark.parametrize(
     ("draft", "uniforms", "tokens"),
@@ -95,7 +94,6 @@ def test_against_the_reference(dtype, length, uniforms, seed, step, likeness, la
             assert tokens[row] == [*used[:n], tokens[row][n], *[-1] * (count - n)]
 
 
-@each_cpu
 def test_a_long_row_just_off_its_boundaries(cpu):
     target = random_probs(np.random.default_rng(1), (1, 151_936)).astype(np.float32)
     edges = target[0].cumsum(dtype=np.float64)[::9001]
@@ -137,7 +135,6 @@ def test_the_tokens_follow_the_target_distribution(random_draft):
     assert chi_square_score(counts, 0.85 * chances(target) + 0.15 * chances(draft)) > 3.3
 
 
-@each_cpu
 @pytest.mark.parametrize("value", [np.nan, np.inf, -1e-30])
 @pytest.mark.parametrize(("which", "token"), [(0, 1), (0, 3), (2, 1), (2, 3)])
 def test_a_bad_probability_fails_its_row_only(cpu, value, which, token):
