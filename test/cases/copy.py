@@ -126,6 +126,7 @@ def acc(source):
     )
 
 
+BLOCKS = {ALL: "[2,256]"}  # whole ones in any format
 declare.rules(
     (["dup", "repeat", "concat", "pad", "acc"], "y", "F32", "F16", DTYPE, "y has dtype F16, expected F32 as for"),
     (["dup", "pad", "acc"], "y", "[4,6]", "[6,4]", SHAPE, "y has shape [6, 4], expected [4, 6] since"),
@@ -162,6 +163,15 @@ declare.rules(
     ("rearrange", "dst", "F32", "F16", DTYPE, "dst has dtype F16, expected F32 as for src"),
     ("rearrange", "dst", "[4,6]", "[24]", SHAPE, "dst has shape [24], expected [4, 6]"),
     ("rearrange", "src dst", ("/[0,1]", "/[6,1]"), "/[0,1]", STRIDES, "an output must not overlap itself"),
+    ("dup", "y", "Q4_0", "F32", DTYPE, "y has dtype F32", BLOCKS, {"x": "Q4_0"}),
+    ("cpy", "dst", "Q4_0", "Q4_K", DTYPE, "dst has dtype Q4_K", BLOCKS),
+    ("cpy", "dst", "F32", "I32", DTYPE, "dst has dtype I32", BLOCKS, {"src": "Q4_0"}),
+    *[("cpy", "src", "F32", name, DTYPE, "dst has dtype Q4_0", BLOCKS, {"dst": "Q4_0"}) for name in ("I32", "Q8_0")],
+    ("cpy", "dst", "Q4_0 [64]", "Q4_0 [32]", SHAPE, "expected 64 elements", {"src": "[64]"}),
+    ("cpy", "dst", "/[64,1]", "/[32,1]", STRIDES, "overlap itself", {"dst": "Q4_0 [2,64]", "src": "[128]"}),
+    ("cpy", "src", "Q4_0", "Q8_0", DTYPE, "src has dtype Q8_0", {ALL: "Q4_0_PACKED [16,32]"}),
+    ("cpy", "src", "Q4_0 [16,32]", "Q4_0 [8,64]", SHAPE, "dst has shape", {"dst": "Q4_0_PACKED [16,32]"}),
+    ("cpy", "src", "Q4_0", "Q4_0_PACKED", DTYPE, "not packed", {ALL: "[16,32]"}),
 )  # fmt: skip
 declare.ggml_cuda_rules(
     ggml_cuda.contiguous("acc", "a"),
@@ -174,6 +184,10 @@ declare.ggml_cuda_rules(
     ("dup", "x", "/[6,1]", "/[8,1]", DTYPE, "one type with both contiguous", {ALL: "I32"}),
     ("cpy", "src", "F32", "F16", DTYPE, "dst has dtype BF16 with src F16, but ggml-cuda needs", {"dst": "BF16"}),
     ("cpy", "dst", "F16", "I32", DTYPE, "dst has dtype I32 with src F32"),
+    ("cpy", "src", "F32", "F16", DTYPE, "ggml-cuda needs", BLOCKS, {"dst": "Q4_0"}),
+    ("cpy", "dst", "F32", "F16", DTYPE, "ggml-cuda needs", BLOCKS, {"src": "Q5_1"}),
+    ("cpy", "dst", "Q4_K", "F32", DTYPE, "ggml-cuda needs", BLOCKS, {"src": "Q4_K"}),
+    ("cpy", "src", "/[256,1]", "/[512,1]", DTYPE, "ggml-cuda needs", {ALL: "Q8_0 [2,256]"}),
     (["acc", "pad"], ALL, "[1,2,2,2]", "[2,2,2,2]", SHAPE, "y has shape [2, 2, 2, 2], but ggml-cuda needs at most 3 axes"),
     ggml_cuda.four_axes("dup"),
     ggml_cuda.no_negative_stride(["dup", "pad"]),

@@ -53,11 +53,14 @@ def embedding(source):
     return Call([ids, weight], convert(weight[ids], dtype), dtype)
 
 
+QUANTIZED = {"y": "[4,256]", "table": "Q4_0 [16,256]"}
 declare.rules(
     ("get_rows", "y", "[4,6]", "[6,4]", SHAPE, "y has shape [6, 4], expected [4, 6] since"),
     (["get_rows", "get_rows_back", "embedding"], "ids", "U8", "F32", DTYPE, "ids has dtype F32, expected"),
     ("get_rows", "y", "F64", "I32", DTYPE, "y has dtype I32, expected"),
     ("get_rows", "y", "I32", "F32", DTYPE, "y has dtype F32, expected I32 as for table", {"table": "I32"}),
+    *[("get_rows", "y", "F32", name, DTYPE, f"y has dtype {name}", QUANTIZED) for name in ("Q4_0", "I32")],
+    ("get_rows", "table", "Q4_0", "Q4_0_PACKED", DTYPE, "not packed", QUANTIZED),
     ("get_rows", "table", "[1,6]", "[6]", SHAPE, "table has shape [6], expected rank 2 to 8"),
     ("get_rows", "table", "[4,9,6]", "[3,9,6]", SHAPE, "ids has shape [4], expected [3] since table"),
     ("get_rows", "table", "[4,9,6]", "[4,1,9,6]", SHAPE, "ids has shape [4], expected rank 2 to 7"),
@@ -80,6 +83,8 @@ declare.ggml_cuda_rules(
     (["get_rows", "get_rows_back"], "ids", "/[1]", "/[2]", STRIDES, "ids has strides [2]"),
     ("get_rows", "table", "F16", "BF16", DTYPE, "table has dtype BF16"),
     ("get_rows", "y", "F32", "F16", DTYPE, "y has dtype F16, but ggml-cuda needs F32"),
+    ("get_rows", "table", "Q8_0", "Q6_K", DTYPE, "ggml-cuda needs", QUANTIZED),
+    ("get_rows", "y", "F32", "F16", DTYPE, "ggml-cuda needs", QUANTIZED),
     ggml_cuda.dense_rows("get_rows", "table"),
     ("get_rows", "y table ids", ("[2,2,4,6]", "[2,2,9,6]", "[2,2,4]"), ("[2,2,2,4,6]", "[2,2,2,9,6]", "[2,2,2,4]"), SHAPE, "ids has shape [2, 2, 2, 4], but ggml-cuda needs at most 3 axes"),
     ("get_rows", "y ids", ("[1,4,6]", "[1,4]"), ("[2,4,6]", "[2,4]"), SHAPE, "one axis after the table's batch axes"),

@@ -1,25 +1,71 @@
-"""MulMat of floats, as one operator among the others. test/matmul has its sizes and formats."""
+"""MulMat of floats, and its rules. test/matmul has its sizes and formats."""
 
 import numpy as np
 
 from cases.support import declare
 from cases.support.calls import Call
-from cases.support.notation import (
-    M,
-)
-from reference.dtypes import EPSILON, NARROW, wide
+from cases.support.notation import DTYPE, PARAM, SHAPE, STRIDES
+from reference.dtypes import EPSILON, F32, NARROW, wide
+from reference.matmul import product
+
+PRODUCT = {"y": "F32 [3,5]", "w": "F32 [5,64]", "x": "F32 [3,64]", "activations": 0}
 
 
-@declare.case("mul_mat", "MulMat", {"y": M, "w": "F32 [6,8]", "x": "F32 [4,8]", "activations": 0})
+@declare.case("mul_mat", "MulMat", PRODUCT)
 def mul_mat(source):
     *batch, depth = source.shape(1, 4)[-4:]
     grouped = source.tile_of(tuple(batch[:-1]))
     w = source.array((*grouped, source.choice([5, 1, 13]), depth), source.dtype(NARROW), False)
     x = source.array((*batch, depth), source.dtype(NARROW), False)
-    weights = wide(w)
-    for axis in range(-3, -w.ndim - 1, -1):
-        weights = weights.repeat(x.shape[axis] // w.shape[axis], axis)
-    weights = weights.swapaxes(-1, -2)
     # Each of `depth` additions rounds a partial sum by at most half an epsilon.
-    absolute = depth * EPSILON / 2 * (np.abs(wide(x)) @ np.abs(weights))
-    return Call([w, x], wide(x) @ weights, source.dtype(NARROW), (0,), {}, 1, absolute)
+    absolute = depth * EPSILON / 2 * product(np.abs(wide(w)), np.abs(wide(x)))
+    return Call([w, x], product(wide(w), wide(x)), source.dtype(NARROW), (0,), {}, 1, absolute)
+
+
+def rows(*shape):
+    """The shapes of y and x, for so many rows of x."""
+    return f"{[*shape, 5]}", f"{[*shape, 64]}"
+
+
+declare.rules(
+    ("mul_mat", "activations", 1, 2, PARAM, "activations is 2"),
+    ("mul_mat", "activations", 0, 2**32 - 1, PARAM, "activations is -1"),
+    ("mul_mat", "activations", 0, 1, PARAM, "activations is F32", {"w": "Q4_0_PACKED [16,64]", "y": "[3,16]"}),
+    ("mul_mat", "w", "BF16", "F64", DTYPE, "w has dtype F64"),
+    ("mul_mat", "w", "Q8_0", "I8", DTYPE, "w has dtype I8"),
+    ("mul_mat", "x", "F16", "F64", DTYPE, "x has dtype F64"),
+    ("mul_mat", "x", "BF16", "Q8_0", DTYPE, "x has dtype Q8_0"),
+    ("mul_mat", "y", "F16", "I32", DTYPE, "y has dtype I32"),
+    ("mul_mat", "x", "[64]", "[]", SHAPE, "x has shape []", {"y": "[5]"}),
+    ("mul_mat", "y x", rows(1, 1, 3), rows(1, 1, 1, 3), SHAPE, "rank 1 to 4"),
+    ("mul_mat", "y w", ("[3,1]", "[1,64]"), ("[3]", "[64]"), SHAPE, "w has shape [64]"),
+    ("mul_mat", "y x", rows(1, 3), rows(3), SHAPE, "w has shape", {"w": "[1,5,64]"}),
+    ("mul_mat", "w", "[5,63]", "[5,64]", SHAPE, "expected [3, 64]", {"x": "[3,63]"}),
+    ("mul_mat", "y", "/[1,3]", "[5,3]", SHAPE, "expected [3, 5]"),
+    ("mul_mat", "x", "[1,3,64]", "[3,64]", SHAPE, "y has shape", {"y": "[1,3,5]"}),
+    ("mul_mat", "y x", rows(4, 3), rows(3, 3), SHAPE, "divide", {"w": "[2,5,64]"}),
+    ("mul_mat", "y x", rows(2, 3), rows(1, 3), SHAPE, "divide", {"w": "[2,5,64]"}),
+    ("mul_mat", "y x", rows(0, 3), rows(1, 3), SHAPE, "divide", {"w": "[0,5,64]"}),
+    ("mul_mat", "y x", rows(4, 3, 3), rows(3, 2, 3), SHAPE, "divide", {"w": "[2,1,5,64]"}),
+)  # fmt: skip
+BATCH_OF_HALVES = {"y x": rows(2, 3), "w x": "F16"}
+declare.ggml_cuda_rules(
+    ("mul_mat", "y x", ("F32", "F16"), ("F16", "F32"), DTYPE, "y has dtype F16"),
+    ("mul_mat", "y x", rows(1, 3), rows(2, 3), DTYPE, "F32 in a batch", {"x": "F16"}),
+    ("mul_mat", "w", "F16", "BF16", DTYPE, "F32 in a batch", BATCH_OF_HALVES),
+    ("mul_mat", "x", "F32", "F16", DTYPE, "transposed", BATCH_OF_HALVES, {"w": "/[1,5]"}),
+    ("mul_mat", "x", "/[64,128,1]", "/[192,1,3]", DTYPE, "transposed", BATCH_OF_HALVES),
+    ("mul_mat", "y x", rows(2), rows(1), STRIDES, "x has strides", {"x": "/[128,2]"}),
+    ("mul_mat", "w x", ("[5,63]", "[1,63]"), ("[5,64]", "[1,64]"), STRIDES, "x has strides", {"y": "[1,5]", "x": "/[128,2]"}),
+    ("mul_mat", "x", "F16", "F32", STRIDES, "w has strides", {"y x": rows(1), "w": "/[128,2]"}),
+    ("mul_mat", "y", "/[1]", "/[2]", STRIDES, "y has strides", {"y x": rows()}),
+    ("mul_mat", "y x", ("[9,5]", "[9,64]/[1,9]"), ("[8,5]", "[8,64]/[1,8]"), STRIDES, "x has strides", {"w": "Q4_0"}),
+    ("mul_mat", "w", "/[0,1]", "/[-64,1]", STRIDES, "w has strides"),
+)  # fmt: skip
+
+W = np.ones((64, 64), F32)
+declare.python_refuses(
+    *[(lambda op, name=name: op.mul_mat(W, W, activations=name), ValueError, PARAM, "activations") for name in ("f32", None, ["q8"])],
+    (lambda op: op.mul_mat(W, W, out=W), ValueError, PARAM, "overlaps"),
+    (lambda op: op.mul_mat(W, W, out=op.quantize(W, "q8_0")), TypeError, DTYPE, "y has dtype Q8_0"),
+)  # fmt: skip

@@ -15,9 +15,9 @@ def run(cpu, name, out, inputs, *settings, **options):
     return out
 
 
-def create(name, *arguments, checks="default"):
+def create(name, *arguments):
     """A descriptor. A tuple stands for the arguments of `tensor`."""
-    handle = CPUS[-1].handle(2, checks)
+    handle = CPUS[-1].handle(2)
     return Operator(name, handle, *(tensor(*a) if isinstance(a, tuple) else a for a in arguments))
 
 

@@ -1,97 +1,22 @@
-"""What MulMat refuses and what it just accepts, its paths, and its Python functions."""
+"""MulMat's paths, workspace and Python functions. cases/matmul.py has its rules."""
 
 import numpy as np
 import pytest
 
 import infiniop
-from cases.support.notation import DTYPE, SHAPE, STRIDES
-from harness import check, raises, refused, tensor
+from cases.support.notation import DTYPE, SHAPE
+from harness import check, raises, refused
 from infiniop._core.native import ffi, lib
-from matmul.calls import F32, Q8, create, path_of
+from matmul.calls import Q8, create, path_of
 from reference import matmul as reference
 
 
-def mul_mat(y=None, w=([5, 64], "F32"), x=([3, 64], "F32"), mode=Q8, checks="default"):
-    y = y or ([*x[0][:-1], *w[0][-2:-1]], "F32")
-    return create("MulMat", y, w, x, mode, checks=checks)
+def mul_mat(w=([5, 64], "F32"), x=([3, 64], "F32")):
+    return create("MulMat", ([*x[0][:-1], w[0][-2]], "F32"), w, x, Q8)
 
 
 def f32(*shape, strides=None):
     return list(shape), "F32", strides
-
-
-def batches(w, x):
-    return dict(w=f32(*w, 5, 64), x=f32(*x, 3, 64))
-
-
-# A call that breaks one rule, the refusal, and the nearest call that keeps it.
-RULES = [
-    (dict(mode=2), "BAD_PARAM", "activations is 2", dict(mode=F32)),
-    (dict(mode=2**32 - 1), "BAD_PARAM", "activations is -1", dict(mode=Q8)),
-    (dict(w=([5, 64], "F64")), DTYPE, "w has dtype F64", dict(w=([5, 64], "BF16"))),
-    (dict(w=([5, 64], "I8")), DTYPE, "w has dtype I8", dict(w=([5, 64], "Q8_0"))),
-    (dict(x=([3, 64], "F64")), DTYPE, "x has dtype F64", dict(x=([3, 64], "F16"))),
-    (dict(x=([3, 64], "Q8_0")), DTYPE, "x has dtype Q8_0", dict(x=([3, 64], "BF16"))),
-    (dict(y=([3, 5], "I32")), DTYPE, "y has dtype I32", dict(y=([3, 5], "F16"))),
-    (dict(x=f32()), SHAPE, "x has shape []", dict(x=f32(64))),
-    (dict(x=f32(1, 1, 1, 3, 64)), SHAPE, "rank 1 to 4", dict(x=f32(1, 1, 3, 64))),
-    (dict(w=f32(64)), SHAPE, "w has shape [64]", dict(w=f32(1, 64))),
-    (dict(w=f32(1, 5, 64)), SHAPE, "w has shape", dict(w=f32(1, 5, 64), x=f32(1, 3, 64))),
-    (dict(x=f32(3, 63)), SHAPE, "expected [3, 64]", dict(w=f32(5, 63), x=f32(3, 63))),
-    (dict(y=f32(5, 3)), SHAPE, "expected [3, 5]", dict(y=f32(3, 5, strides=[1, 3]))),
-    (dict(y=f32(1, 3, 5)), SHAPE, "y has shape", dict(y=f32(1, 3, 5), x=f32(1, 3, 64))),
-    (dict(y=f32(3, 5, strides=[4, 1])), STRIDES, "overlap", dict(y=f32(3, 5, strides=[5, 1]))),
-    *(
-        (batches(w, bad), SHAPE, "divide", batches(w, good))
-        for w, bad, good in [([2], [3], [4]), ([2], [1], [2]), ([0], [1], [0])]
-    ),
-    (batches([2, 1], [3, 2]), SHAPE, "divide", batches([2, 1], [4, 3])),
-]
-
-HALF_W, HALF_X, HALF_BATCH = ([5, 64], "F16"), ([1, 64], "F16"), ([2, 3, 64], "F16")
-HALVES = dict(w=HALF_W, x=HALF_BATCH)
-GAPPED_ROW, GAPPED_W = f32(1, 64, strides=[128, 2]), f32(5, 64, strides=[128, 2])
-ODD_DEPTH = dict(w=f32(5, 63), x=f32(1, 63, strides=[128, 2]))
-Q4_W, X_COLUMNS = ([5, 64], "Q4_0"), {n: f32(n, 64, strides=[1, n]) for n in (8, 9)}
-# The same, but the last is the change that mends the call.
-GGML_CUDA_LIMITS = [
-    (dict(y=([3, 5], "F16")), DTYPE, "y has dtype F16", dict(y=None, x=([3, 64], "F16"))),
-    (dict(x=HALF_BATCH), DTYPE, "F32 in a batch", dict(x=([1, 3, 64], "F16"))),
-    (HALVES | dict(w=([5, 64], "BF16")), DTYPE, "F32 in a batch", HALVES),
-    (HALVES | dict(w=(*HALF_W, [1, 5])), DTYPE, "transposed", dict(x=f32(2, 3, 64))),
-    (
-        HALVES | dict(x=(*HALF_BATCH, [192, 1, 3])),
-        DTYPE,
-        "transposed",
-        dict(x=(*HALF_BATCH, [64, 128, 1])),
-    ),
-    (dict(x=GAPPED_ROW), STRIDES, "x has strides", dict(x=f32(2, 64, strides=[128, 2]))),
-    (dict(x=GAPPED_ROW), STRIDES, "x has strides", ODD_DEPTH),
-    (dict(w=GAPPED_W, x=f32(1, 64)), STRIDES, "w has strides", dict(x=HALF_X)),
-    (dict(y=f32(5, strides=[2]), x=f32(64)), STRIDES, "y has strides", dict(y=None)),
-    (dict(w=Q4_W, x=X_COLUMNS[8]), STRIDES, "x has strides", dict(x=X_COLUMNS[9])),
-    (
-        dict(w=([5, 64], "F32", [-64, 1])),
-        STRIDES,
-        "w has strides",
-        dict(w=([5, 64], "F32", [0, 1])),
-    ),
-]
-
-
-@pytest.mark.parametrize(("broken", "status", "words", "kept"), RULES)
-def test_rules(broken, status, words, kept):
-    with refused(status, words):
-        mul_mat(**broken)
-    mul_mat(**kept)
-
-
-@pytest.mark.parametrize(("broken", "status", "words", "kept"), GGML_CUDA_LIMITS)
-def test_ggml_cuda_limits(broken, status, words, kept):
-    with refused(status, words):
-        mul_mat(**broken, checks="ggml-cuda")
-    mul_mat(**broken)
-    mul_mat(**broken | kept, checks="ggml-cuda")
 
 
 @pytest.mark.parametrize(
@@ -105,7 +30,7 @@ def test_ggml_cuda_limits(broken, status, words, kept):
         (([2, 5, 64], "Q4_0"), f32(2, 5, 64), "quantised matrix-matrix"),
         (f32(2, 5, 64), f32(2, 9, 64), "batched"),
         (f32(5, 64), f32(9, 64), "general"),
-        (GAPPED_W, f32(1, 64), "general"),
+        (f32(5, 64, strides=[128, 2]), f32(1, 64), "general"),
         (([5, 64], "F32", [1, 5]), f32(8, 64), "matrix-vector"),
         # Batches that share their weights count as rows, if their strides allow it.
         (f32(5, 64), f32(3, 3, 1, 64), "general"),
@@ -193,30 +118,3 @@ def test_python_refuses_operands(function):
         function(w, infiniop.quantize(w, "q8_0"))
     with pytest.raises(infiniop.Error, match="mul_mat: w"):
         function(None, w)
-
-
-def test_python_refuses_options():
-    w = np.ones((64, 64), np.float32)
-    for activations in "f32", None, ["q8"]:
-        with raises(ValueError, "BAD_PARAM", "activations"):
-            infiniop.mul_mat(w, w, activations=activations)
-    with raises(ValueError, "BAD_PARAM", "overlaps"):
-        infiniop.mul_mat(w, w, out=w)
-    with raises(TypeError, DTYPE, "y has dtype Q8_0"):
-        infiniop.mul_mat(w, w, out=infiniop.quantize(w, "q8_0"))
-
-
-def test_rules_of_packed_weights():
-    w, x, y = ([16, 32], "Q4_0_PACKED"), ([1, 32], "F32"), ([1, 16], "F32")
-    for status, words, call in [
-        (SHAPE, "multiple of 16 rows", lambda: tensor([8, 32], "Q4_0_PACKED")),
-        (SHAPE, "multiple of 16 rows", lambda: tensor([32], "Q4_0_PACKED")),
-        (STRIDES, "no gaps", lambda: tensor([16, 32], "Q4_0_PACKED", [64, 1])),
-        ("BAD_PARAM", "activations is F32", lambda: create("MulMat", y, w, x, F32)),
-        (DTYPE, "src has dtype Q8_0", lambda: create("Cpy", w, ([16, 32], "Q8_0"))),
-        (SHAPE, "dst has shape", lambda: create("Cpy", w, ([8, 64], "Q4_0"))),
-        (DTYPE, "not packed", lambda: create("Cpy", ([16, 32], "F32"), w)),
-        (DTYPE, "not packed", lambda: create("GetRows", x, w, ([1], "I32"))),
-    ]:
-        with refused(status, words):
-            call()

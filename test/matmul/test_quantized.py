@@ -11,7 +11,7 @@ import infiniop
 from cases.support.notation import DTYPE, SHAPE, STRIDES
 from harness import CPUS, FLOATS, LAYOUTS, check, refused, tensor
 from infiniop._core.native import ffi, lib
-from matmul.calls import create, run, views
+from matmul.calls import run, views
 from reference import matmul as reference
 from reference.matmul import FORMATS, WRITABLE, Blocks, block_of, random, values
 
@@ -204,6 +204,14 @@ def test_descriptors_hold_whole_blocks(name):
         tensor([2, length], name, [step, 1])
 
 
+def test_packed_descriptors_hold_whole_tiles():
+    for shape in [8, 32], [32]:
+        with refused(SHAPE, "multiple of 16 rows"):
+            tensor(shape, "Q4_0_PACKED")
+    with refused(STRIDES, "no gaps"):
+        tensor([16, 32], "Q4_0_PACKED", [64, 1])
+
+
 def test_blocks_of_other_types():
     sizes = ffi.new("size_t[2]")
     check(lib.infiniopGetDtypeBlock(lib.INFINI_DTYPE_F16, sizes, sizes + 1))
@@ -213,47 +221,6 @@ def test_blocks_of_other_types():
             check(lib.infiniopGetDtypeBlock(code, sizes, sizes + 1))
     with refused("NULL_POINTER", "bytes"):
         check(lib.infiniopGetDtypeBlock(lib.INFINI_DTYPE_F16, sizes, ffi.NULL))
-
-
-def copy(dst, src, checks="default", strides=None):
-    return create("Cpy", ([2, 256], dst), ([2, 256], src, strides), checks=checks)
-
-
-def get_rows(y, table, checks="default"):
-    return create("GetRows", ([3, 256], y), ([5, 256], table), ([3], "I32"), checks=checks)
-
-
-def test_types_that_do_not_convert():
-    for dst, src in ("Q4_K", "F32"), ("Q4_0", "I32"), ("I32", "Q4_0"), ("Q4_0", "Q8_0"):
-        with refused(DTYPE, f"dst has dtype {dst}"):
-            copy(dst, src)
-    for y in "Q4_0", "I32":
-        with refused(DTYPE, f"y has dtype {y}"):
-            get_rows(y, "Q4_0")
-    with refused(DTYPE, "y has dtype F32"):
-        create("Dup", ([32], "F32"), ([32], "Q4_0"))
-    with refused(SHAPE, "expected 64 elements"):
-        create("Cpy", ([32], "Q4_0"), ([64], "F32"))
-    with refused(STRIDES, "overlap itself"):
-        create("Cpy", ([2, 64], "Q4_0", [32, 1]), ([128], "F32"))
-
-
-@pytest.mark.parametrize(
-    ("make", "broken", "kept"),
-    [
-        (copy, ("Q4_0", "F16"), ("Q4_0", "F32")),
-        (copy, ("F16", "Q5_1"), ("F32", "Q5_1")),
-        (copy, ("F32", "Q4_K"), ("Q4_K", "Q4_K")),
-        (lambda step, checks: copy("Q8_0", "Q8_0", checks, [step, 1]), [512], [256]),
-        (get_rows, ("F32", "Q6_K"), ("F32", "Q8_0")),
-        (get_rows, ("F16", "Q4_0"), ("F32", "Q4_0")),
-    ],
-)
-def test_ggml_cuda_limits(make, broken, kept):
-    with refused(DTYPE, "ggml-cuda needs"):
-        make(*broken, "ggml-cuda")
-    make(*broken, "default")
-    make(*kept, "ggml-cuda")
 
 
 OTHERS = sorted(
