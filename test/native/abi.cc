@@ -1,11 +1,15 @@
 // What a program compiled against InfiniCore's headers relies on.
 #include "check.h"
 
+// Some clients wrap C headers themselves, which must not break the overloads.
+extern "C" {
 #include <infiniop.h>
+}
 #include <infinirt.h>
 
 #include <initializer_list>
 #include <type_traits>
+#include <vector>
 
 template <class Enum>
 constexpr bool count_from(int next, std::initializer_list<Enum> values) {
@@ -63,15 +67,28 @@ static bool starts_with_cpu_0(const void *object) {
     return fields[0] == INFINI_DEVICE_CPU && fields[1] == 0;
 }
 
+// The C++ spellings: a device in CreateHandle, and the dtype first in CreateTensorDescriptor.
 int main() {
     infiniopHandle_t handle;
+    REFUSED(infiniopCreateHandle(&handle, INFINI_DEVICE_CPU, 3), DEVICE_NOT_FOUND,
+            "device_id is 3");
+    REFUSED(infiniopCreateHandle(&handle, INFINI_DEVICE_ASCEND, 0), DEVICE_TYPE_NOT_SUPPORTED,
+            "ASCEND");
+    OK(infiniopCreateHandle(&handle, INFINI_DEVICE_CPU, 0));
+
     infiniopTensorDescriptor_t result, logits;
+    const int64_t dims[] = {2, 3}, strides[] = {4, 1}, negative[] = {-3};
+    REFUSED(infiniopCreateTensorDescriptor(&logits, INFINI_DTYPE_F32, 1, negative, nullptr),
+            BAD_TENSOR_SHAPE, "[-3]");
+    OK(infiniopCreateTensorDescriptor(&result, INFINI_DTYPE_I32, 0, nullptr, nullptr));
+    OK(infiniopDestroyTensorDescriptor(result));
+    OK(infiniopCreateTensorDescriptor(&result, INFINI_DTYPE_I32, 1, dims, nullptr));
+    OK(infiniopCreateTensorDescriptor(&logits, INFINI_DTYPE_F32, 2, dims, strides));
+
     Sampler desc;
-    const size_t vocabulary = 4;
-    OK(infiniopCreateHandle(&handle));
-    OK(infiniopCreateTensorDescriptor(&result, 0, nullptr, nullptr, INFINI_DTYPE_I32));
-    OK(infiniopCreateTensorDescriptor(&logits, 1, &vocabulary, nullptr, INFINI_DTYPE_F16));
-    OK(infiniopCreateRandomSampleDescriptor(handle, &desc, result, logits));
+    size_t size;
+    OK(infiniopCreateRandomSampleBatchDescriptor(handle, &desc, result, logits));
+    OK(infiniopGetRandomSampleWorkspaceSize(desc, &size));
     CHECK(starts_with_cpu_0(handle));
     CHECK(starts_with_cpu_0(desc));
 
@@ -81,8 +98,17 @@ int main() {
     OK(infiniopGetDescriptorDeviceId(desc, &id));
     CHECK(device == INFINI_DEVICE_CPU && id == 0);
 
-    OK(infiniopDestroyHandle(handle));
+    // The nines are padding.
+    const float rows[] = {0, 2, 1, 9, 0, 1, 3, 9}, ones[] = {1, 1};
+    const int topk[] = {1, 1};
+    std::vector<char> workspace(size);
+    int32_t tokens[2];
+    OK(infiniopRandomSampleBatch(desc, workspace.data(), size, tokens, rows, ones, ones, topk, ones,
+                                 2, nullptr));
+    CHECK(tokens[0] == 1 && tokens[1] == 2);
+
+    OK(infiniopDestroyRandomSampleDescriptor(desc));
     OK(infiniopDestroyTensorDescriptor(result));
     OK(infiniopDestroyTensorDescriptor(logits));
-    OK(infiniopDestroyRandomSampleDescriptor(desc));
+    OK(infiniopDestroyHandle(handle));
 }

@@ -34,12 +34,11 @@ private:
     infinirtGraphExec_t exec_;
 };
 
-// One call of an operator on three tensors. Its handle and descriptors do not outlive it.
-template <class Create, class Run>
-infiniStatus_t call(Create create, const Described &out, const Described &a, const Described &b,
-                    Run run) {
+// One call of an operator. Its handle and descriptors do not outlive it.
+template <class Create, class Run, class... Tensors>
+infiniStatus_t call(Create create, Run run, const Tensors &...tensors) {
     infiniopOperatorDescriptor_t desc;
-    OK(create(Threads(2), &desc, out, a, b));
+    OK(create(Threads(2), &desc, tensors...));
     const infiniStatus_t status = run(desc);
     OK(infiniopDestroyDescriptor(desc));
     return status;
@@ -47,14 +46,14 @@ infiniStatus_t call(Create create, const Described &out, const Described &a, con
 
 infiniStatus_t add(float *c, const float *a, const float *b, size_t count = 1) {
     const Described row({count});
-    return call(infiniopCreateAddDescriptor, row, row, row,
-                [=](auto desc) { return infiniopAdd(desc, nullptr, 0, c, a, b, nullptr); });
+    const auto run = [=](auto desc) { return infiniopAdd(desc, nullptr, 0, c, a, b, nullptr); };
+    return call(infiniopCreateAddDescriptor, run, row, row, row);
 }
 
 infiniStatus_t look_up(float *out, const int32_t *id, const float (&table)[3]) {
-    return call(infiniopCreateEmbeddingDescriptor, Described({1, 1}),
-                Described({1}, INFINI_DTYPE_I32), Described({3, 1}),
-                [&](auto desc) { return infiniopEmbedding(desc, out, id, table, nullptr); });
+    const auto run = [&](auto desc) { return infiniopEmbedding(desc, out, id, table, nullptr); };
+    return call(infiniopCreateEmbeddingDescriptor, run, Described({1, 1}),
+                Described({1}, INFINI_DTYPE_I32), Described({3, 1}));
 }
 
 const float kOne = 1;
@@ -102,17 +101,13 @@ void a_refused_call_leaves_the_capture_open() {
         return infiniopRandomSample(desc, workspace.data(), workspace.size(), &token, row, 0, 1, 0,
                                     1, nullptr);
     };
-    const auto create_sampler = [](const auto &handle, auto desc, auto &result, auto &logits,
-                                   auto &) {
-        return infiniopCreateRandomSampleDescriptor(handle, desc, result, logits);
-    };
     const Exec exec([&] {
         increment(count);
         REFUSED(add(&count, nullptr, &kOne), NULL_POINTER, "add: a");
         REFUSED(add(row + 1, row, row, 2), BAD_PARAM, "overlap");
         REFUSED(infinirtMemsetAsync(nullptr, 0, 1, nullptr), NULL_POINTER, "ptr");
-        REFUSED(call(create_sampler, Described({}, INFINI_DTYPE_I32), Described({3}),
-                     Described({1}), sample),
+        REFUSED(call(infiniopCreateRandomSampleDescriptor, sample, Described({}, INFINI_DTYPE_I32),
+                     Described({3})),
                 NOT_IMPLEMENTED, "cannot hold a sampler");
         REFUSED(infinirtStreamSynchronize(nullptr), BAD_PARAM, "is capturing");
         REFUSED(infinirtDeviceSynchronize(), BAD_PARAM, "is capturing");

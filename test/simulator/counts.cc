@@ -1,7 +1,6 @@
 // Prints the table of counts in docs/internals/bang.md, and checks how often the logits are read.
-#include "check.h"
+#include "owned.h"
 
-#include <infiniop.h>
 #include <infinirt.h>
 #include <simulator.h>
 
@@ -31,13 +30,9 @@ std::vector<float> make_logits(size_t size) {
 }
 
 void report(size_t size, bool resident) {
-    infiniopHandle_t handle;
-    infiniopTensorDescriptor_t result, row;
     infiniopRandomSampleDescriptor_t sampler;
-    OK(infiniopCreateHandle(&handle));
-    OK(infiniopCreateTensorDescriptor(&result, 0, nullptr, nullptr, INFINI_DTYPE_I32));
-    OK(infiniopCreateTensorDescriptor(&row, 1, &size, nullptr, INFINI_DTYPE_F32));
-    OK(infiniopCreateRandomSampleDescriptor(handle, &sampler, result, row));
+    OK(infiniopCreateRandomSampleDescriptor(Threads(1), &sampler, Described({}, INFINI_DTYPE_I32),
+                                            Described({size})));
 
     size_t workspace_size, row_bytes = size * sizeof(float);
     void *workspace, *token, *logits;
@@ -70,9 +65,6 @@ void report(size_t size, bool resident) {
     for (void *block : {workspace, token, logits})
         OK(infinirtFree(block));
     OK(infiniopDestroyDescriptor(sampler));
-    OK(infiniopDestroyTensorDescriptor(row));
-    OK(infiniopDestroyTensorDescriptor(result));
-    OK(infiniopDestroyHandle(handle));
 }
 
 } // namespace
