@@ -52,19 +52,16 @@ extern "C" void *wrap(void *context, int type, const int64_t *lengths, const siz
 
 extern "C" size_t bytes_of(void *tensor) { return ggml_nbytes(static_cast<ggml_tensor *>(tensor)); }
 
-extern "C" void place(void *tensor, void *data) { static_cast<ggml_tensor *>(tensor)->data = data; }
-
-// A graph that computes each of `results`, `repeats` times over.
-extern "C" void *create_computation(void *context, void **results, int count, int repeats,
+// A graph that computes `result` into `data`, `repeats` times over.
+extern "C" void *create_computation(void *context, void *result, void *data, int repeats,
                                     int threads) {
+    auto *node = static_cast<ggml_tensor *>(result);
+    node->data = data;
     ggml_cgraph *graph =
-        ggml_new_graph_custom(static_cast<ggml_context *>(context), count * repeats + 8, false);
-    for (int i = 0; i < count; ++i) {
-        auto *node = static_cast<ggml_tensor *>(results[i]);
-        ggml_build_forward_expand(graph, node);
-        for (int repeat = 1; repeat < repeats; ++repeat)
-            ggml_graph_add_node(graph, node);
-    }
+        ggml_new_graph_custom(static_cast<ggml_context *>(context), repeats + 8, false);
+    ggml_build_forward_expand(graph, node);
+    for (int i = 1; i < repeats; ++i)
+        ggml_graph_add_node(graph, node);
     auto *computation =
         new Computation{graph, ggml_graph_plan(graph, threads, pool_of(threads)), {}};
     computation->work.resize(computation->plan.work_size);

@@ -1,7 +1,7 @@
 """ggml's CPU backend as a peer: one operator on NumPy's memory, in a graph that is timed from C.
 
 graph = Graph()
-job = graph.job([graph.call("rms_norm", graph.tensor(x), 1e-5)], out, threads=2)
+job = graph.job(graph.call("rms_norm", graph.tensor(x), 1e-5), out, threads=2)
 """
 
 import functools
@@ -46,12 +46,6 @@ def type_code(name: str) -> int:
     return int(_glue().type_named(_TYPE_NAMES.get(name, name).encode()))
 
 
-def placed(tensor: Tensor, memory: NDArray[Any]) -> Tensor:
-    """Gives a result its memory, which the caller keeps alive."""
-    _glue().place(tensor, native.pointer(memory))
-    return tensor
-
-
 class Graph:
     def __init__(self) -> None:
         self._context = native.ffi.gc(_glue().create_context(), _glue().destroy_context)
@@ -73,17 +67,15 @@ class Graph:
         function = f"ggml_{operator}"
         return getattr(_library_with(function), function)(self._context, *arguments)
 
-    def job(self, results: list[Tensor], out: NDArray[Any], threads: int, repeats: int = 1) -> Job:
-        """Computes each result into `out`. A model pays for starting a graph once in hundreds of
+    def job(self, result: Tensor, out: NDArray[Any], threads: int, repeats: int = 1) -> Job:
+        """Computes `result` into `out`. A model pays for starting a graph once in hundreds of
         operators, so a short one should be in the graph `repeats` times."""
         glue = _glue()
         assert out.flags.c_contiguous
-        for result in results:
-            assert glue.bytes_of(result) == out.nbytes
-            glue.place(result, self._hold(out))
-        created = glue.create_computation(self._context, results, len(results), repeats, threads)
+        assert glue.bytes_of(result) == out.nbytes
+        created = glue.create_computation(self._context, result, self._hold(out), repeats, threads)
         self._borrowed.append(native.ffi.gc(created, glue.destroy_computation))
-        return Job(functools.partial(self._compute, created), len(results) * repeats)
+        return Job(functools.partial(self._compute, created), repeats)
 
     def _compute(self, computation: Any, passes: int) -> None:
         _glue().compute(computation, passes)

@@ -1,10 +1,16 @@
-// What products need of ggml beyond ../../ggml.cc: repacked weights.
+// What products need of ggml beyond ../../ggml.cc: repacked weights, and a graph of many results.
 #include <ggml-backend.h>
 #include <ggml-cpu.h>
 
 #include <cstdio>
 
 namespace {
+
+struct Products {
+    ggml_backend_t backend;
+    ggml_backend_graph_plan_t plan;
+    ggml_context *context;
+};
 
 void log_problems(ggml_log_level level, const char *text, void *) {
     if (level == GGML_LOG_LEVEL_WARN || level == GGML_LOG_LEVEL_ERROR) std::fputs(text, stderr);
@@ -50,4 +56,33 @@ extern "C" void repack(void *buffer, void *weights, void *to) {
     ggml_log_set(log_problems, nullptr); // or it prints a line for every tensor
     GGML_ASSERT(ggml_backend_buffer_init_tensor(tensor->buffer, tensor) == GGML_STATUS_SUCCESS);
     ggml_backend_tensor_set(tensor, from, 0, ggml_nbytes(tensor));
+}
+
+// One graph that computes each of `nodes` into `y`.
+extern "C" void *create_products(void **nodes, size_t count, void *y, int threads) {
+    const size_t size = count + 1; // the leaves: the weights and x
+    ggml_context *context = ggml_init({ggml_graph_overhead_custom(size, false), nullptr, true});
+    ggml_cgraph *graph = ggml_new_graph_custom(context, size, false);
+    for (size_t i = 0; i < count; ++i) {
+        auto *node = static_cast<ggml_tensor *>(nodes[i]);
+        node->data = y;
+        ggml_build_forward_expand(graph, node);
+    }
+    ggml_backend_t backend = ggml_backend_cpu_init();
+    ggml_backend_cpu_set_n_threads(backend, threads);
+    return new Products{backend, ggml_backend_graph_plan_create(backend, graph), context};
+}
+
+extern "C" void destroy_products(void *opaque) {
+    auto *products = static_cast<Products *>(opaque);
+    ggml_backend_graph_plan_free(products->backend, products->plan);
+    ggml_backend_free(products->backend);
+    ggml_free(products->context);
+    delete products;
+}
+
+extern "C" void compute_products(void *opaque, size_t passes) {
+    const auto &[backend, plan, context] = *static_cast<Products *>(opaque);
+    for (size_t pass = 0; pass < passes; ++pass)
+        GGML_ASSERT(ggml_backend_graph_plan_compute(backend, plan) == GGML_STATUS_SUCCESS);
 }

@@ -53,14 +53,26 @@ class _GgmlWeights:
 _ggml_weights = functools.lru_cache(1)(_GgmlWeights)
 
 
-def with_ggml(case: Case, operands: Operands) -> Iterator[Way]:
+class _GgmlProducts:
     """One graph for a whole pass, since a model starts a graph once in hundreds of products."""
-    # The cache keeps the weights alive until a case of another shape or type begins.
-    for layout, weights in _ggml_weights(case.shape, case.type).layouts.items():
-        graph = ggml.Graph()
-        x = graph.tensor(operands.x)
-        products = [graph.call("mul_mat", w, x) for w in weights[: len(operands.weights)]]
-        yield Way(layout, graph.job(products, operands.y, case.threads), lambda: operands.y)
+
+    def __init__(self, case: Case, operands: Operands, layout: str) -> None:
+        backend = self._backend = _backend()
+        self._weights, self._graph = _ggml_weights(case.shape, case.type), ggml.Graph()
+        x, self._y = self._graph.tensor(operands.x), native.pointer(operands.y)
+        weights = self._weights.layouts[layout][: len(operands.weights)]
+        nodes = [self._graph.call("mul_mat", w, x) for w in weights]
+        created = backend.create_products(nodes, len(nodes), self._y, case.threads)
+        self._products = native.ffi.gc(created, backend.destroy_products)
+
+    def run(self, passes: int) -> None:
+        self._backend.compute_products(self._products, passes)
+
+
+def with_ggml(case: Case, operands: Operands) -> Iterator[Way]:
+    for layout in _ggml_weights(case.shape, case.type).layouts:
+        job = Job(_GgmlProducts(case, operands, layout).run, len(operands.weights))
+        yield Way(layout, job, lambda: operands.y)
 
 
 def _python_way(name: str, call: Callable[[Any], Any], weights: Sequence[Any]) -> Way:

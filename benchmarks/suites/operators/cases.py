@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import ml_dtypes
@@ -62,7 +63,6 @@ class Absent:
 class Libraries:
     op = infiniop
     aligned = staticmethod(native.aligned)
-    placed = staticmethod(ggml.placed)
 
     def __init__(self, rows: int, peers: bool) -> None:
         self.shape = rows, WIDTH
@@ -81,6 +81,13 @@ class Libraries:
     @staticmethod
     def cast(type_name: str) -> Call:
         return lambda graph, x: graph.call("cast", x, ggml.type_code(type_name.lower()))
+
+    @staticmethod
+    def placed(tensor: ggml.Tensor, memory: Array) -> ggml.Tensor:
+        """Gives an intermediate result of ggml's its memory, which the caller keeps alive."""
+        nodes = native.load(Path(__file__).with_name("nodes.cc"), *native.with_llama_cpp())
+        nodes.place(tensor, native.pointer(memory))
+        return tensor
 
 
 class Tools(Libraries):

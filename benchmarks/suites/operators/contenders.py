@@ -69,7 +69,7 @@ def with_ggml(case: Case, threads: int) -> Contender | None:
     node = case.ggml(graph, *map(graph.tensor, case.given))
     # Only the last node would be repeated.
     repeats = 32 if case.traffic < 1 << 20 and case.one_node else 1
-    return _into_out(case, graph.job([node], case.out, threads, repeats))
+    return _into_out(case, graph.job(node, case.out, threads, repeats))
 
 
 def with_torch(case: Case, threads: int) -> Contender | None:
