@@ -90,7 +90,7 @@ local function library(exports)
     if not sanitizer then -- clang leaves a sanitizer's functions for the program to define
         add_shflags("-Wl,-z,defs", {force = true})
     end
-    add_syslinks("pthread")
+    add_syslinks("pthread", "dl")
 end
 
 -- src/cpu/simd is compiled once for each of these; src/cpu/machine/isa.cc chooses at run time.

@@ -17,7 +17,9 @@ infiniStatus_t infiniopCreateHandleOnDevice(infiniopHandle_t *handle, infiniDevi
 infiniStatus_t infiniopDestroyHandle(infiniopHandle_t handle);
 
 /* The most CPU threads that one call uses, the caller's included. A new handle takes
- * INFINIOP_NUM_THREADS or else what the CPU affinity and the cgroup quota allow. */
+ * INFINIOP_NUM_THREADS, or else OMP_NUM_THREADS, or else a thread for each core that the CPU
+ * affinity and the cgroup quota allow. If the system will not start that many, it works with fewer.
+ * Once the count has been set, such a failure refuses the descriptor instead. */
 infiniStatus_t infiniopGetThreadCount(infiniopHandle_t handle, int *count);
 infiniStatus_t infiniopSetThreadCount(infiniopHandle_t handle, int count);
 

@@ -10,7 +10,7 @@ using namespace infiniop;
 
 std::unique_ptr<Backend> InfiniopHandle::backend() const {
     if (device == INFINI_DEVICE_BANG) return std::make_unique<bang::BangBackend>(device_id);
-    return std::make_unique<cpu::CpuBackend>(isa, threads);
+    return std::make_unique<cpu::CpuBackend>(isa, cpu::Threads{threads, threads_required});
 }
 
 infiniStatus_t infiniopCreateHandle(infiniopHandle_t *handle) {
@@ -47,6 +47,7 @@ infiniStatus_t infiniopGetThreadCount(infiniopHandle_t handle, int *count) {
 infiniStatus_t infiniopSetThreadCount(infiniopHandle_t handle, int count) {
     return guard("handle", [&] {
         non_null(handle, "handle")->threads = cpu::checked_thread_count("the thread count", count);
+        handle->threads_required = true;
     });
 }
 

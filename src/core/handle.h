@@ -17,6 +17,7 @@ struct InfiniopHandle {
     std::atomic<int> threads;
     std::atomic<infiniop::cpu::Isa> isa;
     std::atomic<infiniop::Checks> checks{infiniop::Checks::kDefault};
+    std::atomic<bool> threads_required{false};
 
     // Makes a backend with the handle's current settings.
     std::unique_ptr<infiniop::Backend> backend() const;

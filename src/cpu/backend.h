@@ -15,7 +15,8 @@ constexpr double kRowOverheadBytes = 512;
 
 class CpuBackend final : public Backend {
 public:
-    CpuBackend(Isa isa, int threads) : Backend(INFINI_DEVICE_CPU), isa_(isa), threads_(threads) {}
+    CpuBackend(Isa isa, Threads threads)
+        : Backend(INFINI_DEVICE_CPU), isa_(isa), threads_(threads) {}
 
 #define INFINIOP_PLAN(PlanType) Kernel<PlanType> prepare(const PlanType &plan) const override;
 #include "ops/plans.def"
@@ -25,7 +26,8 @@ public:
     // The threads for a job of at most `tasks` parts, which takes about as long as streaming
     // `bytes` from cache.
     Team team_for(int64_t tasks, double bytes) const {
-        return Team(Team::useful(std::min<int64_t>(threads_, tasks), bytes));
+        return Team(
+            {Team::useful(std::min<int64_t>(threads_.count, tasks), bytes), threads_.required});
     }
 
     Team team_for_sampling(int64_t rows, int64_t vocabulary) const {
@@ -35,7 +37,7 @@ public:
 
 private:
     Isa isa_;
-    int threads_;
+    Threads threads_;
 };
 
 } // namespace infiniop::cpu

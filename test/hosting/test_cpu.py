@@ -113,6 +113,7 @@ def test_workers_coexist_with_those_of_torch():
 
 def test_the_default_count_follows_the_affinity(monkeypatch):
     monkeypatch.delenv("INFINIOP_NUM_THREADS", raising=False)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     allowed = os.sched_getaffinity(0)
     assert 1 <= infiniop.Handle().threads <= len(allowed)
     os.sched_setaffinity(0, [min(allowed)])
@@ -122,7 +123,38 @@ def test_the_default_count_follows_the_affinity(monkeypatch):
         os.sched_setaffinity(0, allowed)
 
 
+@pytest.mark.parametrize(
+    "load", ["ctypes.CDLL('libgomp.so.1')", pytest.param("import torch", marks=pytest.mark.peers)]
+)
+def test_a_main_thread_that_openmp_has_pinned_does_not_confine_the_pool(load):
+    code = f"""
+        import ctypes
+        before = infiniop.Handle().threads, os.sched_getaffinity(0)
+        os.environ["OMP_PROC_BIND"] = "true"
+        {load}
+        pinned = os.sched_getaffinity(0)
+        batch()
+        cores = [os.sched_getaffinity(int(worker.name)) for worker in workers()]
+        print(len(pinned), infiniop.Handle().threads == before[0], cores == [before[1]] * 2)
+        print(os.sched_getaffinity(0) == pinned)
+    """
+    assert run_after_prelude(code).split() == ["1", "True", "True", "True"]
+
+
+@pytest.mark.parametrize(
+    ("text", "count"),
+    [("1", 1), (" 5 ", 5), ("7,2", 7), ("9999", 256), ("", None), ("0", None), ("many", None)],
+)
+def test_the_thread_count_of_openmp_is_followed(monkeypatch, text, count):
+    monkeypatch.delenv("INFINIOP_NUM_THREADS", raising=False)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    cores = infiniop.Handle().threads
+    monkeypatch.setenv("OMP_NUM_THREADS", text)
+    assert infiniop.Handle().threads == (count or cores)
+
+
 def test_the_environment_sets_the_thread_count(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
     monkeypatch.setenv("INFINIOP_NUM_THREADS", "5")
     assert infiniop.Handle().threads == 5
     assert infiniop.Handle(threads=2).threads == 2

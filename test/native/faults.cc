@@ -80,6 +80,21 @@ void test_thread_starts() {
     const Described row({1 << 18});
     std::vector<float> x(1 << 18, 1);
     infiniopOperatorDescriptor_t desc = nullptr;
+
+    // A handle whose count was never set makes do with the caller's thread.
+    setenv("INFINIOP_NUM_THREADS", "4", true);
+    infiniopHandle_t plain;
+    OK(infiniopCreateHandle(&plain));
+    unsetenv("INFINIOP_NUM_THREADS");
+    starts_until_failure = 0;
+    OK(infiniopCreateNegDescriptor(plain, &desc, row, row));
+    OK(infiniopNeg(desc, nullptr, 0, x.data(), x.data(), nullptr));
+    CHECK(x == std::vector<float>(x.size(), -1));
+    OK(infiniopDestroyDescriptor(desc));
+    OK(infiniopDestroyHandle(plain));
+    x.assign(x.size(), 1);
+    desc = nullptr;
+
     // Those that did start stay in the pool, so each attempt gets one further.
     for (int started = 0; started < kThreads - 1; ++started) {
         starts_until_failure = started > 0;

@@ -27,7 +27,7 @@ public:
     // An item takes about as long as streaming `item_bytes`.
     Traversal(const CpuBackend &backend, Loop loop, double item_bytes);
     // A traversal on the calling thread alone.
-    explicit Traversal(Loop loop) : Traversal(Team(1), std::move(loop)) {}
+    explicit Traversal(Loop loop) : Traversal(Team({1}), std::move(loop)) {}
 
     // The bytes between an operand's items in a run.
     int64_t step(int operand) const { return loop_.columns().steps[operand]; }

@@ -4,6 +4,7 @@
 #include "cpu/machine/team.h"
 
 #include "core/error.h"
+#include "cpu/machine/affinity.h"
 
 #include <linux/futex.h>
 #include <pthread.h>
@@ -85,6 +86,8 @@ public:
         return error;
     }
 
+    int workers() const { return workers_; }
+
     void run(const Job &job, int helpers) {
         if (taken_.exchange(true, std::memory_order_acquire)) {
             for (int64_t task = 0; task < job.tasks; ++task)
@@ -118,6 +121,7 @@ private:
         pthread_sigmask(SIG_SETMASK, &saved, nullptr);
         if (error) return error;
         pthread_setname_np(thread, "infiniop");
+        Processors::of_process().apply_to(thread); // or it would inherit a pinned caller's core
         pthread_detach(thread);
         return 0;
     }
@@ -171,10 +175,12 @@ Pool pool;
 
 } // namespace
 
-Team::Team(int size) : size_(size) {
-    if (const int error = pool.grow(size - 1))
-        fail(INFINI_STATUS_INTERNAL_ERROR, "cannot start {} threads: {}", size,
-             std::strerror(error));
+Team::Team(Threads threads) : size_(threads.count) {
+    const int error = pool.grow(size_ - 1);
+    if (!error) return;
+    require(!threads.required, INFINI_STATUS_INTERNAL_ERROR, "cannot start {} threads: {}", size_,
+            std::strerror(error));
+    size_ = std::min(size_, pool.workers() + 1);
 }
 
 void Team::share(int64_t tasks, const void *body, void (*call)(const void *, int64_t, int)) const {

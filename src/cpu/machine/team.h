@@ -1,6 +1,8 @@
 // The threads of one kernel, borrowed from the process's pool for the length of a call.
 #pragma once
 
+#include "cpu/machine/thread_count.h"
+
 #include <algorithm>
 #include <cstdint>
 
@@ -8,8 +10,9 @@ namespace infiniop::cpu {
 
 class Team {
 public:
-    // Starts the pool's threads now, so that a run has nothing to allocate.
-    explicit Team(int size);
+    // Starts the pool's threads now, so that a run has nothing to allocate. Unless they are
+    // required, the team makes do with those that start, or with the caller's alone.
+    explicit Team(Threads threads);
     int size() const { return size_; }
 
     // How many of `threads` pay for a job that takes about as long as streaming `bytes` from cache.

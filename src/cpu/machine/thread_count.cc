@@ -1,25 +1,48 @@
 #include "cpu/machine/thread_count.h"
 
 #include "core/error.h"
+#include "cpu/machine/affinity.h"
 
 #include <infiniop/limits.h>
-
-#include <sched.h>
 
 #include <algorithm>
 #include <charconv>
 #include <cstdlib>
 #include <cstring>
 #include <fstream>
+#include <map>
 #include <string>
 
 namespace infiniop::cpu {
 namespace {
 
-int allowed_cpus() {
-    cpu_set_t sets[8]; // 8,192 processors, the most that Linux can be built for
-    if (sched_getaffinity(0, sizeof sets, sets) != 0) return 1;
-    return CPU_COUNT_S(sizeof sets, sets);
+// The cores that pay. A sibling thread shares its core's vector units, which a kernel fills, so a
+// core counts once. Tasks are dealt out as threads come free, so an efficiency core helps, unless
+// it is so slow that the others wait for its last task. Linux rates cores where they differ.
+int useful_cores() {
+    const Processors allowed = Processors::of_process();
+    std::map<int, int> capacities; // by each core's first processor
+    int fastest = 0;
+    for (int cpu = 0; cpu < Processors::kMost; ++cpu) {
+        if (!allowed.has(cpu)) continue;
+        const std::string folder = "/sys/devices/system/cpu/cpu" + std::to_string(cpu);
+        int core = cpu, capacity = 1024;
+        std::ifstream(folder + "/topology/thread_siblings_list") >> core;
+        if (capacities.count(core)) continue;
+        std::ifstream(folder + "/cpu_capacity") >> capacity;
+        capacities[core] = capacity;
+        fastest = std::max(fastest, capacity);
+    }
+    return int(std::count_if(capacities.begin(), capacities.end(),
+                             [=](const auto &core) { return 2 * core.second >= fastest; }));
+}
+
+// The outermost level of OMP_NUM_THREADS, which may be a list, or 0. It is OpenMP's variable, so as
+// in OpenMP's runtimes a value that is no count does not stop the program.
+int openmp_threads() {
+    const char *text = std::getenv("OMP_NUM_THREADS");
+    return text ? int(std::clamp<long>(std::strtol(text, nullptr, 10), 0, INFINIOP_MAX_THREADS))
+                : 0;
 }
 
 // The whole processors that one cgroup's quota pays for. Rounding up would get us throttled.
@@ -60,7 +83,10 @@ int checked_thread_count(const char *source, int count) {
 
 int default_thread_count() {
     const char *text = std::getenv("INFINIOP_NUM_THREADS");
-    if (!text || !*text) return std::min(allowed_cpus(), cgroup_cpus());
+    if (!text || !*text) {
+        if (const int count = openmp_threads()) return count;
+        return std::min(useful_cores(), cgroup_cpus());
+    }
     int count = 0;
     const auto [end, error] = std::from_chars(text, text + std::strlen(text), count);
     require(error == std::errc() && !*end, kBadParam,

@@ -3,7 +3,12 @@
 
 namespace infiniop::cpu {
 
-// INFINIOP_NUM_THREADS if it is set, or else what the CPU affinity and the cgroup quota allow.
+struct Threads {
+    int count;
+    bool required = false; // whether failing to start them all refuses a descriptor
+};
+
+// INFINIOP_NUM_THREADS, OMP_NUM_THREADS, or else the cores that the affinity and the quota allow.
 int default_thread_count();
 int checked_thread_count(const char *source, int count);
 

@@ -48,7 +48,7 @@ Kernel<AccPlan> CpuBackend::prepare(const AccPlan &plan) const {
     const size_t sums_at = workspace.reserve(overlapping ? sums.bytes.end : 0);
     const MapFn kernel = elementwise_kernels(isa_).binary(Binary::kAdd, plan.y.dtype);
     const Map add(*this, {kernel, plan.y.dtype}, {sums, plan.window, plan.b});
-    const Copy scatter(CpuBackend(isa_, 1), plan.window, sums,
+    const Copy scatter(CpuBackend(isa_, {1}), plan.window, sums,
                        Loop(sums.shape, {plan.window, sums}, Loop::kRowMajor));
 
     return {workspace.size(), [=, &plan](const TwoInputs &args, Launch launch) {

@@ -1,4 +1,4 @@
-// The default thread count under cgroup quotas. This program stands in for the two calls through
+// The default thread count on other machines. This program stands in for the two calls through
 // which the library learns of the machine, and shows it 64 processors and made-up files.
 #include "check.h"
 
@@ -30,11 +30,7 @@ extern "C" __export FILE *fopen64(const char *path, const char *) {
 }
 extern "C" __export FILE *fopen(const char *path, const char *mode) { return fopen64(path, mode); }
 
-// The paths of `quotas` start at /sys/fs/cgroup.
-static int default_threads(const char *membership, const Files &quotas) {
-    files = {{"/proc/self/cgroup", membership}};
-    for (const auto &[path, text] : quotas)
-        files["/sys/fs/cgroup" + path] = text + "\n";
+static int default_threads() {
     infiniopHandle_t handle;
     int count;
     OK(infiniopCreateHandle(&handle));
@@ -43,8 +39,42 @@ static int default_threads(const char *membership, const Files &quotas) {
     return count;
 }
 
+// The paths of `quotas` start at /sys/fs/cgroup.
+static int default_threads(const char *membership, const Files &quotas) {
+    files = {{"/proc/self/cgroup", membership}};
+    for (const auto &[path, text] : quotas)
+        files["/sys/fs/cgroup" + path] = text + "\n";
+    return default_threads();
+}
+
+// `name` is a file of each processor, and text(cpu) what it holds.
+template <class Text>
+static int threads_with(const char *name, Text text) {
+    files.clear();
+    for (int cpu = 0; cpu < 64; ++cpu)
+        files["/sys/devices/system/cpu/cpu" + std::to_string(cpu) + name] = text(cpu) + "\n";
+    return default_threads();
+}
+
 int main() {
+    using std::to_string;
     unsetenv("INFINIOP_NUM_THREADS");
+    unsetenv("OMP_NUM_THREADS");
+    const char *siblings = "/topology/thread_siblings_list";
+    CHECK(threads_with(siblings, [](int cpu) { return to_string(cpu); }) == 64);
+    CHECK(threads_with(siblings, [](int cpu) {
+              return to_string(cpu % 32) + "," + to_string(cpu % 32 + 32);
+          }) == 32);
+    // Eight cores with two threads each, then efficiency cores with one.
+    CHECK(threads_with(siblings, [](int cpu) {
+              return cpu < 16 ? to_string(cpu & ~1) + "-" + to_string(cpu | 1) : to_string(cpu);
+          }) == 56);
+    CHECK(threads_with("/cpu_capacity", [](int cpu) { return to_string(cpu < 8 ? 1024 : 620); }) ==
+          64);
+    CHECK(threads_with("/cpu_capacity", [](int cpu) { return to_string(cpu < 56 ? 400 : 1024); }) ==
+          8);
+    CHECK(threads_with("/cpu_capacity", [](int) { return to_string(400); }) == 64);
+
     CHECK(default_threads("", {}) == 64);
 
     CHECK(default_threads("0::/\n", {{"/cpu.max", "max 100000"}}) == 64);
