@@ -13,6 +13,10 @@ infiniStatus_t infiniopGetDescriptorDeviceType(const struct InfiniopDescriptor *
                                                infiniDevice_t *device);
 infiniStatus_t infiniopGetDescriptorDeviceId(const struct InfiniopDescriptor *desc, int *device_id);
 
+/* The bytes of host memory that a descriptor holds in tables, for a cache of descriptors to bound
+ * its size by. It is 0 for most operators. All else in a descriptor takes a few kilobytes. */
+infiniStatus_t infiniopGetDescriptorTableSize(const struct InfiniopDescriptor *desc, size_t *size);
+
 /* An operator that InfiniCore has also keeps InfiniCore's own names for these two. */
 infiniStatus_t infiniopGetWorkspaceSize(infiniopOperatorDescriptor_t desc, size_t *size);
 infiniStatus_t infiniopDestroyDescriptor(infiniopOperatorDescriptor_t desc);

@@ -25,6 +25,7 @@ template <class PlanType>
 struct Kernel {
     size_t workspace_bytes;
     std::function<void(const typename PlanType::Args &, Launch)> run;
+    size_t table_bytes = 0; // of what `run` holds that grows with the shapes
 };
 
 #define INFINIOP_PLAN(PlanType) struct PlanType;

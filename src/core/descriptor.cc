@@ -7,8 +7,10 @@
 using namespace infiniop;
 
 InfiniopDescriptor::InfiniopDescriptor(const char *name, const InfiniopHandle &handle,
-                                       std::unique_ptr<const Plan> prepared, size_t workspace_bytes)
-    : device(handle.device), device_id(handle.device_id), op(name), plan(std::move(prepared)) {
+                                       std::unique_ptr<const Plan> prepared, size_t workspace_bytes,
+                                       size_t table_bytes)
+    : device(handle.device), device_id(handle.device_id), op(name), table_size(table_bytes),
+      plan(std::move(prepared)) {
     if (handle.checks == Checks::kGgmlCuda) check_ggml_cuda(op, *plan);
     if (workspace_bytes > 0 && !plan->writes_nothing())
         workspace_size = workspace_bytes + kWorkspaceAlignment - 1;
@@ -56,6 +58,11 @@ infiniStatus_t infiniopGetDescriptorDeviceId(const InfiniopDescriptor *desc, int
 infiniStatus_t infiniopGetWorkspaceSize(infiniopOperatorDescriptor_t desc, size_t *size) {
     return guard(desc ? desc->op : "descriptor",
                  [&] { *non_null(size, "size") = non_null(desc, "desc")->workspace_size; });
+}
+
+infiniStatus_t infiniopGetDescriptorTableSize(const InfiniopDescriptor *desc, size_t *size) {
+    return guard("descriptor",
+                 [&] { *non_null(size, "size") = non_null(desc, "desc")->table_size; });
 }
 
 infiniStatus_t infiniopDestroyDescriptor(infiniopOperatorDescriptor_t desc) {

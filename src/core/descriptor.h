@@ -21,7 +21,8 @@ struct Invocation {
 
 struct InfiniopDescriptor {
     InfiniopDescriptor(const char *name, const InfiniopHandle &handle,
-                       std::unique_ptr<const infiniop::Plan> prepared, size_t workspace_bytes);
+                       std::unique_ptr<const infiniop::Plan> prepared, size_t workspace_bytes,
+                       size_t table_bytes);
 
     // Checks what every run call has in common.
     infiniop::CallMemory admit(const char *called, void *workspace, size_t size,
@@ -34,7 +35,7 @@ struct InfiniopDescriptor {
     int device_id;
 
     const char *op; // the operator's name, which implies the plan's type
-    size_t workspace_size = 0;
+    size_t workspace_size = 0, table_size;
     std::shared_ptr<const infiniop::Plan> plan; // captured graphs share it
 };
 
@@ -64,7 +65,8 @@ template <class PlanType, class... Parameters>
         const auto *prepared = new Prepared<PlanType>(*non_null(handle, "handle"), parameters...);
         std::unique_ptr<const Plan> plan(prepared);
         *desc =
-            new InfiniopDescriptor(op, *handle, std::move(plan), prepared->kernel.workspace_bytes);
+            new InfiniopDescriptor(op, *handle, std::move(plan), prepared->kernel.workspace_bytes,
+                                   prepared->kernel.table_bytes);
     });
 }
 

@@ -147,22 +147,20 @@ Kernel<TimestepEmbeddingPlan> CpuBackend::prepare(const TimestepEmbeddingPlan &p
     const Writer write(isa_, y, computed_in(y.dtype));
     const SequenceKernels &kernels = sequence_kernels(isa_);
 
-    return {workspace.size(), [=, &y, &kernels](const OneInput &args, Launch launch) {
-                rows.for_each_item(
-                    pointers(args.out, t.read(args.in, launch)), [&](const Pointers &at) {
-                        const double time = *reinterpret_cast<const double *>(at[1]);
-                        for (const bool cosine : {true, false})
-                            write(at[0] + (cosine ? 0 : half * y.step(-1)), 0, half,
-                                  [&](infiniDtype_t dtype, void *to, int64_t first, int64_t count,
-                                      bool non_temporal) {
-                                      kernels.wave(dtype, to, cosine, time, rates.data() + first,
-                                                   count, non_temporal);
-                                  });
-                        if (dim % 2)
-                            std::fill_n(at[0] + (dim - 1) * y.step(-1), y.element_bytes,
-                                        std::byte{0});
-                    });
-            }};
+    const auto run = [=, &y, &kernels](const OneInput &args, Launch launch) {
+        rows.for_each_item(pointers(args.out, t.read(args.in, launch)), [&](const Pointers &at) {
+            const double time = *reinterpret_cast<const double *>(at[1]);
+            for (const bool cosine : {true, false})
+                write(at[0] + (cosine ? 0 : half * y.step(-1)), 0, half,
+                      [&](infiniDtype_t dtype, void *to, int64_t first, int64_t count,
+                          bool non_temporal) {
+                          kernels.wave(dtype, to, cosine, time, rates.data() + first, count,
+                                       non_temporal);
+                      });
+            if (dim % 2) std::fill_n(at[0] + (dim - 1) * y.step(-1), y.element_bytes, std::byte{0});
+        });
+    };
+    return {workspace.size(), run, rates.size() * sizeof(double)};
 }
 
 } // namespace infiniop::cpu

@@ -43,6 +43,7 @@ public:
             for (int64_t column = 0; column < across_.out; ++column)
                 indices_.push_back(int32_t(across_.nearest(column)));
     }
+    size_t table_bytes() const { return indices_.size() * sizeof(int32_t); }
     size_t scratch_bytes() const { return across_.in == across_.out ? 0 : across_.out * bytes_; }
 
     void write(std::byte *out, const std::byte *plane, const Scale &down, int64_t begin,
@@ -87,6 +88,10 @@ public:
         }
         if (real_ == INFINI_DTYPE_F32)
             narrow_fractions_.assign(fractions_.begin(), fractions_.end());
+    }
+    size_t table_bytes() const {
+        return indices_.size() * sizeof(int32_t) + fractions_.size() * sizeof(double) +
+               narrow_fractions_.size() * sizeof(float);
     }
     size_t scratch_bytes() const { return 2 * line_bytes() + (across_.in + 1) * real_bytes_; }
 
@@ -155,21 +160,21 @@ Kernel<UpscalePlan> prepare_rows(const CpuBackend &backend, const UpscalePlan &p
     const size_t scratch_bytes = aligned(rows.scratch_bytes());
     const size_t scratch_at = workspace.reserve(team.size(), scratch_bytes);
 
-    return {workspace.size(), [=, &plan](const OneInput &args, Launch launch) {
-                const Pointers base = pointers(y.target(args.out, launch), x.read(args.in, launch));
-                const int64_t bytes = plan.y.element_bytes;
-                team.for_ranges(count, [&](int64_t begin, int64_t end, int member) {
-                    for (int64_t length; begin < end; begin += length) {
-                        const int64_t row = begin % down.out;
-                        length = std::min(end - begin, down.out - row);
-                        rows.write(base[0] + begin * width * bytes,
-                                   base[1] + source_plane(plan, begin / down.out) * bytes, down,
-                                   row, row + length,
-                                   launch.workspace + scratch_at + member * scratch_bytes);
-                    }
-                });
-                y.flush(args.out, launch);
-            }};
+    const auto run = [=, &plan](const OneInput &args, Launch launch) {
+        const Pointers base = pointers(y.target(args.out, launch), x.read(args.in, launch));
+        const int64_t bytes = plan.y.element_bytes;
+        team.for_ranges(count, [&](int64_t begin, int64_t end, int member) {
+            for (int64_t length; begin < end; begin += length) {
+                const int64_t row = begin % down.out;
+                length = std::min(end - begin, down.out - row);
+                rows.write(base[0] + begin * width * bytes,
+                           base[1] + source_plane(plan, begin / down.out) * bytes, down, row,
+                           row + length, launch.workspace + scratch_at + member * scratch_bytes);
+            }
+        });
+        y.flush(args.out, launch);
+    };
+    return {workspace.size(), run, rows.table_bytes()};
 }
 
 } // namespace
