@@ -16,7 +16,9 @@
  *
  * Threads. Any number of threads may run one descriptor at once, each with its own workspace.
  * Results depend neither on the thread count nor on the caller's floating-point mode. The
- * instruction set may change their last bits.
+ * instruction set may change their last bits. If another thread rewrites an input during a run, any
+ * result or refusal is fair, but the run stays within its tensors and its workspace. Only the
+ * pointers and lengths in a struct of parameters have to stay true.
  *
  * Graphs. While a thread captures (see infinirt.h), its runs on the CPU are checked and recorded.
  * The samplers refuse then, since each token needs new parameters.

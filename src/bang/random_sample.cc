@@ -37,9 +37,8 @@ Temperature split_temperature(double temperature) {
             float(kNegligibleBits * kLn2 * temperature)};
 }
 
-RowRequest request_for(const RandomSamplePlan::Args &args, int64_t row, int vocabulary) {
-    if (is_greedy(args, row)) return {0, 0, 1, {}, kNoOutcome};
-    const int top_k = args.topk[row] > 0 ? std::min(args.topk[row], vocabulary) : vocabulary;
+RowRequest request_for(const RandomSamplePlan::Args &args, int64_t row, int top_k) {
+    if (top_k == 1) return {0, 0, 1, {}, kNoOutcome};
     return {args.random_val[row], args.topp[row], top_k, split_temperature(args.temperature[row]),
             kNoOutcome};
 }
@@ -88,7 +87,7 @@ Kernel<RandomSamplePlan> BangBackend::prepare(const RandomSamplePlan &plan) cons
 
             RowRequest requests[kRowsPerLaunch];
             for (int i = 0; i < batch.rows; ++i)
-                requests[i] = request_for(args, first + i, batch.vocabulary);
+                requests[i] = request_for(args, first + i, plan.top_k(args, first + i));
             execute(batch, requests, clusters, static_cast<cnrtQueue_t>(launch.stream));
             for (int i = 0; i < batch.rows; ++i) {
                 require(requests[i].outcome != kNoOutcome, INFINI_STATUS_INTERNAL_ERROR,

@@ -1,7 +1,7 @@
 #include "ops/random_sample.h"
 
 #include "core/descriptor.h"
-#include "ops/sampler_checks.h"
+#include "core/read_once.h"
 
 #include <infiniop/ops/random_sample.h>
 
@@ -34,6 +34,12 @@ void RandomSamplePlan::check(const Args &args, const CallMemory &memory) const {
     memory.require_unwritten("topp", args.topp, rows * sizeof(float));
     memory.require_unwritten("topk", args.topk, rows * sizeof(int));
     memory.require_unwritten("temperature", args.temperature, rows * sizeof(float));
+}
+
+int RandomSamplePlan::top_k(const Args &args, int64_t row) const {
+    if (args.random_val[row] == 0 || args.topp[row] == 0 || args.temperature[row] == 0) return 1;
+    const int k = read_once(args.topk[row]);
+    return k > 0 && k < vocabulary ? k : int(vocabulary);
 }
 
 void RandomSamplePlan::fail_row(int64_t row, RowFault fault) const {

@@ -18,16 +18,13 @@ struct RandomSamplePlan : SamplerPlan {
     RandomSamplePlan(Desc result, Desc logits, bool batched);
     void check(const Args &args, const CallMemory &memory) const;
 
+    // A row's k, from 1 to the vocabulary. It is 1 for every kind of greedy row.
+    int top_k(const Args &args, int64_t row) const;
+
     // A backend calls this once all rows are written, with the first that has no token.
     [[noreturn]] void fail_row(int64_t row, RowFault fault) const;
 
     Operand result, logits;
 };
-
-// The rule's second step.
-inline bool is_greedy(const RandomSamplePlan::Args &args, int64_t row) {
-    return args.random_val[row] == 0 || args.topp[row] == 0 || args.topk[row] == 1 ||
-           args.temperature[row] == 0;
-}
 
 } // namespace infiniop

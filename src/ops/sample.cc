@@ -10,17 +10,17 @@ namespace {
 
 void check_tokens(const char *name, const int32_t *tokens, size_t length, InRow where,
                   size_t vocabulary) {
-    require_array(name, tokens, length, where);
     const auto outside = [=](int32_t token) { return uint32_t(token) >= uint32_t(vocabulary); };
     uint32_t any = 0; // without an early exit, the loop is vectorised
     for (size_t i = 0; i < length; ++i)
         any |= outside(tokens[i]);
-    if (!any) return;
-    fail(kBadParam, "{} holds {}{}, expected token ids from 0 to {}", name,
-         *std::find_if(tokens, tokens + length, outside), where, vocabulary - 1);
+    for (size_t i = 0; any && i < length; ++i)
+        require(!outside(tokens[i]), kBadParam, "{} holds {}{}, expected token ids from 0 to {}",
+                name, tokens[i], where, vocabulary - 1);
 }
 
-void check_params(const SampleParams &params, size_t vocabulary, InRow where) {
+// Checks the struct's own members, and reads none of its arrays.
+void check_members(const SampleParams &params, size_t vocabulary, InRow where) {
     constexpr Interval kFinite = {-FLT_MAX, FLT_MAX, "a finite value"};
     constexpr Interval kPositive = {FLT_TRUE_MIN, FLT_MAX, "a finite value above 0"};
     require_in("temperature", params.temperature, where, kNotNegative);
@@ -40,19 +40,25 @@ void check_params(const SampleParams &params, size_t vocabulary, InRow where) {
             "vocab_size is {}{}, expected at most the {} logits of a row", params.vocab_size, where,
             vocabulary);
 
-    check_tokens("history", params.history, params.history_length, where, vocabulary);
-    check_tokens("prompt", params.prompt, params.prompt_length, where, vocabulary);
-    check_tokens("bias", params.bias_tokens, params.bias_length, where, vocabulary);
+    require_array("history", params.history, params.history_length, where);
+    require_array("prompt", params.prompt, params.prompt_length, where);
+    require_array("bias", params.bias_tokens, params.bias_length, where);
     require_array("bias_values", params.bias_values, params.bias_length, where);
-    for (size_t i = 0; i < params.bias_length; ++i)
-        require(!std::isnan(params.bias_values[i]), kBadParam,
-                "bias is nan for token {}{}, expected a number", params.bias_tokens[i], where);
-
     const size_t words = (vocabulary + 31) / 32;
     require(params.mask_words <= words && (params.mask_words > 0 || !params.mask), kBadShape,
             "mask has {} words{}, expected 1 to {} for {} logits", params.mask_words, where, words,
             vocabulary);
     require_array("mask", params.mask, params.mask_words, where);
+}
+
+void check_params(const SampleParams &params, size_t vocabulary, InRow where) {
+    check_members(params, vocabulary, where);
+    check_tokens("history", params.history, params.history_length, where, vocabulary);
+    check_tokens("prompt", params.prompt, params.prompt_length, where, vocabulary);
+    check_tokens("bias", params.bias_tokens, params.bias_length, where, vocabulary);
+    for (size_t i = 0; i < params.bias_length; ++i)
+        require(!std::isnan(params.bias_values[i]), kBadParam,
+                "bias is nan for token {}{}, expected a number", params.bias_tokens[i], where);
 }
 
 } // namespace
@@ -108,6 +114,8 @@ void SamplePlan::check(const Args &args, const CallMemory &memory) const {
 infiniStatus_t SamplePlan::row_status(const SampleParams &params) const noexcept {
     try {
         if (status) check_params(params, vocabulary, {});
+        // The caller may have changed the struct since `check`, and this is the copy that is used.
+        if (!status) check_members(params, vocabulary, {});
         return INFINI_STATUS_SUCCESS;
     } catch (const Error &error) {
         return error.status;

@@ -126,6 +126,8 @@ struct Call {
     T *array(size_t size) {
         T *elements = new T[size]();
         arrays.emplace_back(elements, [](void *kept) { delete[] static_cast<T *>(kept); });
+        if constexpr (std::is_arithmetic_v<T>)
+            numbers.emplace_back(reinterpret_cast<uint8_t *>(elements), size * sizeof(T));
         return elements;
     }
 
@@ -135,6 +137,8 @@ struct Call {
     Values at_creation, at_run; // what follows the tensors
     bool repeatable = true, runnable = true;
     std::vector<std::unique_ptr<void, void (*)(void *)>> arrays;
+    std::vector<std::pair<uint8_t *, size_t>>
+        numbers; // the bytes of the arrays that hold no pointer
 };
 
 struct Operator {

@@ -1,6 +1,7 @@
 // Creates and runs one drawn call, and holds the library to the promises of infiniop.h.
 #pragma once
 
+#include "../native/racer.h"
 #include "memory.h"
 #include "samplers.h"
 
@@ -72,6 +73,7 @@ public:
         const std::vector<Block> saved = twice ? blocks_ : std::vector<Block>();
         if (!run(desc.get(), true)) return false;
         if (twice) run_again(handle.get(), saved);
+        if (kCanRace && !twice && guest_ == host_ && in_.one_in(4)) race(desc.get());
         return true;
     }
 
@@ -111,6 +113,9 @@ private:
             SUCCEEDS("mul_mat", infiniopGetMulMatPath(in_.or_null(desc), in_.or_null(&path)));
             SUCCEEDS("descriptor",
                      infiniopGetDescriptorDeviceId(in_.or_null(desc), in_.or_null(&id)));
+            size_t bytes;
+            SUCCEEDS("descriptor",
+                     infiniopGetDescriptorTableSize(in_.or_null(desc), in_.or_null(&bytes)));
             SUCCEEDS(op_.name_in_messages, infiniopGetWorkspaceSize(desc, nullptr));
         }
         infiniDevice_t device;
@@ -174,8 +179,7 @@ private:
         return status;
     }
 
-    bool run(infiniopOperatorDescriptor_t desc, bool spoil) {
-        const bool cut_short = spoil && workspace_.end > 0 && in_.rarely();
+    Values arguments(infiniopOperatorDescriptor_t desc, bool spoil, bool cut_short) {
         const auto pointer = [&](const Tensor &tensor) {
             return spoil && in_.one_in(tensor.run ? 128 : 2) ? nullptr : tensor.data;
         };
@@ -186,7 +190,12 @@ private:
             values.push_back(pointer(tensor));
         values.insert(values.end(), call_.at_run.begin(), call_.at_run.end());
         values.push_back(nullptr);
+        return values;
+    }
 
+    bool run(infiniopOperatorDescriptor_t desc, bool spoil) {
+        const bool cut_short = spoil && workspace_.end > 0 && in_.rarely();
+        const Values values = arguments(desc, spoil, cut_short);
         const std::string shared = inputs_in_shared_block();
         for (Block &each : blocks_) {
             each.remember();
@@ -211,6 +220,46 @@ private:
         expect(shared == inputs_in_shared_block(), op_.name,
                "an overlap with an input to be refused");
         return ran;
+    }
+
+    // Runs it again and again while a thread rewrites the inputs. Only a stray access is a fault.
+    void race(infiniopOperatorDescriptor_t desc) {
+        std::vector<Racer::Region> regions;
+        Random random{in_.bytes(1)};
+        // Contents of any bits, after those that the call was accepted with.
+        const auto add = [&](uint8_t *data, size_t size) {
+            std::string noise(size, 0);
+            for (char &byte : noise)
+                byte = char(random());
+            regions.push_back({data, {Racer::bytes_of(data, size), noise}});
+        };
+        for (const auto &[data, size] : call_.numbers)
+            add(data, size);
+        for (const Tensor &tensor : tensors_) {
+            if (tensor.rules & Tensor::kOutput || tensor.run == 0) continue;
+            add(tensor.data + tensor.begin, tensor.end - tensor.begin);
+            for (int other = 0; other < 3; ++other) {
+                tensor.fill(in_);
+                regions.back().contents.push_back(
+                    Racer::bytes_of(tensor.data + tensor.begin, tensor.end - tensor.begin));
+            }
+        }
+
+        const Values values = arguments(desc, false, false);
+        for (Block &each : blocks_) {
+            each.remember();
+            each.fence(true);
+        }
+        {
+            const Racer racer(std::move(regions));
+            for (int call = 0; call < 16; ++call)
+                SUCCEEDS(op_.name_in_messages, op_.run(values));
+        }
+        for (size_t i = 0; i <= tensors_.size(); ++i) {
+            blocks_[i].fence(false);
+            blocks_[i].excuse(slot(i).data + slot(i).begin, slot(i).end - slot(i).begin);
+            expect(blocks_[i].unchanged(), op_.name, "a race to leave other memory alone");
+        }
     }
 
     // Those that must survive, although an output or the workspace may lie among their elements.

@@ -65,7 +65,9 @@ __mlu_func__ Pool narrow(Task &task, const Pool &pool, const Band &band) {
     if (band.own_count > lesser(kTile, pool.size / 2) || pool.size <= kNotWorthIt) return pool;
     int size = 0;
     for (int start = 0; start < pool.size; start += kTile) {
-        const int count = pack(task, tile_at(task, pool, start), {band.above, band.all.greatest});
+        const int found = pack(task, tile_at(task, pool, start), {band.above, band.all.greatest});
+        // A slice that is read again may have changed since the band was measured.
+        const int count = lesser(found, kTile - size);
         store_packed(task, task.narrowed + size, count);
         size += count;
     }

@@ -1,6 +1,7 @@
 // Single elements of a tensor whose dtype is only known at run time.
 #pragma once
 
+#include "core/read_once.h"
 #include "cpu/machine/isa.h"
 #include "ops/indexing.h"
 
@@ -24,7 +25,7 @@ Void *row_at(const Tensor &tensor, Void *data, int64_t row) {
 // Loads an element of any integer type. A U64 past INT64_MAX comes out negative.
 inline int64_t load_integer(const Tensor &tensor, const void *data, int64_t offset) {
 #define CASE(Name, bytes, length, Type)                                                            \
-    case INFINI_DTYPE_##Name: return static_cast<const Type *>(data)[offset];
+    case INFINI_DTYPE_##Name: return read_once(static_cast<const Type *>(data)[offset]);
     switch (tensor.dtype) {
         INFINIOP_INTEGERS(CASE)
     default: no_kernel_for(tensor.dtype);
@@ -39,6 +40,9 @@ inline void check_ids(const Operand &ids, const void *data, int64_t rows) {
         if (uint64_t(id) >= uint64_t(rows)) refuse_id(ids, i, id, rows);
     }
 }
+
+// An id that was in [0, rows) when it was checked, or 0 if the caller has changed that since.
+inline int64_t bounded(int64_t id, int64_t rows) { return uint64_t(id) < uint64_t(rows) ? id : 0; }
 
 // Stores the value's low bytes as an element of any integer type.
 inline void store_integer(const Tensor &tensor, void *data, int64_t offset, int64_t value) {

@@ -26,7 +26,7 @@ auto look_up_with(Mover transfer, const CpuBackend &backend, const Tensor &y, co
     return [=](void *out, const void *table_data, const void *id_data) {
         check_ids(ids, id_data, table.shape[-2]);
         rows.for_each_item(pointers(out, table_data, id_data), [&](const Pointers &at) {
-            const int64_t id = load_integer(ids, at[2], 0);
+            const int64_t id = bounded(load_integer(ids, at[2], 0), table.shape[-2]);
             transfer({at[0], y.step(-1)}, {at[1] + id * table.step(-2), table.step(-1)}, width,
                      non_temporal);
         });
@@ -75,7 +75,7 @@ Kernel<GetRowsBackPlan> CpuBackend::prepare(const GetRowsBackPlan &plan) const {
                 *next = first + rows;
         std::fill_n(first, rows, kEnd);
         for (int64_t n = plan.ids.count - 1; n >= 0; --n)
-            next[n] = std::exchange(first[all_ids[n]], n);
+            next[n] = std::exchange(first[bounded(read_once(all_ids[n]), rows)], n);
 
         static const double kZero = 0; // all bits clear, so 0 in any float type
         const Pointers base = pointers(args.out, dy.read(args.a, launch), &kZero);

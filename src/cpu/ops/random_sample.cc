@@ -16,9 +16,8 @@ Kernel<RandomSamplePlan> CpuBackend::prepare(const RandomSamplePlan &plan) const
     const auto run = [=, &plan, &kernels](const RandomSamplePlan::Args &args, Launch launch) {
         FirstFault failed;
         team.for_each(plan.rows, [&](int64_t row, int member) {
-            const int top_k = args.topk[row] > 0 ? args.topk[row] : size;
             const DrawRule rule = {args.random_val[row], args.temperature[row], args.topp[row],
-                                   is_greedy(args, row) ? 1 : top_k};
+                                   plan.top_k(args, row)};
             const void *logits =
                 element_at(plan.logits, args.logits, row * plan.row_stride(plan.logits));
             const int32_t token = kernels.draw({logits, plan.logits.dtype, size}, rule,

@@ -23,7 +23,8 @@ Kernel<RopePlan> CpuBackend::prepare(const RopePlan &plan) const {
                 const Pointers base =
                     pointers(y.target(args.y, launch), x.read(args.x, launch), args.pos);
                 tokens.for_each_item(base, [&](const Pointers &at) {
-                    const int64_t pos = load_integer(plan.pos, at[2], 0);
+                    const int64_t pos =
+                        bounded(load_integer(plan.pos, at[2], 0), plan.sin.shape[0]);
                     turn({at[0], y.layout().step(-2)}, {at[1], x.layout().step(-2)}, heads,
                          row_at(plan.sin, args.sin, pos), row_at(plan.cos, args.cos, pos), pairs);
                 });

@@ -17,6 +17,11 @@ int64_t draft_token(const VerifyDraftPlan &plan, const DraftArgs &args, int64_t 
                         plan.offset_of(row, position, plan.draft_tokens));
 }
 
+// The positions that a row's draft has.
+int64_t draft_length(const VerifyDraftPlan &plan, const VerifyDraftPlan::Params &params) {
+    return plan.draft_length - bounded(params.padding, plan.draft_length + 1);
+}
+
 struct Verdict {
     int64_t accepted;
     int32_t token; // the one drawn after those, or a RowFault
@@ -27,7 +32,7 @@ Verdict verify(const VerifyDraftPlan &plan, const DraftArgs &args, int64_t row,
     const VerifyDraftPlan::Params params = args.params[row];
     const uint64_t seed = seed_from(params.random_source, params.seed);
     const auto uniform = [&](int64_t position, Purpose purpose) {
-        if (params.random_source != INFINIOP_RANDOM_GIVEN)
+        if (params.random_source != INFINIOP_RANDOM_GIVEN || !params.uniforms)
             return uniform_at(seed, params.step + position, purpose);
         return params.uniforms[purpose == Purpose::kAccept ? position : plan.draft_length];
     };
@@ -40,8 +45,9 @@ Verdict verify(const VerifyDraftPlan &plan, const DraftArgs &args, int64_t row,
     for (int64_t position = 0;; ++position) {
         const LogitRow target = probs_at(plan.target_probs, args.target_probs, position);
         int32_t token = kRowHasNoCandidate;
-        if (position < plan.draft_length - params.padding) {
-            const int proposed = int(draft_token(plan, args, row, position));
+        if (position < draft_length(plan, params)) {
+            const int proposed =
+                int(bounded(draft_token(plan, args, row, position), plan.vocabulary));
             const LogitRow draft = plan.draft_probs
                                        ? probs_at(plan.draft_probs, args.draft_probs, position)
                                        : LogitRow{};
@@ -67,7 +73,7 @@ Kernel<VerifyDraftPlan> CpuBackend::prepare(const VerifyDraftPlan &plan) const {
 
     const auto run = [=, &plan, &kernels](const DraftArgs &args, Launch) {
         for (int64_t row = 0; row < plan.rows; ++row)
-            for (int64_t i = 0; i < plan.draft_length - args.params[row].padding; ++i)
+            for (int64_t i = 0, end = draft_length(plan, args.params[row]); i < end; ++i)
                 plan.check_draft_token(row, draft_token(plan, args, row, i));
 
         FirstFault failed;

@@ -22,9 +22,9 @@ INFINIOP_INLINE bool store_half(std::byte *out, float value) {
 
 // Between a value and its negative, the earlier one wins, whatever the width of the vectors.
 float first_of_magnitude(const float *x, float magnitude) {
-    while (__builtin_fabsf(*x) != magnitude)
-        ++x;
-    return *x;
+    for (int i = 0; i < kGroup; ++i)
+        if (__builtin_fabsf(x[i]) == magnitude) return x[i];
+    return magnitude; // the caller has overwritten it
 }
 
 template <class Format>

@@ -55,9 +55,10 @@ int64_t argmax(const void *data, int64_t count) {
 
     while (best_at + kStep <= count && !any(load(x + best_at) == best))
         best_at += kStep;
-    while (value_at(best_at) != best)
+    // The caller may have overwritten the best value by now.
+    while (best_at < count && value_at(best_at) != best)
         ++best_at;
-    return best_at;
+    return min(best_at, count - 1);
 }
 
 template <class T>

@@ -68,7 +68,7 @@ void report_logprobs(const Row<Real> &row, const Distribution<Real> &whole, int3
     // At this temperature no finite logit is too far below the top to count.
     const DrawRule leading = {0, __FLT_MAX__, 1, report.top_count};
     report.top_count = list_candidates(row, Draw(row, whole.top, leading, scratch).distribution(),
-                                       whole, report.top);
+                                       whole, report.top, report.top_count);
 }
 
 // Draws the token, and reports on the distribution that it came from. probs has `width` entries.

@@ -23,24 +23,25 @@ struct Distribution {
     int last_token;
 };
 
-// Lists the ranks of `leading`, with their logprobs under `whole`. Returns their number.
+// Lists up to `room` ranks of `leading`, with their logprobs under `whole`. Returns their number.
 template <class Real>
 int list_candidates(const Row<Real> &row, const Distribution<Real> &leading,
-                    const Distribution<Real> &whole, Candidate *out) {
+                    const Distribution<Real> &whole, Candidate *out, int room) {
+    const int most = min(leading.count, room);
     int count = 0;
     row.for_blocks_reaching(leading.least, [&](int block) {
         Real values[Row<Real>::kBlockSize];
         row.fetch(block, values);
         for (int i = 0; i < Row<Real>::kBlockSize; i += kLanes<Real>) {
             uint32_t lanes = lanes_at_least(load(values + i), splat(leading.least));
-            for (; lanes; lanes &= lanes - 1) {
+            for (; lanes && count < most; lanes &= lanes - 1) {
                 const Real logit = values[i + __builtin_ctz(lanes)];
                 const int token = block * Row<Real>::kBlockSize + i + __builtin_ctz(lanes);
                 if (logit > leading.least || token <= leading.last_token)
                     out[count++] = {logit, whole.logprob(logit), token};
             }
         }
-        return count == leading.count;
+        return count == most;
     });
     return count;
 }

@@ -2,6 +2,7 @@
 // in proportion to their number: of the array of entries, only the edited ones are ever touched.
 #pragma once
 
+#include "core/read_once.h"
 #include "cpu/simd/base/vec.h"
 
 #include <infiniop/ops/sample.h>
@@ -10,9 +11,9 @@ namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 
 class Edits {
 public:
-    // The memory that edits take, for rows of up to `size` tokens.
+    // The memory that edits take, for rows of up to `size` tokens. Each bit of a mask has an entry.
     static size_t bytes(int size) {
-        return words_for(size) * 4 + size_t(size + 7) / 8 * 8 * sizeof(Entry);
+        return words_for(size) * 4 + size_t(size + 31) / 32 * 32 * sizeof(Entry);
     }
 
     static bool any_in(const infiniopSampleParams_t &params) {
@@ -35,7 +36,7 @@ public:
         for_biased(clear(kUnseen));
         for_penalized(clear(0));
         for_each(params.history, history_length(params),
-                 [&](int token, size_t) { ++entries_[token].count; });
+                 [&](int token, size_t) { entries_[token].count += 1u; });
         for_biased([&](int token, size_t i) {
             entries_[token].bias = float(add(entries_[token].bias, params.bias_values[i]));
         });
@@ -104,9 +105,11 @@ private:
 
     template <class Visit>
     INFINIOP_INLINE void for_each(const int32_t *tokens, size_t length, Visit visit) const {
-        const int size = size_;
-        for (size_t i = 0; i < length; ++i)
-            if (tokens[i] < size) visit(tokens[i], i);
+        const uint32_t size = size_;
+        for (size_t i = 0; i < length; ++i) {
+            const int32_t token = read_once(tokens[i]);
+            if (uint32_t(token) < size) visit(token, i);
+        }
     }
 
     const infiniopSampleParams_t &params_;

@@ -1,5 +1,7 @@
 // The passes over a row of logits. The first reads it all and notes the maximum of each group of 16
 // tokens: one lane of a block of 16 vectors. Later passes skip the blocks that cannot matter.
+//
+// The caller may rewrite the row between two passes, so none relies on another for its bounds.
 #pragma once
 
 #include "cpu/simd/sampling/pivot_sample.h"

@@ -46,7 +46,8 @@ public:
     }
     // `padding` lanes of -inf came last.
     INFINIOP_INLINE Side<Real> finish(int padding = 0) const {
-        Real *end = kDirection == kBelow ? end_ - padding : end_;
+        // The padding is not below a pivot of NaN or -inf, which only a rewritten row can give.
+        Real *end = kDirection == kBelow ? end_ - min<ptrdiff_t>(padding, end_ - begin_) : end_;
         return {Values<Real>::close(begin_, end), pivot_[0], int(reduce_sum(ties_))};
     }
 
