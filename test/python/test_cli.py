@@ -6,23 +6,34 @@ import os
 import pickle
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 import pytest
+import safetensors.numpy
 
 import infiniop
 from infiniop._cli import logits_file, main
 from infiniop._cli import sample as sample_command
 
 ROWS = np.array([[0, 2, 1], [3, 0, 1]], np.float32)
+PROBS = np.array([[0.25, 0.75, 0], [0, 0.625, 0.375]])
+FLOATS = ["float16", "bfloat16", "float32", "float64"]
 
 
 def npy(array, save=np.save):
     file = io.BytesIO()
     save(file, array)
     return file.getvalue()
+
+
+def header(*shape):
+    return npy(
+        {"descr": "<f4", "fortran_order": False, "shape": shape},
+        np.lib.format.write_array_header_1_0,
+    )
 
 
 def spawn(*arguments, **settings):
@@ -161,6 +172,7 @@ def test_another_device_gets_random_sample(monkeypatch, run, sample, file, name,
     assert tokens(sample(*command, "--uniform", 1)) == [2, 0]
     status, out, _ = run("sample", *command, "--seed", 1)
     assert (status, "microseconds" in out, "thread" in out) == (0, timed, False)
+    assert tokens(sample(file(PROBS), "--probs", "--device", "bang", "--uniform", 1)) == [0, 2]
 
 
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8", ">f4", ml_dtypes.bfloat16])
@@ -194,17 +206,20 @@ BAD_FILES = {
     "cut in the header": (npy(ROWS)[:20], "truncated"),
     "cut in the data": (npy(ROWS)[:-1], "truncated"),
     "damaged header": (npy(ROWS).replace(b"(2, 3)", b"((2, 3"), "damaged"),
-    "huge shape": (npy(ROWS).replace(b"3), }" + b" " * 15, b"3" + b"0" * 15 + b"), }"), "damaged"),
-    "pickle": (pickle.dumps(ROWS), "a pickle"),
+    "huge shape": (npy(ROWS).replace(b"3), }" + b" " * 15, b"3" + b"0" * 15 + b"), }"), "at most"),
+    "huge header": (b"\x93NUMPY\2\0\xff\xff\xff\xff" + bytes(99), "damaged"),
+    "more than memory": (header(2**31 - 1, 2**24), "memory"),
+    "negative length": (header(-1, 3) + ROWS.tobytes(), "shape [-1, 3]"),
+    "pickle": (pickle.dumps(ROWS), "not a .npy file"),
     "objects": (np.array([{}, 1.0]), "pickled objects"),
-    "npz": (npy(ROWS, np.savez), ".npz"),
+    "npz": (npy(ROWS, np.savez), "not a .npy file"),
     "scalar": (np.float32(1), "shape []"),
-    "rank 3": (ROWS[None], "shape [1, 2, 3]"),
     "no rows": (ROWS[:0], "shape [0, 3]"),
     "no logits": (ROWS[0, :0], "shape [0]"),
     "integers": (ROWS.astype(np.int32), "int32"),
     "complex": (ROWS.astype(np.complex64), "complex64"),
-    "strings": (np.array(["a"]), "U1"),
+    "strings": (np.array(["a"]), "str"),
+    "records": (np.zeros(3, "u1,u1"), "void16"),
 }
 
 
@@ -217,6 +232,255 @@ def test_bad_file(refusal, file, contents, reason):
 def test_unreadable_file(refusal, tmp_path):
     assert "No such file" in refusal("sample", tmp_path / "missing.npy")
     assert "directory" in refusal("sample", tmp_path)
+
+
+def save_pt(contents, path):
+    import torch
+
+    torch.save(contents, path)
+    return path
+
+
+def arrays_to_pt(arrays, path):
+    import torch
+
+    tensors = {
+        name: torch.tensor(array.tolist(), dtype=getattr(torch, array.dtype.name))
+        for name, array in arrays.items()
+    }
+    save_pt(tensors, path)
+
+
+@pytest.fixture(
+    params=[
+        pytest.param((".npz", lambda arrays, path: np.savez(path, **arrays)), id="npz"),
+        pytest.param((".npz", lambda arrays, path: np.savez_compressed(path, **arrays)), id="zip"),
+        pytest.param((".safetensors", safetensors.numpy.save_file), id="safetensors"),
+        pytest.param((".pt", arrays_to_pt), id="pt", marks=pytest.mark.peers),
+    ]
+)
+def archive(request, tmp_path):
+    """Saves named arrays, in each format that has names."""
+    suffix, save = request.param
+
+    def archive(**arrays):
+        save(arrays, path := tmp_path / f"saved{suffix}")
+        return path
+
+    return archive
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("shape", [(9000,), (2, 4500), (2, 1, 3, 1500)])
+def test_an_archive_reads_as_python_samples_its_array(sample, archive, dtype, shape):
+    logits = np.random.default_rng(0).normal(0, 3, shape).astype(dtype)
+    report = sample(archive(x=logits), "--seed", 0, "--logprobs", "raw")
+    rows = logits.reshape(-1, shape[-1])
+    expected = infiniop.sample(rows, seed=range(len(rows)), logprobs="raw")
+    assert (report["dtype"], tokens(report)) == (dtype, expected.tokens.tolist())
+    assert [row["logprob"] for row in report["rows"]] == expected.logprobs.tolist()
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_leading_axes_are_rows_in_c_order(run, sample, file, order):
+    path = file(np.asarray(5 * np.eye(6).reshape(2, 3, 6), order=order))
+    report = sample(path, "--top-k", 1)
+    assert tokens(report) == [0, 1, 2, 3, 4, 5]
+    assert [row["index"] for row in report["rows"]] == [[i, j] for i in (0, 1) for j in (0, 1, 2)]
+    assert "row 3 [1, 0]  ->  token 3" in run("sample", path, "--top-k", 1)[1]
+
+
+def test_flags_pick_among_several_arrays(sample, refusal, archive):
+    path = archive(a=ROWS, b=-ROWS, words=np.int32([0b101]))
+    listing = "a (float32 [2, 3]), b (float32 [2, 3]), words (int32 [1])"
+    assert f"--array: {listing}" in refusal("sample", path)
+    assert f"--mask-array: {listing}" in refusal("sample", "--mask", path)
+    assert f"no arrays named 'c'; it holds {listing}" in refusal("sample", path, "--array", "c")
+    assert "holds int32" in refusal("sample", path, "--array", "words")
+    assert "holds float32" in refusal("sample", "--mask", path, "--mask-array", "a")
+    assert tokens(sample(path, "--array", "b", "--top-k", 1)) == [0, 1]
+    report = sample(path, "--array", "a", "--mask", path, "--mask-array", "words", "--top-k", 1)
+    assert tokens(report) == tokens(sample(path, *report["flags"])) == [2, 0]
+
+
+def test_a_mask_has_the_leading_axes_of_the_logits(sample, refusal, file, archive):
+    path = file(np.zeros((2, 3, 6)))
+    words = 1 << np.arange(6, dtype=np.int32)
+    for shape in (2, 3, 1), (6, 1):
+        assert tokens(sample(path, "--mask", archive(x=words.reshape(shape)))) == [*range(6)]
+    assert "mask" in refusal("sample", path, "--mask", archive(x=words.reshape(3, 2, 1)))
+
+
+@pytest.mark.parametrize("name", ["logits", "logits.bin", "logits.pt.npy"])
+@pytest.mark.parametrize("version", [(1, 0), (2, 0), (3, 0)])
+def test_any_other_name_is_npy(sample, refusal, tmp_path, name, version):
+    with open(path := tmp_path / name, "wb") as file:
+        np.lib.format.write_array(file, ROWS, version)
+    assert tokens(sample(path, "--top-k", 1)) == [1, 0]
+    assert "an unnamed array (float32 [2, 3])" in refusal("sample", path, "--array", "x")
+
+
+def test_bad_archive(refusal, archive):
+    assert "no arrays" in refusal("sample", archive())
+    assert "shape [0]" in refusal("sample", archive(x=ROWS[0, :0]))
+    assert "expected float16" in refusal("sample", archive(x=np.int16([1])))
+    path = archive(x=ROWS)
+    whole = path.read_bytes()
+    cuts = [whole[:length] for length in range(1, len(whole), 23)]
+    huge_header = (2**62).to_bytes(8, "little") + b"{}"
+    for contents in *cuts, huge_header, npy(ROWS), pickle.dumps(ROWS):
+        path.write_bytes(contents)
+        assert f"{path} is truncated, damaged or not a {path.suffix}" in refusal("sample", path)
+    path.write_bytes(b"")
+    assert f"{path} is empty" in refusal("sample", path)
+    path.unlink()
+    assert "No such file" in refusal("sample", path)
+
+
+def test_only_npy_comes_through_a_pipe(tmp_path):
+    (path := tmp_path / "pipe.npz").symlink_to("/dev/stdin")
+    done = spawn("sample", path, input=npy(ROWS, np.savez))
+    assert done.returncode == 1 and b"is a pipe" in done.stderr
+
+
+@pytest.mark.parametrize("shape", [(2**24 + 1,), (2**16, 2**15, 2)])
+@pytest.mark.parametrize("flag", [[], ["--mask"]])
+def test_limits_are_checked_on_the_header(refusal, file, tmp_path, shape, flag):
+    no_data = header(*shape).replace(b"<f4", b"<i4" if flag else b"<f4")
+    with zipfile.ZipFile(npz := tmp_path / "x.npz", "w") as archive:
+        archive.writestr("x.npy", no_data)
+    for path in file(no_data), npz:
+        assert f"shape {list(shape)}, expected at most" in refusal("sample", *flag, path)
+
+
+def test_the_longest_row_is_read(sample, file):
+    assert sample(file(np.zeros(2**24, np.float16)), "--top-k", 1)["vocabulary_size"] == 2**24
+
+
+@pytest.mark.parametrize(("suffix", "library"), [(".safetensors", "safetensors"), (".pt", "torch")])
+def test_a_missing_library_is_named(monkeypatch, refusal, tmp_path, suffix, library):
+    monkeypatch.setitem(sys.modules, library, None)
+    (path := tmp_path / f"x{suffix}").write_bytes(b"unread")
+    assert f"pip install {library}" in refusal("sample", path)
+
+
+class Trap:
+    """Unpickling it makes a folder."""
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def __reduce__(self):
+        return os.mkdir, (str(self.folder),)
+
+
+def test_objects_in_an_npz_stay_pickled(sample, refusal, tmp_path):
+    np.savez(path := tmp_path / "x.npz", x=ROWS, trap=np.array([Trap(tmp_path / "sprung")]))
+    assert tokens(sample(path, "--array", "x", "--top-k", 1)) == [1, 0]
+    assert "pickled objects" in refusal("sample", path, "--array", "trap")
+    assert not (tmp_path / "sprung").exists()
+
+
+@pytest.mark.peers
+def test_what_torch_saves(monkeypatch, sample, tmp_path):
+    import torch
+
+    def best(contents, *flags):
+        return tokens(sample(save_pt(contents, tmp_path / "x.pth"), "--top-k", 1, *flags))
+
+    x = torch.tensor(ROWS)
+    for rows in x, x.bfloat16():
+        assert best(rows) == best(torch.nn.Parameter(rows)) == best(rows.T.contiguous().T) == [1, 0]
+        assert best(rows.clone().requires_grad_() * 2) == [1, 0]
+        assert best(rows[:1, 1:]) == [0]
+        assert best((rows, -rows)) == best([rows, -rows]) == [1, 0, 0, 1]
+    assert best({"model": "a name", "step": 3, "cache": None, "logits": x}) == [1, 0]
+    assert best({"sequences": x.long(), "scores": (x, -x)}, "--array", "scores") == [1, 0, 0, 1]
+    assert best({"ragged": [x, -x[:1]]}, "--array", "ragged.1") == [0]
+    assert best([{7: x}, {7: -x}], "--array", "1.7") == [0, 1]
+
+    # A file from a GPU differs only in the device that its storage names.
+    monkeypatch.setattr(torch.serialization, "location_tag", lambda storage: "cuda:3")
+    assert best(x) == [1, 0]
+    assert b"cuda:3" in (tmp_path / "x.pth").read_bytes()
+
+
+@pytest.mark.peers
+def test_what_torch_saves_and_is_refused(refusal, tmp_path):
+    import torch
+
+    def reason(contents):
+        return refusal("sample", save_pt(contents, tmp_path / "x.pt"))
+
+    x = torch.tensor(ROWS)
+    assert "pickled objects" in reason({"x": x, "trap": Trap(tmp_path / "sprung")})
+    assert not (tmp_path / "sprung").exists()
+    assert "no arrays" in reason([])
+    assert "0 (float32 [2, 3]), 1 (int64 [2, 3])" in reason((x, x.long()))
+    assert "holds float8_e4m3fn" in reason(x.to(torch.float8_e4m3fn))
+    assert "sparse" in reason(x.to_sparse())
+    assert "meta" in reason(x.to("meta"))
+    assert "at most" in reason([torch.zeros(1).expand(2**40)] * 2)
+    with (
+        zipfile.ZipFile(save_pt(x, tmp_path / "x.pt")) as saved,
+        zipfile.ZipFile(tmp_path / "repacked.pt", "w", zipfile.ZIP_DEFLATED) as repacked,
+    ):
+        for name in saved.namelist():
+            repacked.writestr(name, saved.read(name))
+    assert "is compressed" in refusal("sample", repacked.filename)
+
+
+@pytest.mark.parametrize("dtype", [*FLOATS, ">f4"])
+def test_probs(run, sample, file, dtype):
+    path = file(PROBS.astype(dtype))
+    report = sample(path, "--probs", "--uniform", 1, "--top-logprobs", 3)
+    assert tokens(report) == [0, 2]
+    for row, probs in zip(report["rows"], PROBS, strict=True):
+        found = {top["token"]: np.exp(top["logprob"]) for top in row["top"]}
+        assert found == pytest.approx({token: p for token, p in enumerate(probs) if p}, 1e-6)
+    assert sample(path, *report["flags"])["rows"] == report["rows"]
+    assert f"3 {np.dtype(dtype).name} probabilities" in run("sample", path, "--probs")[1]
+
+
+def test_a_probability_of_zero_forbids(run, sample, file):
+    flags = "--probs", "--temperature", 1e30, "--bias", "0=1e30", "--uniform"
+    assert [tokens(sample(file(PROBS[1]), *flags, u)) for u in (0, 1)] == [[1], [2]]
+    status, out, err = run("sample", file(PROBS * [[3], [0]]), "--probs", "--top-k", 1, "--json")
+    assert (status, tokens(json.loads(out))) == (1, [1, -1]) and "row 1" in err
+
+
+def test_close_probabilities_keep_their_order(sample, file):
+    low = np.float32(1e-5)
+    probs = np.array([low, low + np.spacing(low)])
+    assert tokens(sample(file(probs), "--probs", "--top-k", 1)) == [1]
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("value", [-0.5, np.nan, np.inf, -np.inf])
+def test_bad_probability(sample, refusal, file, dtype, value):
+    path = file(np.array([[1, -0.0, 0], [0, 1, value]]).astype(dtype))
+    assert f"has {value} for token 2 in row 1" in refusal("sample", path, "--probs")
+    assert tokens(sample(path, "--probs", "--vocab-size", 2)) == [0, 1]
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize(("length", "spread"), [(3, 1), (151_936, 0), (151_936, 3)])
+def test_probabilities_without_the_flag_get_a_warning(run, sample, file, dtype, length, spread):
+    logits = np.random.default_rng(0).normal(0, spread, length).astype(np.float32)
+    probs = np.exp(logits) / np.exp(logits).cumsum()[-1]  # the least accurate way to sum
+    rows = np.stack([logits, probs, probs]).astype(dtype)
+    status, out, err = run("sample", file(rows), "--json", "--uniform", 0.5)
+    assert (status, tokens(json.loads(out))) == (0, [*infiniop.sample(rows, uniform=0.5).tokens])
+    assert err.startswith("infiniop: warning: row 1 ") and err.endswith("--probs\n")
+    assert err.count("\n") == 1
+    sample(file(np.stack([probs * 0.97, probs * 1.03]).astype(dtype)))  # which asserts silence
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("row", [[2, -1.0], [0.5, 0.50001], [np.inf, -np.inf], [1e308, 1e308]])
+def test_other_logits_get_no_warning(run, file, row):
+    status, _, err = run("sample", file(np.array(row)))
+    assert (status, err) == (0, "")
 
 
 @pytest.mark.parametrize(
@@ -245,6 +509,10 @@ def test_unreadable_file(refusal, tmp_path):
         ("sample --device bang --order vllm", "cpu has --order vllm;"),
         ("sample --device abacus", "abacus"),
         ("sample --temp 1", "--temp"),
+        ("sample --pro 1", "unrecognized arguments: --pro"),
+        ("sample --probs", "need a file"),
+        ("sample --array x", "need a file"),
+        ("sample --mask-array x", "needs --mask"),
         ("config", "--root"),
         ("config --root --libs", "--root"),
         ("config --cmake-dir --cflags", "--cmake-dir"),

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from .. import Error, Handle, __version__, available_isas, devices, root
-from . import logits_file, sample
+from . import array_file, sample
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -27,7 +27,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 128 + signal.SIGPIPE
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
-    except (Error, logits_file.BadFile, OSError, MemoryError) as error:
+    except (Error, array_file.BadFile, OSError, MemoryError) as error:
         _complain(error.message if isinstance(error, Error) else str(error) or "out of memory")
         return 1
     return 0
@@ -64,7 +64,7 @@ def _parser() -> argparse.ArgumentParser:
 
     def command(name: str, run: Callable[[argparse.Namespace], None]) -> argparse.ArgumentParser:
         child = commands.add_parser(name, help=run.__doc__, description=run.__doc__)
-        child.set_defaults(command=run, refuse=child.error)
+        child.set_defaults(command=run, refuse=child.error, complain=_complain)
         return child
 
     sample.add_arguments(command("sample", sample.run))

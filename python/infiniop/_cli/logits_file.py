@@ -1,6 +1,5 @@
-"""Where the command gets its logits: a user's .npy file, or the rows shipped in the package."""
+"""The command's rows: a user's logits or probabilities, or the logits shipped in the package."""
 
-import io
 import json
 from pathlib import Path
 from typing import NamedTuple
@@ -8,15 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core.types import NumPyArray
-
-
-class BadFile(Exception):
-    """The message names the file and says what is wrong with it."""
+from . import array_file
 
 
 class Logits(NamedTuple):
     source: str
     rows: NumPyArray  # [B, V]
+    leading_axes: tuple[int, ...] = ()  # those of a user's array, which B runs through
     prompts: list[str] | None = None
     vocabulary: list[str] | None = None
 
@@ -24,44 +21,40 @@ class Logits(NamedTuple):
 def shipped() -> Logits:
     with np.load(Path(__file__).parents[1] / "data" / "demo.npz") as archive:
         text = json.loads(archive["text"].tobytes())
-        return Logits(text["model"], archive["logits"], text["prompts"], text["vocabulary"])
+        return Logits(text["model"], archive["logits"], (), text["prompts"], text["vocabulary"])
 
 
-def load(path: str) -> Logits:
-    array = read_npy(path)
-    if array.dtype == "V2":  # The format has no name for bfloat16: numpy.save writes raw pairs.
-        import ml_dtypes
-
-        array = array.view(ml_dtypes.bfloat16)
-    elif array.dtype.name not in ("float16", "float32", "float64"):
-        raise BadFile(f"{path} holds {array.dtype}, expected float16, bfloat16, float32 or float64")
-    if array.ndim not in (1, 2) or array.size == 0:
-        raise BadFile(f"{path} has shape {list(array.shape)}, expected [V] or [B, V], not empty")
-    return Logits(path, np.atleast_2d(array))
+def load(path: str, name: str | None) -> Logits:
+    array = array_file.read(path, name, "--array", ("float16", "bfloat16", "float32", "float64"))
+    return Logits(path, array.reshape(-1, array.shape[-1]), array.shape[:-1])
 
 
-def read_npy(path: str) -> NumPyArray:
-    # Not numpy.load, which cannot read a pipe and takes any unknown file for a pickle.
-    try:
-        with open(path, "rb") as file:
-            magic = file.read(len(np.lib.format.MAGIC_PREFIX))
-            if magic != np.lib.format.MAGIC_PREFIX:
-                raise BadFile(f"{path} is {_kind(magic)}, expected an array written by numpy.save")
-            contents = io.BytesIO(magic + file.read())
-    except OSError as error:
-        raise BadFile(f"cannot read {path}: {error.strerror}") from error
-    try:
-        array: NumPyArray = np.lib.format.read_array(contents, allow_pickle=False)
-    except Exception as error:  # A damaged header raises anything from SyntaxError to MemoryError.
-        if "allow_pickle" in str(error):
-            raise BadFile(f"{path} holds pickled objects, expected numbers") from error
-        raise BadFile(f"{path} is truncated or damaged ({error})") from error
-    return array
+def load_mask(path: str, name: str | None, logits: Logits) -> NumPyArray:
+    mask = array_file.read(path, name, "--mask-array", ("int32", "uint32"))
+    if mask.ndim > 2 and mask.shape[:-1] == logits.leading_axes:
+        return mask.reshape(-1, mask.shape[-1])
+    return mask
 
 
-def _kind(magic: bytes) -> str:
-    if not magic:
-        return "empty"
-    if magic.startswith(b"PK"):
-        return "a zip archive (.npz or .pt)"
-    return "a pickle" if magic.startswith(b"\x80") else "not a .npy file"
+def log_of_probs(probs: Logits, vocab_size: int | None) -> NumPyArray:
+    """In float64, where close probabilities stay apart. A zero becomes -inf, which forbids."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        logs: NumPyArray = np.log(probs.rows.astype(np.float64))
+    valid = logs[:, :vocab_size] < np.inf  # The log of a negative number is NaN.
+    if not valid.all():
+        row, token = np.unravel_index(valid.argmin(), valid.shape)
+        raise array_file.BadFile(
+            f"{probs.source} has {probs.rows[row, token]!s} for token {token} in row {row}, "
+            "but --probs expects finite values of 0 or more"
+        )
+    return logs
+
+
+def rows_like_probs(rows: NumPyArray) -> NumPyArray:
+    """The indices of the rows that are non-negative and sum to 1, but for rounding."""
+    # The dtype rounds each value. Each term also adds up to 2^-24, by float16's underflow or by a
+    # softmax that sums in float32; past 2^18 terms that bound is too wide to mean anything.
+    tolerance = float(np.spacing(rows.dtype.type(1))) + min(rows.shape[1], 2**18) * 2**-24
+    with np.errstate(invalid="ignore", over="ignore"):
+        sum_to_one = abs(rows.sum(axis=1, dtype=np.float64) - 1) <= tolerance
+        return np.flatnonzero(sum_to_one & (rows >= 0).all(axis=1))

@@ -50,7 +50,7 @@ _SYNTAX: dict[Kind, tuple[Callable[[str], object], str]] = {
     "order": (str, "NAME"),
     "tokens": (_token_ids, "ID,..."),
     "bias": (_biases, "ID=VALUE,..."),
-    "mask": (str, "FILE.npy"),
+    "mask": (str, "FILE"),
     "seed": (_seed, "N"),
     "step": (int, "N"),
     "uniform": (float, "U"),
@@ -69,8 +69,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "file",
         nargs="?",
-        metavar="FILE.npy",
-        help="logits of shape [V] or [B, V] (default: four rows from SmolLM2-135M)",
+        metavar="FILE",
+        help="logits of shape [..., V], in a .npy, .npz, .safetensors, .pt or .pth file; any other "
+        "name is read as .npy (default: four rows from SmolLM2-135M)",
+    )
+    parser.add_argument("--array", metavar="NAME", help="which array, if FILE holds several")
+    parser.add_argument("--mask-array", metavar="NAME", help="likewise for the file of --mask")
+    parser.add_argument(
+        "--probs", action="store_true", help="FILE holds probabilities; 0 forbids a token"
     )
     parser.add_argument("--device", default="cpu", help="see `infiniop info` (default: cpu)")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
@@ -95,10 +101,10 @@ def run(options: argparse.Namespace) -> None:
     """draw a token from each row of logits"""
     on_cpu = options.device.lower() == "cpu"
     settings = _settings(options, on_cpu)
-    logits = logits_file.shipped() if options.file is None else logits_file.load(options.file)
+    logits, rows, mask = _inputs(options, on_cpu)
     handle, count = Handle(options.device), len(logits.rows)
     prepare = _with_sample if on_cpu else _with_random_sample
-    draw = prepare(logits.rows, settings, handle)
+    draw = prepare(rows, settings | {"mask": mask}, handle)
 
     failure = seconds = None
     try:
@@ -111,12 +117,13 @@ def run(options: argparse.Namespace) -> None:
         failure = error  # The sound rows still have their answers.
         result = draw(status=True) if on_cpu else _result(error.tokens)
 
-    given = [name for name in SETTINGS if name in settings]
+    if not options.probs:
+        _warn_of_probs(options, logits)
     report = {
         "source": logits.source,
         "dtype": logits.rows.dtype.name,
         "vocabulary_size": logits.rows.shape[1],
-        "flags": [word for name in given for word in _spell(name, settings)],
+        "flags": _flags(options, settings),
         "order": settings["order"],
         "seed": settings.get("seed"),
         "device": handle.device,
@@ -151,8 +158,47 @@ def _settings(options: argparse.Namespace, on_cpu: bool) -> dict[str, Any]:
     return settings
 
 
-def _spell(name: str, settings: dict[str, Any]) -> list[str]:
-    value = settings[name]
+def _inputs(
+    options: argparse.Namespace, on_cpu: bool
+) -> tuple[logits_file.Logits, NumPyArray, NumPyArray | None]:
+    """The rows as they were saved, the logits to draw from, and the mask."""
+    if options.file is None and (options.probs or options.array is not None):
+        options.refuse("--array and --probs need a FILE")
+    if options.mask is None and options.mask_array is not None:
+        options.refuse("--mask-array needs --mask")
+    if options.file is None:
+        logits = logits_file.shipped()
+    else:
+        logits = logits_file.load(options.file, options.array)
+    rows, mask = logits.rows, None
+    if options.probs:
+        logs = logits_file.log_of_probs(logits, options.vocab_size)
+        rows = logs if on_cpu else logs.astype(np.float32)  # Only the CPU has float64.
+    if options.mask is not None:
+        mask = logits_file.load_mask(options.mask, options.mask_array, logits)
+    return logits, rows, mask
+
+
+def _warn_of_probs(options: argparse.Namespace, logits: logits_file.Logits) -> None:
+    suspects = logits_file.rows_like_probs(logits.rows[:, : options.vocab_size])
+    if suspects.size:
+        options.complain(
+            f"warning: row {suspects[0]} of {logits.source} is non-negative and sums to 1, but is "
+            "read as logits; for probabilities, give --probs"
+        )
+
+
+def _flags(options: argparse.Namespace, settings: dict[str, Any]) -> list[str]:
+    """The flags that repeat the run."""
+    values = vars(options) | settings
+    words = ["--probs"] if options.probs else []
+    for name in ("array", "mask_array", *SETTINGS):
+        if values[name] is not None:
+            words += _spell(name, values[name])
+    return words
+
+
+def _spell(name: str, value: Any) -> list[str]:
     if name == "bias":
         value = [f"{token}={bias}" for token, bias in value]
     text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
@@ -170,8 +216,6 @@ def _with_sample(
     arguments = dict(settings)
     if "seed" in settings:
         arguments["seed"] = _row_seeds(settings, len(rows))
-    if "mask" in settings:
-        arguments["mask"] = logits_file.read_npy(settings["mask"])
     if "bias" in settings:
         totals: dict[int, float] = {}
         for token, bias in settings["bias"]:
@@ -225,6 +269,8 @@ def _row_report(
     logprob = None if result.logprobs is None else np.asarray(result.logprobs)[row]
     report = entry(np.asarray(result.tokens)[row], logprob)
     report["rank"] = _rank(logits.rows[row, :vocab_size], report["token"])
+    if len(logits.leading_axes) > 1:
+        report["index"] = [int(i) for i in np.unravel_index(row, logits.leading_axes)]
     if logits.prompts:
         report["prompt"] = logits.prompts[row]
     if result.top_tokens is not None and result.top_logprobs is not None:
@@ -242,13 +288,14 @@ def _rank(row: NumPyArray, token: int) -> int | None:
 
 def _describe(report: dict[str, Any]) -> str:
     rows = report["rows"]
+    noun = "probability" if "--probs" in report["flags"] else "logit"
     lines = [
         f"{report['source']}: {_count(len(rows), 'row')} of "
-        + _count(report["vocabulary_size"], f"{report['dtype']} logit"),
+        + _count(report["vocabulary_size"], f"{report['dtype']} {noun}"),
         shlex.join(report["flags"]),
         "",
     ]
-    labels = [row.get("prompt", f"row {index}") for index, row in enumerate(rows)]
+    labels = [_label(number, row) for number, row in enumerate(rows)]
     width = max(map(len, labels))
     for label, row in zip(labels, rows, strict=True):
         lines.append(f"  {label:>{width}}  ->  {_describe_token(row)}")
@@ -265,6 +312,12 @@ def _describe(report: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
+def _label(number: int, row: dict[str, Any]) -> str:
+    if "index" in row:
+        return f"row {number} {row['index']}"
+    return str(row.get("prompt", f"row {number}"))
+
+
 def _describe_token(entry: dict[str, Any]) -> str:
     if entry["token"] < 0:
         return "failed"
@@ -276,4 +329,5 @@ def _describe_token(entry: dict[str, Any]) -> str:
 
 
 def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    plural = f"{noun[:-1]}ies" if noun.endswith("y") else f"{noun}s"
+    return f"{number:,} {noun if number == 1 else plural}"
