@@ -68,9 +68,16 @@ class QuantizedArray:
 
     @classmethod
     def from_gguf(cls, tensor: GGUFTensor) -> QuantizedArray:
-        """A view of a quantized tensor of a ``gguf.GGUFReader``, which stays in the mapped file."""
+        """A view of a quantized tensor of a ``gguf.GGUFReader``, which stays in the mapped file.
+
+        A big-endian file is refused.
+        """
         if not hasattr(tensor, "tensor_type"):
             raise wrong_type("QuantizedArray: tensor", tensor, "one of a GGUFReader's tensors")
+        # Bytes have no order, but the reader leaves the shape in the file's.
+        if not np.asarray(getattr(tensor, "shape", ())).dtype.isnative:
+            message = "QuantizedArray: tensor is from a big-endian file, expected little-endian"
+            raise refusal(Status.BAD_TENSOR_DTYPE, message)
         return cls(tensor.data, tensor.tensor_type.name)
 
     @property
