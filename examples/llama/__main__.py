@@ -8,13 +8,19 @@ from collections.abc import Iterator
 
 import infiniop
 
-from .checkpoint import Array, load
+if __name__ == "__main__":
+    # transformers is here for text. It would spend seconds on torch, or warn that there is none.
+    sys.modules["torch"] = None  # type: ignore[assignment]
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+
+from .checkpoint import load
 from .model import Llama
-from .text import Refusal
+from .settings import Refusal
+from .tensors import Array
 from .weights import TYPES
 
 
-def parse_options() -> argparse.Namespace:
+def parse_options(arguments: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         "scripts/chat",
         description=__doc__,
@@ -36,7 +42,7 @@ def parse_options() -> argparse.Namespace:
     add("--top-k", type=int, default=50, help="0 keeps all")
     add("--top-p", type=float, default=0.9, help="1 keeps all")
     add("--seed", type=int, help="for a repeatable answer")
-    options = parser.parse_args()
+    options = parser.parse_args(arguments)
     if options.tokens < 1:
         parser.error(f"--tokens is {options.tokens}, expected 1 or more")
     return options
@@ -50,11 +56,10 @@ def answer(options: argparse.Namespace) -> None:
     sampler = infiniop.Sampler(**settings)
     checkpoint = load(options.model)
     prompt = checkpoint.text.encode(options.prompt, chat=not options.raw)
-    if not 0 < len(prompt) <= checkpoint.context:
-        raise Refusal(
-            f"the prompt has {len(prompt)} tokens, but the model takes 1 to {checkpoint.context}"
-        )
-    context = min(len(prompt) + options.tokens - 1, checkpoint.context)
+    longest = checkpoint.sizes.context
+    if not 0 < len(prompt) <= longest:
+        raise Refusal(f"the prompt has {len(prompt)} tokens, but the model takes 1 to {longest}")
+    context = min(len(prompt) + options.tokens - 1, longest)
     model = Llama(checkpoint, context, options.type, options.threads)
 
     def generate(logits: Array) -> Iterator[int]:
@@ -81,10 +86,14 @@ def report(phase: str, tokens: int, seconds: float) -> None:
     print(f"{phase}: {tokens} tokens, {tokens / seconds:.1f} tokens/s", file=sys.stderr)
 
 
-if __name__ == "__main__":
+def main(arguments: list[str]) -> None:
     try:
-        answer(parse_options())
+        answer(parse_options(arguments))
     except (Refusal, infiniop.Error, MemoryError) as error:
-        sys.exit(f"error: {error}")
+        sys.exit(f"error: {' '.join(str(error).split()) or 'out of memory'}")
     except (BrokenPipeError, KeyboardInterrupt):
         os._exit(1)  # Python would try to flush the pipe again.
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

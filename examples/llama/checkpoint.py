@@ -2,23 +2,29 @@
 
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
+import gguf
+import huggingface_hub
 import ml_dtypes
 import numpy as np
-from numpy.typing import NDArray
+import safetensors
+import transformers
 
 import infiniop
 
-from .text import Refusal, Text
+from .settings import CONFIG, GENERATION, GGUF, GGUF_PREFIXES, ROPE, Refusal, Settings, require
+from .tensors import Sizes, Stored, Weights, by_name, take, take_all
+from .text import Text
+from .vocabulary import read_text
 
-Array: TypeAlias = NDArray[Any]
-Weights: TypeAlias = Array | infiniop.QuantizedArray
+_LONGEST_LIST = 1 << 20  # in a GGUF file's keys. Llama 3 has some 280,000 merges.
 
-# Tensors go by their names in GGUF. These are the parts that transformers spells otherwise.
+# The parts of tensors' names that transformers spells otherwise than GGUF.
 _SAFETENSORS_NAMES = {
     "token_embd": "model.embed_tokens",
     "output_norm": "model.norm",
@@ -38,146 +44,204 @@ _SAFETENSORS_NAMES = {
 
 @dataclass
 class Checkpoint:
-    layers: int
-    heads: int
-    kv_heads: int
-    context: int
+    sizes: Sizes
+    tensors: dict[str, Stored]  # without an output, if that is tied to the embeddings
     eps: float
     rope_rates: list[float]  # RoPE's inverse frequencies: radians a position, for each pair
     rope_layout: Literal["gpt_j", "gpt_neox"]
-    find: Callable[[str], Weights | None]  # None for an output that is tied to the embeddings
     text: Text
 
-    def __post_init__(self) -> None:
-        for name in "layers", "heads", "kv_heads", "context":
-            count = getattr(self, name)
-            if not (isinstance(count, int) and count > 0):
-                raise ValueError(f"{name} is {count!r}, expected a positive integer")
-
     def __getitem__(self, name: str) -> Weights:
-        if (tensor := self.find(name)) is None:
-            raise Refusal(f"the model has no tensor {name}")
-        return tensor
+        return self.tensors[name].read()
 
 
 def load(model: str) -> Checkpoint:
-    path = Path(model)
+    """Checks all that the files state, and reads no weights."""
     try:
-        if path.is_file():
-            return _from_gguf(path)
-        return _from_folder(path if path.is_dir() else _download(model))
-    except KeyError as error:
-        raise Refusal(f"{model} does not state {error}") from error
-    except (OSError, ValueError, IndexError, TypeError, AttributeError, ArithmeticError) as error:
-        raise Refusal(f"cannot read {model}: {error}") from error
-
-
-def _download(name: str) -> Path:
-    import huggingface_hub
-
-    missing = f"{name} is neither a file, a folder nor a model that can be downloaded"
-    if name.endswith(".gguf") or name.startswith((".", "/", "~")):
-        raise Refusal(missing)
-    try:
-        patterns = ["*.json", "*.jinja", "model*.safetensors"]
-        return Path(huggingface_hub.snapshot_download(name, allow_patterns=patterns))
-    except Exception as error:  # The hub's client has many kinds.
-        raise Refusal(f"{missing} ({type(error).__name__})") from error
-
-
-def _require(what: str, value: object, *supported: object) -> None:
-    if value not in supported:
-        known = " or ".join(map(repr, supported))
-        raise Refusal(f"the model's {what} is {value!r}, but this runner supports only {known}")
+        return _from_gguf(Path(model)) if Path(model).is_file() else _from_folder(model)
+    except Refusal:
+        raise
+    except Exception as error:  # The readers raise many kinds, tokenizers even this one.
+        raise Refusal(f"cannot read {model}: {error} ({type(error).__name__})") from error
 
 
 def _rates(base: float, width: int) -> list[float]:
     return [base ** (-i / width) for i in range(0, width, 2)]
 
 
-def _llama3_rate(rate: float, rope: dict[str, Any]) -> float:
-    """Llama 3.1's RoPE scaling: it slows the pairs that turn few times in the original context."""
-    turns = rope["original_max_position_embeddings"] * rate / math.tau
-    kept = (turns - rope["low_freq_factor"]) / (rope["high_freq_factor"] - rope["low_freq_factor"])
-    kept = min(max(kept, 0), 1)
-    return float(rate * (kept + (1 - kept) / rope["factor"]))
+def _folder_rates(config: Settings, rope: Settings, sizes: Sizes) -> list[float]:
+    """Where a value is stated twice, this takes the one that transformers takes."""
+    base = rope.number("rope_theta", config.get("rope_theta", 10000))
+    rates = _rates(base, sizes.head_width)
+    if rope["rope_type"] == "default":
+        return rates
+    factor = rope.number("factor")
+    if rope["rope_type"] == "linear":
+        return [rate / factor for rate in rates]
+    # Llama 3.1 slows the pairs that turn few times in the original context.
+    key = "original_max_position_embeddings"
+    original = config.number(key, rope.get(key, sizes.context))
+    low = rope.number("low_freq_factor", least=0)
+    high = rope.number("high_freq_factor", least=low)
+    kept = (min(max((original * rate / math.tau - low) / (high - low), 0), 1) for rate in rates)
+    return [rate * (part + (1 - part) / factor) for rate, part in zip(rates, kept, strict=True)]
 
 
-def _from_folder(folder: Path) -> Checkpoint:
-    import safetensors
-
-    config = json.loads((folder / "config.json").read_text())
-    rope = config.get("rope_parameters") or config.get("rope_scaling") or {}
-    scaling = rope.get("rope_type", rope.get("type", "default"))
-    _require("architecture", config.get("model_type"), "llama")
-    _require("activation", config.get("hidden_act", "silu"), "silu")
-    _require("bias setting", bool(config.get("attention_bias") or config.get("mlp_bias")), False)
-    _require("RoPE scaling", scaling, "default", "llama3")
-    heads = config["num_attention_heads"]
-    width = config.get("head_dim") or config["hidden_size"] // heads
-    rates = _rates(rope.get("rope_theta") or config.get("rope_theta", 10000), width)
-
+def _folder(model: str, patterns: list[str]) -> Path:
+    """The model's folder. For a name on the hub, it downloads the files that match."""
+    if Path(model).is_dir():
+        return Path(model)
+    missing = f"{model} is neither a file, a folder nor a model that can be downloaded"
+    if model.endswith(".gguf") or model.startswith((".", "/", "~")):
+        raise Refusal(missing)
     try:
-        files = [safetensors.safe_open(f, "numpy") for f in sorted(folder.glob("*.safetensors"))]
-    except safetensors.SafetensorError as error:
-        raise ValueError(error) from error
-    holders = {name: file for file in files for name in file.keys()}  # noqa: SIM118
+        return Path(huggingface_hub.snapshot_download(model, allow_patterns=patterns))
+    except Exception as error:  # The hub's client has many kinds.
+        raise Refusal(f"{missing} ({type(error).__name__})") from error
 
-    def find(name: str) -> Weights | None:
-        name = ".".join(_SAFETENSORS_NAMES.get(part, part) for part in name.split("."))
-        if name == "lm_head.weight" and config.get("tie_word_embeddings"):
-            return None
-        if name not in holders:
-            raise Refusal(f"{folder} has no *.safetensors file that holds {name}")
-        return np.asarray(holders[name].get_tensor(name))
 
-    return Checkpoint(
-        layers=config["num_hidden_layers"],
+def _json(file: Path) -> Any:
+    try:
+        return json.loads(file.read_bytes())
+    except ValueError as error:
+        raise Refusal(f"cannot read {file}: {error}") from error
+
+
+def _safetensors(model: str, chosen: str | None) -> Iterator[Stored]:
+    """From the files that transformers reads: the chosen one, the whole one, or else an index's."""
+    names = [chosen] if chosen else ["model.safetensors", "model.safetensors.index.json"]
+    folder = _folder(model, names)
+    if not (found := [name for name in names if (folder / name).exists()]):
+        raise Refusal(f"{model} has no {' or '.join(names)}")
+    files = found[:1]
+    if files[0].endswith(".json"):
+        files = sorted(set(_json(folder / files[0])["weight_map"].values()))
+        folder = _folder(model, files)
+    for file in (safetensors.safe_open(folder / name, "numpy") for name in files):
+        for name in file.keys():  # noqa: SIM118
+            if not name.endswith(".rotary_emb.inv_freq"):  # transformers works these out anew.
+                header, read = file.get_slice(name), partial(file.get_tensor, name)
+                yield Stored(name, header.get_dtype(), tuple(header.get_shape()), read)
+
+
+def _from_folder(model: str) -> Checkpoint:
+    folder = _folder(model, ["*.json", "*.jinja"])
+    config = generation = Settings("config.json", _json(folder / "config.json"), CONFIG)
+    stated = config.get("rope_scaling") or config.get("rope_parameters", {})
+    rope = Settings(config.file, {"rope_type": stated.get("type", "default"), **stated}, ROPE)
+    if (file := folder / "generation_config.json").exists():
+        generation = Settings(file.name, _json(file), GENERATION)
+    if (folder / "adapter_config.json").exists():
+        raise Refusal(f"{model} has an adapter_config.json, but this runner applies no adapter")
+    if not (folder / "tokenizer.json").exists():  # transformers might make an empty tokenizer.
+        raise Refusal(f"{model} has no tokenizer.json")
+
+    def spelt(name: str) -> str:
+        return ".".join(_SAFETENSORS_NAMES.get(part, part) for part in name.split("."))
+
+    heads, hidden = config.count("num_attention_heads"), config.count("hidden_size")
+    sizes = Sizes(
+        layers=config.count("num_hidden_layers"),
         heads=heads,
-        kv_heads=config.get("num_key_value_heads") or heads,
-        context=config["max_position_embeddings"],
-        eps=config["rms_norm_eps"],
-        rope_rates=[_llama3_rate(rate, rope) for rate in rates] if scaling == "llama3" else rates,
-        rope_layout="gpt_neox",
-        find=find,
-        text=Text.from_folder(folder, config),
+        kv_heads=config.count("num_key_value_heads", heads),
+        head_width=config.count("head_dim", hidden // heads),
+        hidden=hidden,
+        mlp=config.count("intermediate_size"),
+        vocabulary=config.count("vocab_size"),
+        context=config.count("max_position_embeddings"),
     )
+    stored = by_name(_safetensors(model, config.get("transformers_weights")))
+    tensors = take_all(stored, sizes, config.get("tie_word_embeddings", False), spelt)
+    eps, rates = config.number("rms_norm_eps", least=0), _folder_rates(config, rope, sizes)
+    stops = generation.get("eos_token_id", [])
+    stops = stops if isinstance(stops, list) else [stops]
+    if any(type(stop) is not int for stop in stops):
+        raise Refusal(f"{generation.file}: eos_token_id is {stops}, expected integers")
+    # Only what picks the tokenizer's class: LlamaConfig refuses some sizes that run well.
+    hints = transformers.LlamaConfig(
+        name_or_path=model, tokenizer_class=config.get("tokenizer_class")
+    )
+    tokenizer = transformers.AutoTokenizer.from_pretrained(
+        folder, config=hints, trust_remote_code=False
+    )
+    return Checkpoint(sizes, tensors, eps, rates, "gpt_neox", Text(tokenizer, set(stops)))
+
+
+class _Reader(gguf.GGUFReader):  # type: ignore[misc]
+    """The package believes a list's length, and would fill memory reading past the file's end."""
+
+    def _get_field_parts(self, offset: int, type: int) -> Any:
+        if self.byte_order == "S":
+            raise ValueError("it is big-endian")
+        if type == gguf.GGUFValueType.ARRAY:
+            length = int(self._get(offset + 4, np.uint64)[0])
+            if length > min(_LONGEST_LIST, len(self.data) - offset):
+                raise ValueError(f"the list at byte {offset} claims {length} entries")
+        return super()._get_field_parts(offset, type)
+
+
+def _gguf_weights(tensor: Any) -> Weights:
+    if tensor.tensor_type.name == "BF16":
+        return np.asarray(tensor.data.view(ml_dtypes.bfloat16))
+    if tensor.data.dtype != np.uint8:
+        return np.asarray(tensor.data)
+    return infiniop.QuantizedArray.from_gguf(tensor)
+
+
+def _gguf_parts(path: Path) -> list[Any]:
+    """Readers for the file and, if the model is split, for the other parts."""
+    readers = [_Reader(path)]
+    count = field.contents() if (field := readers[0].get_field("split.count")) else 1
+    for number in range(1, count):
+        stem = path.name.removesuffix(suffix := f"-00001-of-{count:05}.gguf")
+        if stem == path.name:
+            raise Refusal(f"{path} is one of {count} parts; give the one named *{suffix}")
+        part = path.with_name(f"{stem}-{number + 1:05}-of-{count:05}.gguf")
+        readers.append(_Reader(part))
+        require(f"{part.name}: split.no", readers[-1].fields["split.no"].contents(), [number])
+    return readers
 
 
 def _from_gguf(path: Path) -> Checkpoint:
-    import gguf
-
-    reader = gguf.GGUFReader(path)
-    fields = {name: field.contents() for name, field in reader.fields.items()}
-    tensors = {tensor.name: tensor for tensor in reader.tensors}
-    _require("architecture", fields.get("general.architecture"), "llama")
-    _require("number of experts", fields.get("llama.expert_count", 0), 0)
-    _require("count of bias tensors", sum(name.endswith(".bias") for name in tensors), 0)
-    _require("RoPE scaling", fields.get("llama.rope.scaling.type", "none"), "none")
-    heads = fields["llama.attention.head_count"]
-    width = fields.get("llama.attention.key_length") or fields["llama.embedding_length"] // heads
-    _require("RoPE width", fields.get("llama.rope.dimension_count", width), width)
-    rates = _rates(fields.get("llama.rope.freq_base", 10000), width)
-    if factors := tensors.get("rope_freqs.weight"):
-        rates = [rate / float(factor) for rate, factor in zip(rates, factors.data, strict=True)]
-
-    def find(name: str) -> Weights | None:
-        if (tensor := tensors.get(name)) is None:
-            return None
-        if tensor.tensor_type.name == "BF16":
-            return np.asarray(tensor.data.view(ml_dtypes.bfloat16))
-        if tensor.data.dtype != np.uint8:
-            return np.asarray(tensor.data)
-        return infiniop.QuantizedArray.from_gguf(tensor)
-
-    return Checkpoint(
-        layers=fields["llama.block_count"],
-        heads=heads,
-        kv_heads=fields.get("llama.attention.head_count_kv", heads),
-        context=fields["llama.context_length"],
-        eps=fields["llama.attention.layer_norm_rms_epsilon"],
-        rope_rates=rates,
-        rope_layout="gpt_j",  # GGUF stores q and k with each pair's rows side by side
-        find=find,
-        text=Text.from_gguf(fields),
+    parts = _gguf_parts(path)
+    stated = {k: f.contents() for k, f in parts[0].fields.items() if k.startswith(GGUF_PREFIXES)}
+    fields = Settings(path.name, stated, GGUF)
+    stored = by_name(
+        Stored(t.name, t.tensor_type.name, tuple(t.shape.tolist()[::-1]), partial(_gguf_weights, t))
+        for part in parts
+        for t in part.tensors
     )
+    if len(parts) > 1:  # A lost output matrix would pass for a tied one.
+        require("split.tensors.count", fields["split.tensors.count"], [len(stored)])
+    heads, hidden = map(fields.count, ("llama.attention.head_count", "llama.embedding_length"))
+    width = fields.count("llama.attention.key_length", hidden // heads)
+    sizes = Sizes(
+        layers=fields.count("llama.block_count"),
+        heads=heads,
+        kv_heads=fields.count("llama.attention.head_count_kv", heads),
+        head_width=width,
+        hidden=hidden,
+        mlp=fields.count("llama.feed_forward_length"),
+        vocabulary=len(fields["tokenizer.ggml.tokens"]),
+        context=fields.count("llama.context_length"),
+    )
+    name = "rope_freqs.weight"
+    divisors = take(stored, name, (width // 2,)) if name in stored else None
+    tensors = take_all(stored, sizes, may_tie=True)
+    for key in "llama.attention.value_length", "llama.rope.dimension_count":
+        require(key, fields.get(key, width), [width])
+
+    rates = _rates(fields.number("llama.rope.freq_base", 10000), width)
+    if divisors:
+        require(f"the type of {name}", divisors.type, ["F32"])
+        values = np.asarray(divisors.read()).tolist()
+        if not all(value > 0 for value in values):
+            raise Refusal(f"{name} holds a value that is not positive")
+        rates = [rate / value for rate, value in zip(rates, values, strict=True)]
+    key = "llama.rope.scaling.factor"
+    key = key if key in fields else "llama.rope.scale_linear"
+    if fields.get("llama.rope.scaling.type") != "none" and fields.get(key):  # 0 is no scaling.
+        rates = [rate / fields.number(key) for rate in rates]
+    eps = fields.number("llama.attention.layer_norm_rms_epsilon", least=0)
+    # GGUF stores q and k with each pair's rows side by side.
+    return Checkpoint(sizes, tensors, eps, rates, "gpt_j", read_text(fields))

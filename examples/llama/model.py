@@ -6,8 +6,9 @@ import numpy as np
 
 import infiniop
 
-from .checkpoint import Array, Checkpoint, Weights
-from .text import Refusal
+from .checkpoint import Checkpoint
+from .settings import Refusal
+from .tensors import Array, Weights
 from .weights import Linear, converted
 
 # A longer prompt is prefilled in chunks, which bounds the activations' memory.
@@ -51,19 +52,17 @@ class Llama:
         self.position = 0
 
         self._embeddings = checkpoint["token_embd.weight"]
-        output = checkpoint.find("output.weight")
+        tied = "output.weight" not in checkpoint.tensors
+        output = self._embeddings if tied else checkpoint["output.weight"]
         # The logits suffer most from rounding, so their matrix keeps at least eight bits.
         output_type = "q8_0" if type and type.startswith("q") else type
-        self._output = Linear([self._embeddings if output is None else output], output_type, handle)
+        self._output = Linear([output], output_type, handle)
         self._output_norm = converted(checkpoint["output_norm.weight"], "f32")
 
-        width, kv_heads = 2 * len(checkpoint.rope_rates), checkpoint.kv_heads
-        shape = checkpoint.layers, 2, kv_heads, context, width
+        sizes = checkpoint.sizes
+        shape = sizes.layers, 2, sizes.kv_heads, context, sizes.head_width
         caches = np.zeros(shape, np.float32 if type == "f32" else np.float16)
         self._layers = [Layer(checkpoint, i, type, cache, handle) for i, cache in enumerate(caches)]
-        if (rows := self._layers[0].qkv.rows) != (checkpoint.heads + 2 * kv_heads) * width:
-            heads = f"{checkpoint.heads} and {kv_heads} heads of {width}"
-            raise Refusal(f"the model states {heads}, but q, k and v have {rows} rows")
 
         rates = np.array(checkpoint.rope_rates, np.float32)
         angles = infiniop.mul(infiniop.arange(0, context)[:, None], rates)
@@ -97,8 +96,8 @@ class Llama:
     def _forward(self, tokens: Array, positions: Array, wanted: int) -> Array:
         """The logits of the last `wanted` tokens."""
         model, handle, first = self.checkpoint, self._handle, self._layers[0]
-        count, heads, eps = len(tokens), model.heads, model.eps
-        width = 2 * len(model.rope_rates)
+        count, eps = len(tokens), model.eps
+        heads, kv_heads, width = model.sizes.heads, model.sizes.kv_heads, model.sizes.head_width
 
         def buffer(columns: int) -> Array:
             return np.empty((count, columns), np.float32)
@@ -107,8 +106,8 @@ class Llama:
         qkv, attended = buffer(first.qkv.rows), buffer(heads * width)
         hidden = buffer(first.gate_up.rows)
         by_head = qkv.reshape(count, -1, width)
-        q_and_k = by_head[:, : heads + model.kv_heads]
-        q, k, v = np.split(by_head.swapaxes(0, 1), [heads, heads + model.kv_heads])
+        q_and_k = by_head[:, : heads + kv_heads]
+        q, k, v = np.split(by_head.swapaxes(0, 1), [heads, heads + kv_heads])
         gate, up = np.split(hidden, 2, axis=1)
         attended_heads = attended.reshape(count, heads, width)
 

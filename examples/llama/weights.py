@@ -8,8 +8,8 @@ import numpy as np
 import infiniop
 from infiniop import QuantizedArray
 
-from .checkpoint import Array, Weights
-from .text import Refusal
+from .settings import Refusal
+from .tensors import Array, Weights
 
 FLOATS = {"f32": np.float32, "f16": np.float16, "bf16": ml_dtypes.bfloat16}
 TYPES = (*FLOATS, "q8_0", "q5_1", "q5_0", "q4_1", "q4_0")
