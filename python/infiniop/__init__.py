@@ -1,13 +1,16 @@
 """A small, fast operator runtime for LLM inference.
 
 Operators read NumPy arrays (with ml_dtypes' bfloat16), torch tensors and other DLPack producers in
-host memory where they are. Lists, and byte-swapped or misaligned arrays, are copied first.
+host memory where they are. Lists, and arrays that are byte-swapped, misaligned, or lazily negated
+or conjugated, are copied first. What cannot be read as its owner reads it is refused.
 
 An operator writes to ``out`` and returns it, if that is given. Otherwise it returns a new torch
-tensor if an input is one, and else a new NumPy array. No gradient is recorded. ``out`` may be an
-input only where the operator says so. Without ``handle``, a call uses a shared Handle for the CPU.
+tensor if an input is one, and else a new NumPy array. No gradient is recorded, but autograd learns
+that a tensor was written. ``out`` may be an input only where the operator says so. Without
+``handle``, a call uses a shared Handle for the CPU.
 
-Calls release the GIL and are safe from any thread. Every refusal is an Error.
+Calls release the GIL and are safe from any thread, signal handler or finalizer, and Ctrl-C leaves
+the library working. Every refusal is an Error.
 """
 
 import typing as _typing

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from types import FunctionType
 
 from . import _sampling
-from ._core.errors import BadTypeError, BadValueError, InternalError
+from ._core.errors import BadTypeError, BadValueError, InternalError, OutOfMemoryError
 from ._core.runtime import Resource
 from ._sampling.transformers import _Processor
 
 # Classes that are not exported, but whose instances or methods a user can hold.
-_UNEXPORTED = BadTypeError, BadValueError, InternalError, Resource, _Processor
+_UNEXPORTED = BadTypeError, BadValueError, InternalError, OutOfMemoryError, Resource, _Processor
 
 # The modules that pickles of release 0.1.0 name, besides _sample and _sampling, which still exist.
 _FORMER_MODULES = (

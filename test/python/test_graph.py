@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 import infiniop as op
 from cases.support.data import misaligned
 from harness import raises
-from infiniop._core import graph as _graph
+from infiniop._core import graph_memory
 
 
 def normal(*shape, seed=0):
@@ -94,14 +94,14 @@ def test_arrays_live_as_long_as_the_graph():
 
 
 def test_a_workspace_lives_on_when_a_later_call_needs_a_larger_one(monkeypatch):
-    blocks, allocate = [], _graph.allocate
+    blocks, allocate = [], graph_memory.allocate
 
     def watch(size):
         block = allocate(size)
         blocks.extend([weakref.ref(block)] if size else [])
         return block
 
-    monkeypatch.setattr(_graph, "allocate", watch)
+    monkeypatch.setattr(graph_memory, "allocate", watch)
     with op.capture() as graph:
         for rows in 8, 64:
             op.softmax(normal(rows, 64)[:, ::2])

@@ -146,7 +146,7 @@ def test_descriptors_are_reused_and_their_number_is_bounded():
 
 def test_an_outsize_workspace_is_not_kept(monkeypatch):
     monkeypatch.setattr(_workspace, "KEEP_LIMIT", 1000)
-    monkeypatch.setattr(_workspace, "scratch", _workspace._Scratch())
+    monkeypatch.setattr(_workspace, "_kept", {})
     kept = _workspace.workspace(1000)
     assert random_sample(np.zeros(1000), 0.5) == 500
     assert _workspace.workspace(10) is kept

@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, SupportsIndex
 
-from .arrays import Layout, borrow, borrow_output, describe
+import numpy as np
+
+from .arrays import Layout, Use, borrow, dense_copy, dense_strides, describe
 from .dtypes import CODES, dtype_name
 from .errors import Error, Status, check, refusal, wrong_type
 from .native import CData, ffi, lib
+from .rounding import narrowed
 from .runtime import Handle, Resource, query
-from .scalars import integer
+from .scalars import axis_entries, integer
 from .types import DType
 
 __all__ = ["TensorDescriptor"]
@@ -19,7 +22,7 @@ __all__ = ["TensorDescriptor"]
 def integers(name: str, values: Any) -> tuple[int, ...]:
     """A shape or strides. One integer stands for one axis."""
     is_scalar = not isinstance(values, Iterable) or getattr(values, "ndim", 1) == 0
-    items = [values] if is_scalar else values
+    items = [values] if is_scalar else axis_entries(name, values)
     return tuple(integer(f"{name}: an entry", item, 64) for item in items)
 
 
@@ -63,20 +66,14 @@ class TensorDescriptor(Resource):
     @property
     def strides(self) -> tuple[int, ...]:
         """The step along each axis, in elements."""
-        if self._strides is not None:
-            return self._strides
-        strides, step = [], 1
-        for length in reversed(self._shape):
-            strides.append(step)
-            step *= length
-        return tuple(reversed(strides))
+        return dense_strides(self._shape) if self._strides is None else self._strides
 
     def __repr__(self) -> str:
         return f"TensorDescriptor({self.shape}, {self.dtype!r}, {self.strides})"
 
-    def _data(self, name: str, array: object, *, written: bool = False) -> tuple[object, CData]:
+    def _data(self, name: str, value: object, use: Use) -> tuple[object, CData]:
         """The array and its pointer. C would take the layout on trust, so it is checked here."""
-        array, pointer, layout = (borrow_output if written else borrow)(name, array)
+        array, pointer, layout = borrow(name, value, use)
         shape, dtype, strides = describe(name, layout)
         if dtype != self.dtype:
             status, found = Status.BAD_TENSOR_DTYPE, f"dtype {dtype}"
@@ -87,7 +84,7 @@ class TensorDescriptor(Resource):
         ):
             status, found = Status.BAD_TENSOR_STRIDES, f"strides {strides}"
         else:
-            return array, pointer
+            return dense_copy(name, array)[:2] if pointer is None else (array, pointer)
         raise refusal(status, f"{name} has {found}, expected the layout of {self}")
 
 
@@ -112,7 +109,8 @@ class OperatorDescriptor(Resource):
         if not isinstance(handle, Handle):
             raise wrong_type("handle", handle, "a Handle")
         created = ffi.new("infiniopOperatorDescriptor_t *")
-        check(create(handle._pointer, created, *map(_c_argument, arguments)))
+        c_types = ffi.typeof(create).args[2:]
+        check(create(handle._pointer, created, *map(_c_argument, arguments, c_types)))
         self._pointer = ffi.gc(created[0], lib.infiniopDestroyDescriptor)
         self._workspace_size: int = query("size_t", lib.infiniopGetWorkspaceSize, self._pointer)
 
@@ -122,7 +120,9 @@ class OperatorDescriptor(Resource):
         return self._workspace_size
 
 
-def _c_argument(value: object) -> CData:
+def _c_argument(value: Any, c_type: CData) -> CData:
+    if c_type.cname == "float":
+        return narrowed(value)
     if isinstance(value, TensorDescriptor):
         return value._pointer
     return ffi.NULL if value is None else value
@@ -132,6 +132,8 @@ def writable_bytes(name: str, buffer: object) -> tuple[CData, int]:
     """The pointer and size of a caller's workspace. None is an empty one."""
     if buffer is None:
         return ffi.NULL, 0
+    if isinstance(buffer, np.ndarray) and buffer.dtype.hasobject:
+        raise wrong_type(name, buffer, "a buffer that holds no Python objects")
     try:
         pointer = ffi.from_buffer(buffer, require_writable=True)
     except (BufferError, TypeError, ValueError):

@@ -29,9 +29,9 @@ class Status(IntEnum):
 class Error(Exception):
     """A refused or failed call, with C's ``status`` and ``message``.
 
-    It is also a TypeError for a wrong type or dtype, a RuntimeError when the system fails, and
-    otherwise a ValueError. If a sampler met a row that has no token, ``tokens`` holds its result,
-    with -1 for that row.
+    It is also a TypeError for a wrong type or dtype, a RuntimeError when the system fails (and a
+    MemoryError too when memory runs out), and otherwise a ValueError. If a sampler met a row that
+    has no token, ``tokens`` holds its result, with -1 for that row.
     """
 
     status: Status
@@ -59,12 +59,18 @@ class InternalError(Error, RuntimeError):
     pass
 
 
+class OutOfMemoryError(InternalError, MemoryError):
+    pass
+
+
 def refusal(status: Status, message: str) -> Error:
     """The exception for a status."""
     if status == Status.BAD_TENSOR_DTYPE:
         return BadTypeError(status, message)
     if status == Status.INTERNAL_ERROR:
-        return InternalError(status, message)
+        # C has no status for it, only these words.
+        kind = OutOfMemoryError if message.endswith("out of memory") else InternalError
+        return kind(status, message)
     return BadValueError(status, message)
 
 

@@ -14,11 +14,13 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from . import arrays as _arrays
-from .arrays import Borrowed, Layout, borrow, borrow_output, is_tensor, no_memory_for, refuse_copy
+from .arrays import Borrowed, Layout, Use, borrow, dense_copy, is_tensor, mark_written
 from .descriptors import OperatorDescriptor, named_tensor, tensor_descriptor
 from .dtypes import numpy_dtype
 from .errors import Status, check, refusal, wrong_type
 from .graph import captures, capturing
+from .graph_memory import GraphMemory
+from .limits import no_memory_for, out_of_memory
 from .native import CData, ffi, lib
 from .quantized import QuantizedArray
 from .runtime import Handle, default_handles, handle_for
@@ -31,8 +33,10 @@ _from_buffer = ffi.from_buffer
 _ndarray = np.ndarray
 _cast = ffi.cast
 _POINTER = ffi.typeof("void *")
+_BYTES = ffi.typeof("char[]")
 
-_ABSENT = None, _NULL, None  # in place of a Borrowed
+_PLAIN_PARAMETERS = int, float, str, np.number, np.dtype, type, type(None)
+_ABSENT: Any = None, _NULL, None  # in place of a Borrowed
 
 
 class Spec(NamedTuple):
@@ -67,7 +71,10 @@ class Operator:
         self._outputs, self._inputs = names[:outputs], names[outputs:]
         marks = [tensor[-1] for tensor in tensors.split()[outputs:]]
         self._optional = [mark == "?" for mark in marks]
-        self._borrowers = [borrow_output if mark == "!" else borrow for mark in marks]
+        self._uses: list[Use] = ["write" if mark == "!" else "read" for mark in marks]
+        self._graph_uses: list[Use] = ["write" if mark == "!" else "follow" for mark in marks]
+        self._written_inputs = [place for place, mark in enumerate(marks) if mark == "!"]
+        self._name = name
         self._c_name = c_name
         self._plan = plan
         self._takes_workspace = workspace
@@ -75,62 +82,61 @@ class Operator:
     def run(
         self, handle: Handle | None, out: Out[T], parameters: tuple[object, ...], *arrays: object
     ) -> T:
-        """`call`, with a fast path, for an operator with one output and no run-time scalars.
+        """`call`, with a fast path, for an operator that writes one array and takes no scalars.
 
-        The fast path only repeats what `call` has done before for arrays of the same layouts.
-        Whatever goes wrong in it is left for `call` to meet again and explain.
+        The fast path is a cache of `call`, which makes an entry only if `borrow` has lent every
+        array where it lies. An exact ndarray cannot hit that entry and deserve another verdict: its
+        dtype and shape are in the key, cffi refuses it unless it is dense and, for `out`, writable,
+        and C refuses it if it is misaligned. A tensor is put to `borrow` each time. Whatever goes
+        wrong is left for `call` to meet again and explain.
         """
-        key = None
-        result: Any
+        key: tuple[object, ...] = (self, parameters)
+        result: Any = out
         try:
+            pointers = []
+            for array in arrays:
+                if type(array) is _ndarray:
+                    key += (array.dtype, array.shape)
+                    pointers.append(_from_buffer(array))
+                elif array is None:
+                    key += (None,)
+                    pointers.append(_NULL)
+                elif type(array) is QuantizedArray:
+                    key += (array._layout,)
+                    pointers.append(array._pointer)
+                else:
+                    pointer, layout = _lent_tensor(array, "read")
+                    key += layout
+                    pointers.append(pointer)
+            writes_tensor = False
+            if type(out) is _ndarray:
+                key += (out.dtype, out.shape)
+                target = _from_buffer(_BYTES, out, True)
+            elif out is not None:
+                target, layout = _lent_tensor(out, "write")
+                key += layout
+                writes_tensor = True
+
             cache = (default_handles["cpu"] if handle is None else handle)._cache
-            key, pointers = self._fast_key(out, parameters, arrays)
             if not captures and (entry := cache.get(key)):
                 run, descriptor, size, allocate = entry
-                result = allocate() if out is None else out
-                if type(result) is _ndarray:
-                    target = _from_buffer(result)
-                else:
-                    target = _cast(_POINTER, result.data_ptr())
                 scratch = workspace(size) if size else _NULL
-                status = run(descriptor, scratch, size, target, *pointers, _NULL)
+                if out is None:
+                    result = allocate()
+                    target = _from_buffer(result) if type(result) is _ndarray else _address(result)
+                status = None
+                try:
+                    status = run(descriptor, scratch, size, target, *pointers, _NULL)
+                finally:
+                    if writes_tensor and not status:
+                        mark_written((out,))
                 if not status:
                     return result  # type: ignore[no-any-return]
+            fast_key = key
         except (AttributeError, KeyError, MemoryError, RuntimeError, TypeError, ValueError):
-            key = None
-        result = self.call(handle, [out], parameters, arrays, fast_key=key)[0]
+            fast_key = None
+        result = self.call(handle, [out], parameters, arrays, fast_key=fast_key)[0]
         return result  # type: ignore[no-any-return]
-
-    def _fast_key(
-        self, out: Any, parameters: tuple[object, ...], arrays: tuple[Any, ...]
-    ) -> tuple[Hashable, list[CData]]:
-        """The fast path's cache key, and the inputs' pointers. The key is None for odd arrays."""
-        key: tuple[object, ...] = (self, parameters)
-        pointers = []
-        for array in arrays:
-            if type(array) is _ndarray:
-                key += (array.dtype, array.shape)
-                pointers.append(_from_buffer(array))  # raises ValueError unless it is dense
-            elif array is None:
-                key += (None,)
-                pointers.append(_NULL)
-            elif type(array) is _arrays.tensor_type and array.is_cpu and not array.is_neg():
-                key += (array.dtype, array.shape, array.stride())
-                pointers.append(_cast(_POINTER, array.data_ptr()))
-            elif type(array) is QuantizedArray:
-                key += (array._layout,)
-                pointers.append(array._pointer)
-            else:
-                return None, []
-        if out is None:
-            return key, pointers
-        if type(out) is _ndarray and out.flags.writeable:
-            key += (out.dtype, out.shape)
-        elif type(out) is _arrays.tensor_type and _is_writable(out):
-            key += (out.dtype, out.shape, out.stride())
-        else:
-            return None, []
-        return key, pointers
 
     def call(
         self,
@@ -145,45 +151,69 @@ class Operator:
 
         `parameters` go to the plan, and `scalars` to C's run call. `fast_key` is what `run` missed.
         """
-        handle = handle_for("cpu", handle)
-        inputs = [
-            _ABSENT if array is None else borrower(name, array)
-            for name, borrower, array in zip(self._inputs, self._borrowers, arrays, strict=True)
-        ]
-        targets = [
-            _ABSENT if out is None else borrow_output(name, out)
-            for name, out in zip(self._outputs, outs, strict=True)
-        ]
-        layouts = tuple([layout for _, _, layout in inputs + targets])
-        cacheable = _is_plain(parameters)
+        try:
+            handle = handle_for("cpu", handle)
+            graph = capturing() if captures else None
+            uses = self._graph_uses if graph else self._uses
+            inputs = [
+                _ABSENT if array is None else borrow(name, array, use)
+                for name, array, use in zip(self._inputs, arrays, uses, strict=True)
+            ]
+            targets = [
+                _ABSENT if out is None else borrow(name, out, "write")
+                for name, out in zip(self._outputs, outs, strict=True)
+            ]
+            layouts = tuple([layout for _, _, layout in inputs + targets])
+            run, descriptor, size, specs = self._prepared(handle, layouts, parameters)
+            as_tensor = any(map(is_tensor, arrays))
+            if fast_key and specs[0] and _is_plain(parameters) and _in_place(arrays, inputs):
+                entry = run, descriptor, size, _allocator(specs[0], as_tensor)
+                handle._remember(fast_key, entry, descriptor)
+
+            scratch = graph.workspace(size) if graph else workspace(size)
+            results = list(outs)
+            for i, spec in enumerate(specs):
+                if spec and results[i] is None:
+                    results[i] = _new_output(self._outputs[i], spec, as_tensor)
+                    targets[i] = borrow(self._outputs[i], results[i], "write")
+            for i, (array, pointer, _) in enumerate(inputs):
+                if pointer is None:
+                    inputs[i] = dense_copy(self._inputs[i], array)
+            if graph:
+                self._keep(graph, [*results, *arrays], targets + inputs)
+
+            pointers = [pointer for _, pointer, _ in targets + inputs]
+            status = None
+            try:
+                status = run(descriptor, scratch, size, *pointers, *scalars, _NULL)
+            finally:
+                # Ctrl-C during a kernel arrives as that returns, and before `status` is set.
+                if _arrays.tensor_type and not (status or graph):
+                    mark_written([*outs, *[arrays[place] for place in self._written_inputs]])
+            check(status)
+            return results
+        except MemoryError as error:
+            raise out_of_memory(self._name, error) from None
+
+    def _keep(self, graph: GraphMemory, values: list[object], borrowed: list[Borrowed]) -> None:
+        """Both lists have the outputs, then the inputs."""
+        uses: list[Use] = ["write" for _ in self._outputs]
+        names = self._outputs + self._inputs
+        for argument in zip(names, values, borrowed, uses + self._graph_uses, strict=True):
+            graph.keep(*argument)
+
+    def _prepared(
+        self, handle: Handle, layouts: tuple[Layout | None, ...], parameters: tuple[object, ...]
+    ) -> _Prepared:
+        """`prepare`, through the handle's cache."""
+        if not _is_plain(parameters):
+            return self.prepare(handle, layouts, parameters)
         key = layouts, self, parameters
-        prepared = handle._cache.get(key) if cacheable else None
+        prepared: _Prepared | None = handle._cache.get(key)
         if prepared is None:
             prepared = self.prepare(handle, layouts, parameters)
-            if cacheable:
-                handle._remember(key, prepared)
-        run, descriptor, size, specs = prepared
-        as_tensor = any(map(is_tensor, arrays))
-        if fast_key and cacheable and specs[0] and _fast_key_suffices(arrays, inputs, outs[0]):
-            handle._remember(fast_key, (run, descriptor, size, _allocator(specs[0], as_tensor)))
-
-        results = list(outs)
-        for i, (name, spec) in enumerate(zip(self._outputs, specs, strict=True)):
-            if spec and results[i] is None:
-                try:
-                    results[i] = _allocator(spec, as_tensor)()
-                except (MemoryError, RuntimeError, ValueError) as error:
-                    raise no_memory_for(name, spec.shape) from error
-                targets[i] = borrow(name, results[i])
-
-        if graph := capturing():
-            for name, array, (borrowed, _, _) in zip(self._inputs, arrays, inputs, strict=True):
-                refuse_copy(name, array, borrowed, "a graph cannot follow it")
-            graph._keep(*[array for array, _, _ in inputs + targets])
-        scratch = graph._workspace(size) if graph else workspace(size)
-        pointers = [pointer for _, pointer, _ in targets + inputs]
-        check(run(descriptor, scratch, size, *pointers, *scalars, _NULL))
-        return results
+            handle._remember(key, prepared, prepared[1])
+        return prepared
 
     def prepare(
         self, handle: Handle, layouts: Sequence[Layout | None], parameters: tuple[object, ...]
@@ -230,23 +260,37 @@ def _without_workspace(run: CData, descriptor: CData, _: CData, _size: int, *res
     return run(descriptor, *rest)
 
 
-def _is_writable(tensor: Any) -> bool:
-    return bool(tensor.is_cpu and not (tensor.requires_grad or tensor.is_neg()))
+def _lent_tensor(value: object, use: Use) -> tuple[CData, Layout]:
+    """For the fast path, which a KeyError leaves: it has no key for any other kind of array."""
+    if type(value) is _arrays.tensor_type:
+        _, pointer, layout = _arrays.borrow_tensor("", value, use)
+        if pointer is not None:
+            return pointer, layout
+    raise KeyError
+
+
+def _address(new_tensor: Any) -> CData:
+    return _cast(_POINTER, new_tensor.data_ptr())
 
 
 def _is_plain(value: object) -> bool:
     """Whether a parameter can key a cache: it cannot change, and equal ones mean the same."""
     if isinstance(value, tuple):
         return all(map(_is_plain, value))
-    return isinstance(value, int | float | str | np.number | np.dtype | type | None)
+    return isinstance(value, _PLAIN_PARAMETERS)
 
 
-def _fast_key_suffices(
-    arrays: Sequence[object], inputs: Sequence[Borrowed | tuple[None, CData, None]], out: object
-) -> bool:
-    """A fast key says nothing of copies that stood in for inputs, nor of a NumPy `out`'s gaps."""
-    uncopied = all(borrowed[0] is array for borrowed, array in zip(inputs, arrays, strict=True))
-    return uncopied and (type(out) is not _ndarray or out.flags.c_contiguous)
+def _in_place(arrays: Sequence[object], inputs: Sequence[Borrowed]) -> bool:
+    """Whether C reads each array itself, rather than a copy, of which a fast key says nothing."""
+    pairs = zip(arrays, inputs, strict=True)
+    return all(lent is array and pointer is not None for array, (lent, pointer, _) in pairs)
+
+
+def _new_output(name: str, spec: Spec, as_tensor: bool) -> object:
+    try:
+        return _allocator(spec, as_tensor)()
+    except (MemoryError, RuntimeError, ValueError) as error:
+        raise no_memory_for(name, spec.shape) from error
 
 
 def _allocator(spec: Spec, as_tensor: bool) -> Callable[[], object]:

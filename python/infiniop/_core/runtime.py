@@ -1,7 +1,6 @@
 """Devices and handles."""
 
-from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Hashable
 from typing import Any, NamedTuple, NoReturn, Self, TypeVar
 
 from .errors import Status, check, refusal, wrong_type
@@ -49,16 +48,23 @@ def devices() -> list[Device]:
     ]
 
 
-@contextmanager
-def current_device(device: str, device_id: int) -> Iterator[None]:
+class current_device:
     """Points this thread's infinirt calls at a device, and afterwards back."""
-    previous = ffi.new("infiniDevice_t *"), ffi.new("int *")
-    check(lib.infinirtGetDevice(*previous))
-    check(lib.infinirtSetDevice(_DEVICE_CODES[device], device_id))
-    try:
-        yield
-    finally:
-        check(lib.infinirtSetDevice(previous[0][0], previous[1][0]))
+
+    def __init__(self, device: str, device_id: int) -> None:
+        self._wanted = _DEVICE_CODES[device], device_id
+        code, number = ffi.new("infiniDevice_t *"), ffi.new("int *")
+        check(lib.infinirtGetDevice(code, number))
+        self._previous = code[0], number[0]
+
+    def __enter__(self) -> None:
+        check(lib.infinirtSetDevice(*self._wanted))
+
+    def __exit__(self, *exception: object) -> None:
+        self.restore()
+
+    def restore(self) -> None:
+        check(lib.infinirtSetDevice(*self._previous))
 
 
 def query(c_type: str, function: CData, *arguments: object) -> CData:
@@ -158,18 +164,22 @@ class Handle(Resource):
     def close(self) -> None:
         """Frees the handle and its cached descriptors now."""
         super().close()
-        self._cache = {}
+        self._forget()
 
     def __repr__(self) -> str:
         settings = f"threads={self.threads}, isa={self.isa!r}" if self._pointer else "closed"
         return f"Handle({self.device!r}, {self.device_id}, {settings})"
 
-    def _remember(self, key: Hashable, value: _T) -> _T:
+    def _remember(self, key: Hashable, value: _T, descriptor: CData) -> _T:
+        """Caches a value that holds a C descriptor."""
         # Starting afresh needs no lock and no bookkeeping on a hit, and refilling is cheap.
         if len(self._cache) >= CACHE_LIMIT:
-            self._cache = {}
+            self._forget()
         self._cache[key] = value
         return value
+
+    def _forget(self) -> None:
+        self._cache = {}
 
 
 default_handles: dict[str, Handle] = {}

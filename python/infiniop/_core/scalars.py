@@ -1,31 +1,47 @@
 """Python numbers as C arguments. Whether a value is allowed is for C to say."""
 
-from math import inf
+from math import inf, isnan
+from numbers import Number
 from operator import index
 from typing import Any
 
 import numpy as np
 
-from .arrays import to_numpy
-from .errors import Error, Status, refusal, wrong_type
-from .native import CData, ffi
+from .arrays import borrow, is_tensor, shape_of, to_numpy
+from .errors import Error, Status, refusal, shown, wrong_type
+from .limits import SEQUENCES, per_axis
+from .native import CData, ffi, lib
+from .rounding import narrowed, narrowed_array
+from .types import NumPyArray
 
 INT_MAX = 2**31 - 1
-_SEQUENCES = tuple, list, range
+_MAX_RANK = lib.INFINIOP_MAX_RANK
+_LISTS = list, tuple
+_CACHED_ROWS = 1 << 16
+
+# The types that a fast path may hand to struct or cffi, which would also take an array of one
+# element, or a masked one, for a number.
+PLAIN = frozenset((int, float, str, type(None), np.int32, np.int64, np.float32, np.float64))
+
+
+def _without_axes(name: str, value: object, expected: str) -> NumPyArray:
+    if isinstance(value, np.generic) or shape_of(name, value) == ():
+        return to_numpy(name, value)
+    raise wrong_type(name, value, expected)
 
 
 def _index(name: str, value: Any) -> int:
     try:
         # By itself, index() would read through a mask, or take a tensor of one element for it.
-        return index(to_numpy(name, value) if hasattr(value, "dtype") else value)
+        return index(_without_axes(name, value, "an integer") if hasattr(value, "dtype") else value)
     except TypeError:
         raise wrong_type(name, value, "an integer") from None
 
 
 def _too_wide(name: str, number: int, bits: int) -> Error:
     # Python refuses to print an integer of thousands of digits.
-    shown = number if number.bit_length() < 256 else f"a number of {number.bit_length()} bits"
-    return refusal(Status.BAD_PARAM, f"{name} is {shown}, which does not fit in {bits} bits")
+    found = number if number.bit_length() < 256 else f"a number of {number.bit_length()} bits"
+    return refusal(Status.BAD_PARAM, f"{name} is {found}, which does not fit in {bits} bits")
 
 
 def integer(name: str, value: object, bits: int = 32) -> int:
@@ -36,6 +52,13 @@ def integer(name: str, value: object, bits: int = 32) -> int:
     return number
 
 
+def axis_entries(name: str, values: Any) -> list[Any]:
+    """The entries of a shape or the like, from any iterable."""
+    if is_tensor(values):
+        borrow(name, values)  # before torch is asked for its elements
+    return per_axis(name, values)
+
+
 def whole(name: str, value: Any, depth: int = 1) -> int | tuple[object, ...]:
     """An integer, or sequences of them `depth` deep, as ints and tuples.
 
@@ -43,7 +66,9 @@ def whole(name: str, value: Any, depth: int = 1) -> int | tuple[object, ...]:
     """
     if type(value) is int:
         return value
-    if depth and (isinstance(value, _SEQUENCES) or getattr(value, "ndim", 0)):
+    if depth and (isinstance(value, SEQUENCES) or getattr(value, "ndim", 0)):
+        if type(value) not in _LISTS or len(value) > _MAX_RANK:
+            value = axis_entries(name, value)
         return tuple(
             [item if type(item) is int else whole(name, item, depth - 1) for item in value]
         )
@@ -73,8 +98,8 @@ def real(name: str, value: Any) -> float:
     if type(value) is float:
         return value
     if hasattr(value, "dtype"):
-        array = to_numpy(name, value)
-        if array.ndim == 0 and np.can_cast(array.dtype, np.float64, "same_kind"):
+        array = _without_axes(name, value, "a number")
+        if np.can_cast(array.dtype, np.float64, "same_kind"):
             return float(array)
     elif hasattr(value, "__float__"):
         try:
@@ -84,6 +109,29 @@ def real(name: str, value: Any) -> float:
         except (TypeError, ValueError):
             pass
     raise wrong_type(name, value, "a number")
+
+
+def single(name: str, value: object) -> float:
+    """A number for an argument that is a float in C."""
+    return narrowed(real(name, value))
+
+
+def rounded_off(name: str, value: Any) -> str | None:
+    """None if a double holds this number, and else the refusal for an integer tensor."""
+    if type(value) is float or (type(value) is int and -(2**53) <= value <= 2**53):
+        return None
+    number = to_numpy(name, value).item() if hasattr(value, "dtype") else value
+    held = real(name, value)
+    if held == number or isnan(held) or not isinstance(number, Number):
+        return None
+    return f"{name} is {shown(number)}, but C takes it as a double, which does not hold that"
+
+
+def require_exact(dtype: str, *refusals: str | None) -> None:
+    """A float tensor rounds a number anyway, but an integer one has to get it exactly."""
+    for message in refusals:
+        if message and "int" in dtype:
+            raise refusal(Status.BAD_PARAM, message)
 
 
 class Column:
@@ -102,7 +150,8 @@ class Column:
             last = self._last
             if last[0] != value or last[1] != rows:
                 last = value, rows, self._convert(value, rows)
-                self._last = last
+                if rows <= _CACHED_ROWS:
+                    self._last = last
             return last[2]
         if type(value) is np.ndarray and value.dtype is self._dtype and value.shape == (rows,):
             return ffi.from_buffer(self._array_type, value.copy())
@@ -112,6 +161,8 @@ class Column:
         is_float = self._scalar_type is float
         expected = f"{'a number' if is_float else 'an integer'}, or one for each row"
         try:
+            if isinstance(value, SEQUENCES) or hasattr(value, "__dlpack__"):
+                self._require_rows(value, rows)
             if isinstance(value, list | tuple):
                 array = np.array([self._number(item) for item in value])
             elif hasattr(value, "__dlpack__") or isinstance(value, range):
@@ -124,18 +175,21 @@ class Column:
             raise wrong_type(self._name, value, expected) from None
         if array.size and not np.can_cast(array.dtype, self._dtype, "same_kind"):
             raise wrong_type(self._name, value, expected)
-        if array.ndim and array.shape != (rows,):
-            rule = f"expected one value or {rows}, one for each row"
-            raise refusal(Status.BAD_PARAM, f"{self._name} has shape {list(array.shape)}, {rule}")
 
         column = np.empty(rows, self._dtype)
         if is_float:
-            with np.errstate(over="ignore"):  # C refuses the infinity by name
-                column[:] = array
+            column[:] = narrowed_array(array)
         else:
             # Clamped, as `count` clamps one value.
             column[:] = np.minimum(np.maximum(array, -float(INT_MAX)), INT_MAX, dtype=np.float64)
         return ffi.from_buffer(self._array_type, column)
+
+    def _require_rows(self, value: object, rows: int) -> None:
+        # A list's entries are judged one by one.
+        shape = (len(value),) if isinstance(value, list | tuple) else shape_of(self._name, value)
+        if shape not in ((), (rows,)):
+            rule = f"expected one value or {rows}, one for each row"
+            raise refusal(Status.BAD_PARAM, f"{self._name} has shape {shown(list(shape))}, {rule}")
 
     def _number(self, value: object) -> float:
         return real(self._name, value) if self._scalar_type is float else count(self._name, value)

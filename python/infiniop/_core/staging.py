@@ -1,41 +1,48 @@
 """Host arrays on a device with memory of its own, for the length of one call."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from typing import TypeAlias
 
 from .descriptors import TensorDescriptor
 from .dtypes import numpy_dtype
-from .errors import check
+from .errors import Status, check, last_error
 from .native import CData, ffi, lib
 from .runtime import current_device
 
 HostTensor: TypeAlias = tuple[TensorDescriptor, CData]
 
 
-@contextmanager
-def staged(
-    device: str,
-    device_id: int,
+def run_staged(
+    launch: Callable[..., int],
+    device: tuple[str, int],
     workspace_size: int,
     outputs: Sequence[HostTensor],
     inputs: Sequence[HostTensor],
-) -> Iterator[list[CData]]:
-    """Device pointers to a workspace, the outputs and the inputs. The outputs then come back.
+) -> int:
+    """Calls `launch` with device pointers to a workspace, the outputs and the inputs.
 
     The outputs go to the device too, so that what a call leaves unwritten stays as it was.
     """
-    with current_device(device, device_id), ExitStack() as blocks:
-        workspace = _allocate(blocks, workspace_size)
-        copies = [_DeviceCopy(blocks, *tensor) for tensor in (*outputs, *inputs)]
-        yield [workspace, *(copy.pointer for copy in copies)]
-        for copy in copies[: len(outputs)]:
-            copy.download()
+    switch = current_device(*device)
+    try:
+        with switch, ExitStack() as blocks:
+            workspace = _allocate(blocks, workspace_size)
+            copies = [_DeviceCopy(blocks, *tensor) for tensor in (*outputs, *inputs)]
+            status = launch(workspace, *(copy.pointer for copy in copies))
+            for copy in copies[: len(outputs)]:
+                copy.download()
+    except BaseException:
+        switch.restore()  # Ctrl-C may have come just as `with` was doing so
+        raise
+    return status
 
 
 def _allocate(blocks: ExitStack, size: int) -> CData:
     block = ffi.new("void **")
-    check(lib.infinirtMalloc(block, size))
+    if status := lib.infinirtMalloc(block, size):
+        error = last_error(status)
+        raise MemoryError(error.message) if status == Status.INTERNAL_ERROR else error
     blocks.callback(lambda: check(lib.infinirtFree(block[0])))
     return ffi.cast("char *", block[0])
 

@@ -1,35 +1,37 @@
-"""Scratch memory for the functions that take arrays. Each thread has its own."""
+"""Scratch memory for the functions that take arrays.
 
-import threading
+Each thread has a block of its own. A signal handler or a finalizer may share it with the call that
+it interrupts, since Python runs neither while that call is in C, and nothing is left in the block.
+"""
+
+from threading import get_ident
 
 from .native import CData, ffi
 
-# A larger workspace is freed after its call, so that one outsize tensor is not paid for for ever.
+# The bytes that all threads together keep between calls, so that an outsize tensor or a crowd of
+# threads is not paid for for ever.
 KEEP_LIMIT = 256 << 20
 
 _allocator = ffi.new_allocator(should_clear_after_alloc=False)
+_kept: dict[int, tuple[int, CData]] = {}  # a size and a block, by thread
+_NOTHING = 0, ffi.NULL
 
 
 def allocate(size: int) -> CData:
-    return _allocator("char[]", size)
-
-
-class _Scratch(threading.local):
-    size = 0
-    memory: CData = ffi.NULL
-
-    def __init__(self) -> None:
-        self.token: CData = ffi.new("int64_t *")  # a sampler's result for one row
-
-
-scratch = _Scratch()
+    try:
+        return _allocator("char[]", size)
+    except MemoryError:
+        raise MemoryError(f"the workspace needs {size} bytes") from None
 
 
 def workspace(size: int) -> CData:
-    if size <= scratch.size:
-        return scratch.memory
+    kept_size, memory = _kept.get(get_ident(), _NOTHING)
+    if size <= kept_size:
+        return memory
     memory = allocate(size)
     if size <= KEEP_LIMIT:
-        scratch.memory = memory
-        scratch.size = size
+        _kept.pop(get_ident(), None)
+        if size + sum(other for other, _ in _kept.copy().values()) > KEEP_LIMIT:
+            _kept.clear()  # a call that is under way holds its own block
+        _kept[get_ident()] = size, memory
     return memory

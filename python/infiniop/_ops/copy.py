@@ -11,11 +11,12 @@ import numpy as np
 from .._core.descriptors import integers
 from .._core.dtypes import QUANTIZED
 from .._core.errors import Status, refusal, shown, wrong_type
+from .._core.limits import new_array
 from .._core.native import ffi, lib
 from .._core.operator import Operator, Planned, Spec
 from .._core.quantized import QuantizedArray
 from .._core.runtime import Handle
-from .._core.scalars import flag, integer, real, whole
+from .._core.scalars import flag, integer, real, require_exact, rounded_off, whole
 from .._core.types import ArrayLike, Input, Out, Shape, T
 
 __all__ = [
@@ -37,10 +38,12 @@ def _plan_concat(a: Spec, b: Spec, _: Spec | None, axis: int) -> Planned:
 
 
 def _plan_pad(
-    x: Spec, _: Spec | None, widths: Any, mode: str, value: float, sign: float
+    x: Spec, _: Spec | None, widths: Any, mode: str, value: float, sign: float, inexact: str | None
 ) -> Planned:
     if not isinstance(mode, str):
         raise wrong_type("pad: mode", mode, 'a name such as "constant"')
+    if mode == "constant":
+        require_exact(x.dtype, inexact)
     entries = None if type(widths) is int else [integers("pad: widths", entry) for entry in widths]
     if entries is None or any(len(entry) not in (1, 2) for entry in entries):
         expected = "a width or a (before, after) for each of the last axes"
@@ -111,17 +114,17 @@ _get_rows = Operator("get_rows", "GetRows", "y table ids", _plan_get_rows).run
 
 def dup(x: Input[T], *, out: Out[T] = None, handle: Handle | None = None) -> T:
     """A dense copy of x, which may be a QuantizedArray. ``out`` has x's shape and dtype."""
-    return _dup(handle, _copy_target(x, out), (), x)
+    return _dup(handle, _copy_target("dup: y", x, out), (), x)
 
 
 def rearrange(x: Input[T], *, out: Out[T] = None, handle: Handle | None = None) -> T:
     """``dup``, under InfiniCore's name."""
-    return _rearrange(handle, _copy_target(x, out), (), x)
+    return _rearrange(handle, _copy_target("rearrange: dst", x, out), (), x)
 
 
-def _copy_target(x: object, out: Out[T]) -> Out[T]:
+def _copy_target(name: str, x: object, out: Out[T]) -> Out[T]:
     if out is None and isinstance(x, QuantizedArray):
-        return cast(T, QuantizedArray(np.empty(x.data.shape, np.uint8), x.dtype))
+        return cast(T, QuantizedArray(new_array(name, x.data.shape, np.uint8), x.dtype))
     return out
 
 
@@ -165,11 +168,13 @@ def pad(
     """x with margins.
 
     ``widths`` has an entry for each of the last axes, in their order: (before, after), or one width
-    to append as ggml does. The modes are torch's, and "constant" fills with ``value``.
+    to append as ggml does. The modes are torch's, and "constant" fills with ``value``. For an
+    integer x, that is a number which both x's dtype and a double hold.
     """
-    margins, value = whole("pad: widths", widths, 2), real("pad: value", value)
+    margins, fill = whole("pad: widths", widths, 2), real("pad: value", value)
+    inexact = None if fill is value else rounded_off("pad: value", value)
     # The sign keeps -0.0 apart from 0.0 in the cache.
-    return _pad(handle, out, (margins, mode, value, math.copysign(1, value)), x)
+    return _pad(handle, out, (margins, mode, fill, math.copysign(1, fill), inexact), x)
 
 
 def acc(

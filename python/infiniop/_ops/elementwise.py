@@ -10,9 +10,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from .._core.arrays import is_tensor, to_numpy
+from .._core.arrays import borrow, is_tensor
 from .._core.errors import Status, refusal, shown
 from .._core.operator import Operator, Planned, Spec
+from .._core.rounding import narrowed
 from .._core.runtime import Handle
 from .._core.scalars import real
 from .._core.types import Input, NumPyArray, Out, T
@@ -20,7 +21,6 @@ from .._core.types import Input, NumPyArray, Out, T
 __all__ = ["add", "div", "leaky_relu", "mul", "silu_back", "softplus", "sub", "swiglu"]
 
 _NUMBERS = {int, float}
-_FLOAT32_OVERFLOW = 2.0**128 - 2.0**103  # the least that rounds to infinity
 
 _leaky_relu = Operator("leaky_relu", "LeakyRelu", "y x", lambda x, _, slope, sign: (x, [slope])).run
 _softplus = Operator("softplus", "Softplus", "y x", lambda x, _, *numbers: (x, numbers)).run
@@ -76,7 +76,7 @@ def _plan_binary(a: Spec, b: Spec, out: Spec | None, weak: int | None = None) ->
 def _as_operand(op: str, name: str, number: object, other_name: str, other: Any) -> NumPyArray:
     """A Python number as an array that can be combined with `other`."""
     if type(other) is not np.ndarray and not is_tensor(other):
-        other = to_numpy(f"{op}: {other_name}", other)
+        other = borrow(f"{op}: {other_name}", other)[0]
     scalar, least, most = _scalar_type(other.dtype)
     if type(number) is int and issubclass(scalar, np.integer):
         if not least <= number <= most:
@@ -86,12 +86,10 @@ def _as_operand(op: str, name: str, number: object, other_name: str, other: Any)
     value = real(name, number)
     if scalar is np.float64:
         return np.array(value)
-    if abs(value) >= _FLOAT32_OVERFLOW:
-        value *= math.inf  # NumPy would warn of the overflow
-    return np.array(value, np.float32)
+    return np.array(narrowed(value), np.float32)
 
 
-@functools.cache
+@functools.lru_cache(64)
 def _scalar_type(dtype: object) -> tuple[type[np.generic], int, int]:
     """The type of a whole number beside an array of this dtype and, for an integer, its range."""
     name = getattr(dtype, "name", None) or str(dtype).removeprefix("torch.")

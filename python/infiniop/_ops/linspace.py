@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, SupportsFloat
 
 import numpy as np
 
-from .._core.arrays import Layout, borrow_output, new_array
+from .._core.arrays import Layout, borrow, mark_written
 from .._core.descriptors import (
     OperatorDescriptor,
     TensorDescriptor,
@@ -19,6 +19,7 @@ from .._core.descriptors import (
 from .._core.dtypes import numpy_dtype, result_dtype
 from .._core.errors import Status, last_error, refusal, wrong_type
 from .._core.graph import captures, capturing
+from .._core.limits import new_array
 from .._core.native import CData, ffi, lib, root
 from .._core.runtime import Handle, handle_for
 from .._core.scalars import integer, real, word
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 
 __all__ = ["linspace", "mindspore_plugin"]
 
+_Y = "linspace: y"
 _NULL = ffi.NULL
 _run = lib.infiniopLinspace
 _from_buffer = ffi.from_buffer
@@ -68,22 +70,31 @@ def linspace(
             raise wrong_type("linspace: steps", steps, "an integer")
         steps = integer("linspace: steps", steps, 64)
     result: Any = out
-    layout = held = None
+    layout = None
     if out is not None:
-        held, pointer, layout = borrow_output("linspace: y", out)
+        _, pointer, layout = borrowed = borrow(_Y, out, "write")
 
     # The end points are no part of the key, so a new range costs no new descriptor.
     key: Any = linspace, steps, dtype, layout, first_type, last_type
     try:
         descriptor, y_dtype = handle._cache[key]
     except (KeyError, TypeError):
-        descriptor, y_dtype = handle._remember(key, _prepare(handle, *key[1:]))
+        descriptor, y_dtype = prepared = _prepare(handle, *key[1:])
+        handle._remember(key, prepared, descriptor)
     if out is None:
-        result = new_array("linspace: y", (steps,), y_dtype)
+        result = new_array(_Y, (steps,), y_dtype)
         pointer = _from_buffer(result)
-    if captures and (graph := capturing()):
-        graph._keep(result, held, first, last)
-    if status := _run(descriptor, _NULL, 0, pointer, first, last, _NULL):
+    graph = capturing() if captures else None
+    if graph:
+        graph.keep(_Y, result, borrow(_Y, result) if out is None else borrowed, "write")
+        graph.keep_constants(first, last)
+    status = None
+    try:
+        status = _run(descriptor, _NULL, 0, pointer, first, last, _NULL)
+    finally:
+        if out is not None and type(out) is not np.ndarray and not (status or graph):
+            mark_written((out,))
+    if status:
         raise last_error(status)
     return result  # type: ignore[no-any-return]
 
@@ -93,11 +104,11 @@ def _prepare(
 ) -> tuple[CData, np.dtype[np.generic]]:
     if integer("linspace: steps", steps, 64) < 0:
         raise refusal(Status.BAD_PARAM, f"linspace: steps is {steps}, expected 0 or more")
-    y = None if layout is None else tensor_descriptor("linspace: y", layout)
-    spelling = result_dtype("linspace: y", dtype, y.dtype if y else None)
-    y = y or named_tensor("linspace: y", [steps], spelling)
+    y = None if layout is None else tensor_descriptor(_Y, layout)
+    spelling = result_dtype(_Y, dtype, y.dtype if y else None)
+    y = y or named_tensor(_Y, [steps], spelling)
     if y.shape != (steps,):
-        message = f"linspace: y has shape {list(y.shape)}, expected [{steps}]"
+        message = f"{_Y} has shape {list(y.shape)}, expected [{steps}]"
         raise refusal(Status.BAD_TENSOR_SHAPE, message)
     ends = (TensorDescriptor((), end_type) for end_type in end_types)
     operator = OperatorDescriptor(lib.infiniopCreateLinspaceDescriptor, handle, y, *ends)

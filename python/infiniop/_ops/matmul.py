@@ -6,15 +6,16 @@ from typing import Literal
 
 import numpy as np
 
-from .._core.arrays import borrow, new_array
+from .._core.arrays import borrow, shape_of
 from .._core.descriptors import TensorDescriptor
 from .._core.dtypes import PACKED, dtype_name, numpy_dtype
 from .._core.errors import Status, refusal, shown, wrong_type
+from .._core.limits import new_array
 from .._core.native import lib, text
 from .._core.operator import Operator, Planned, Spec
 from .._core.quantized import QuantizedArray, block_of
 from .._core.runtime import Handle, handle_for, query
-from .._core.scalars import real
+from .._core.scalars import single
 from .._core.types import ArrayLike, DType, Input, NumPyArray, Out, T
 from .copy import cpy
 
@@ -87,7 +88,7 @@ def gemm(
     All are of one type: float16, bfloat16 or float32. ``out`` is needed, and read, only if beta is
     not 0.
     """
-    alpha, beta = real("gemm: alpha", alpha), real("gemm: beta", beta)
+    alpha, beta = single("gemm: alpha", alpha), single("gemm: beta", beta)
     if out is None and beta != 0:
         raise wrong_type("gemm: out", out, "an array, since beta is not 0")
     result: T = _gemm(handle, [out], (), (a, b), (alpha, beta))[0]
@@ -104,7 +105,7 @@ def quantize(x: ArrayLike, dtype: str, *, handle: Handle | None = None) -> Quant
     if dtype in PACKED:
         message = f"quantize: dtype is {dtype}, which only `pack` makes"
         raise refusal(Status.BAD_TENSOR_DTYPE, message)
-    _, _, (_, shape, _) = borrow("quantize: x", x)
+    shape = shape_of("quantize: x", x)
     TensorDescriptor(shape, dtype)  # C refuses rows that are not whole blocks
     row_bytes = shape[-1] // length * size
     data = new_array("quantize: the result", (*shape[:-1], row_bytes), np.uint8)

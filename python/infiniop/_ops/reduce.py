@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._core.arrays import borrow
+from .._core.arrays import shape_of
 from .._core.descriptors import integers
 from .._core.errors import Status, refusal
 from .._core.operator import Operator, Planned, Spec, several
@@ -55,8 +55,7 @@ def topk(
     if k < 0:
         raise refusal(Status.BAD_PARAM, f"topk: k is {k}, expected 0 or more")
     if axis < 0:
-        _, _, (_, shape, _) = borrow("topk: x", x)
-        rank = len(shape)
+        rank = len(shape_of("topk: x", x))
         if axis < -rank:
             message = f"topk: axis is {axis}, expected one in [{-rank}, {rank})"
             raise refusal(Status.BAD_PARAM, message)

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import math
+
 from .._core.dtypes import CODES, result_dtype
 from .._core.native import lib
 from .._core.operator import Operator, Planned, Spec
 from .._core.runtime import Handle, query
-from .._core.scalars import integer, real, whole
+from .._core.scalars import integer, real, require_exact, rounded_off, whole
 from .._core.types import DType, Input, Out, T
 
 __all__ = ["arange", "timestep_embedding"]
 
 
-def _plan_arange(out: Spec | None, start: float, stop: float, step: float, dtype: DType) -> Planned:
+def _plan_arange(
+    out: Spec | None, start: float, stop: float, step: float, dtype: DType, *inexact: str | None
+) -> Planned:
     dtype = result_dtype("arange: y", dtype, out.dtype if out else None)
+    require_exact(dtype, *inexact)
     numbers = start, stop, step
     length = query("size_t", lib.infiniopGetArangeLength, CODES[dtype], *numbers)
     return Spec((length,), dtype), numbers
@@ -46,7 +51,10 @@ def arange(
     worked out in float32, as in ggml, and may differ from NumPy's by one.
     """
     numbers = real("arange: start", start), real("arange: stop", stop), real("arange: step", step)
-    return _arange(handle, out, (*numbers, dtype))
+    if math.hypot(*numbers) < 2.0**53:  # a double holds any whole number up to there
+        return _arange(handle, out, (*numbers, dtype))
+    names = "arange: start", "arange: stop", "arange: step"
+    return _arange(handle, out, (*numbers, dtype, *map(rounded_off, names, (start, stop, step))))
 
 
 def timestep_embedding(

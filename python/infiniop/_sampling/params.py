@@ -6,10 +6,11 @@ from typing import Any, TypeAlias, get_args
 
 import numpy as np
 
-from .._core.arrays import to_numpy
-from .._core.errors import BadValueError, Error, Status, check, refusal, wrong_type
+from .._core.arrays import shape_of, to_numpy
+from .._core.errors import BadValueError, Error, Status, check, refusal, shown, wrong_type
+from .._core.limits import SEQUENCES, require_length
 from .._core.native import CData, ffi, lib
-from .._core.scalars import count, integer, real, word
+from .._core.scalars import PLAIN, count, integer, single, word
 from .._core.types import NDArray, NumPyArray
 from .settings import SETTINGS, Kind, Order
 
@@ -27,7 +28,9 @@ _LOGPROBS: dict[str | bool, int] = {
     "processed": lib.INFINIOP_LOGPROBS_PROCESSED,
 }
 _INT32S = ffi.typeof("int32_t[]")
-_SEQUENCES = (list, tuple, range, array)
+_SEQUENCES = (*SEQUENCES, array)
+_MOST_TOKENS = lib.INFINIOP_MAX_REQUEST_LENGTH
+_MOST_MASK_WORDS = lib.INFINIOP_MAX_VOCABULARY // 32
 _REFUSED = 2**64 - 1  # a vocab_size that C is sure to refuse
 
 PARAMS = ffi.typeof("infiniopSampleParams_t *")
@@ -44,11 +47,7 @@ def _defaults() -> CData:
 _DEFAULTS = _defaults()
 DEFAULT_BYTES = bytes(ffi.buffer(ffi.addressof(_DEFAULTS)))
 
-# Whether the fast path may pack values of these types. `struct` would also take an array of one
-# element, or a masked one, for a number.
-are_plain = frozenset(
-    (int, float, str, type(None), np.int32, np.int64, np.float32, np.float64)
-).issuperset
+are_plain = PLAIN.issuperset
 
 
 def has_axes(value: object, rank: int) -> bool:
@@ -56,24 +55,34 @@ def has_axes(value: object, rank: int) -> bool:
     if not isinstance(value, _SEQUENCES):
         axes = getattr(value, "ndim", 0)
         return isinstance(axes, int) and axes > rank
-    return rank == 0 or (len(value) > 0 and (value[0] is None or has_axes(value[0], 0)))
+    return rank == 0 or (bool(value) and (value[0] is None or has_axes(value[0], 0)))
+
+
+def length_of(name: str, value: object) -> int:
+    """The length of the first axis, or 0 if there is none. Nothing is copied or iterated."""
+    if isinstance(value, list | tuple | array):
+        return len(value)
+    shape = shape_of(name, value)
+    return shape[0] if shape else 0
 
 
 def split_rows(name: str, value: Any, rows: int, rank: int = 0) -> list[object] | None:
     """The rows' values, or None if `value` is one for all. One value has `rank` axes."""
     if not has_axes(value, rank):
         return None
-    if not isinstance(value, _SEQUENCES):
-        value = to_numpy(name, value)
-        value = value if rank else value.tolist()
-    if len(value) != rows:
-        message = f"{name} has {len(value)} rows, expected one value or {rows}, one for each row"
+    if (length := length_of(name, value)) != rows:
+        message = f"{name} has {shown(length)} rows, expected one value or {rows}, one for each row"
         raise refusal(Status.BAD_TENSOR_SHAPE if rank else Status.BAD_PARAM, message)
-    return list(value)
+    if isinstance(value, _SEQUENCES):
+        return list(value)
+    values = to_numpy(name, value)
+    # Rows that have axes stay views, so that their sizes are judged before they are copied.
+    return list(values) if values.ndim > 1 else list(values.tolist())
 
 
 def token_ids(name: str, value: object) -> "array[int]":
     """A copy of some ids. The original could not grow while C, or a traceback, held its buffer."""
+    require_length(name, length_of(name, value), _MOST_TOKENS, Status.BAD_PARAM)
     if isinstance(value, _SEQUENCES):
         try:
             return array("i", value)
@@ -130,7 +139,7 @@ def _set_randomness(params: CData, member: str, name: str, value: object) -> Non
     if member == "seed":
         params.random_source, params.seed = SEEDED, word(name, value)
     else:
-        params.random_source, params.uniform = GIVEN, real(name, value)
+        params.random_source, params.uniform = GIVEN, single(name, value)
 
 
 def _set_tokens(params: CData, member: str, name: str, value: object) -> CData:
@@ -143,13 +152,16 @@ def _set_tokens(params: CData, member: str, name: str, value: object) -> CData:
 def _set_bias(params: CData, member: str, name: str, value: object) -> CData:
     if not isinstance(value, Mapping):
         raise wrong_type(name, value, "a mapping from token ids to numbers")
-    values = ffi.new("float[]", [real(name, bias) for bias in value.values()])
-    tokens = ffi.from_buffer(_INT32S, token_ids(name, list(value)))
-    params.bias_tokens, params.bias_values, params.bias_length = tokens, values, len(value)
+    require_length(name, len(value), _MOST_TOKENS, Status.BAD_PARAM)
+    biases = dict(value)  # another thread may be changing it
+    values = ffi.new("float[]", [single(name, bias) for bias in biases.values()])
+    tokens = ffi.from_buffer(_INT32S, token_ids(name, list(biases)))
+    params.bias_tokens, params.bias_values, params.bias_length = tokens, values, len(tokens)
     return tokens, values
 
 
 def _set_mask(params: CData, member: str, name: str, value: object) -> CData:
+    require_length(name, length_of(name, value), _MOST_MASK_WORDS, Status.BAD_TENSOR_SHAPE)
     words = to_numpy(name, value)
     if isinstance(value, list | tuple) and words.dtype.kind in "iu":
         if words.size and not -(2**31) <= words.min() <= words.max() < 2**32:
@@ -164,7 +176,7 @@ def _set_mask(params: CData, member: str, name: str, value: object) -> CData:
 
 
 _KIND_SETTERS: dict[Kind, _Setter] = {
-    "real": _scalar(real),
+    "real": _scalar(single),
     "count": _scalar(count),
     "size": _set_size,
     "order": _scalar(lambda name, value: _choice(name, value, ORDERS)),

@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
+import functools
 from operator import index
 
 import numpy as np
 
-from .._core.arrays import Borrowed, Layout, borrow, describe, is_tensor
+from .._core.arrays import Borrowed, Layout, borrow, dense_copy, mark_written, to_numpy
 from .._core.descriptors import (
     OperatorDescriptor,
     TensorDescriptor,
     tensor_descriptor,
     writable_bytes,
 )
-from .._core.errors import check, wrong_type
+from .._core.errors import Status, check, wrong_type
+from .._core.limits import SEQUENCES, out_of_memory, outline, reports_memory, require_length
 from .._core.native import CData, ffi, lib
-from .._core.runtime import Handle, handle_for
-from .._core.scalars import Column
+from .._core.rounding import TINY, narrowed_array
+from .._core.runtime import Handle, default_handles, handle_for
+from .._core.scalars import PLAIN, Column
 from .._core.types import Array, ArrayLike, NumPyArray, Tokens
-from .._core.workspace import scratch, workspace
-from .results import UNWRITTEN, failure
+from .._core.workspace import workspace
+from .results import UNWRITTEN, failure, spare_tokens
 
 __all__ = ["RandomSampleDescriptor", "random_sample"]
 
@@ -30,6 +33,8 @@ _topk = Column("random_sample: topk", "int")
 _temperature = Column("random_sample: temperature", "float")
 
 _NULL = ffi.NULL
+_ndarray = np.ndarray
+_from_buffer = ffi.from_buffer
 _run_row = lib.infiniopRandomSample
 _run_batch = lib.infiniopRandomSampleBatch
 
@@ -49,12 +54,12 @@ class RandomSampleDescriptor(OperatorDescriptor):
         self._batched = len(logits.shape) > 1
         self._rows = logits.shape[0] if self._batched else 1
         self._device = None if handle.device == "cpu" else (handle.device, handle.device_id)
-        self._one_cpu_row = not self._batched and self._device is None
         if self._batched:
             super().__init__(lib.infiniopCreateRandomSampleBatchDescriptor, handle, result, logits)
         else:
             super().__init__(lib.infiniopCreateRandomSampleDescriptor, handle, result, logits)
 
+    @reports_memory("random_sample")
     def run(
         self,
         workspace: bytearray | memoryview | NumPyArray | None,
@@ -71,21 +76,32 @@ class RandomSampleDescriptor(OperatorDescriptor):
         another device they are copied there and back.
         """
         memory, size = writable_bytes("random_sample: workspace", workspace)
-        _result, out = self._result._data("random_sample: result", result, written=True)
-        _logits, data = self._logits._data(_LOGITS, logits)
-        check(self._call(memory, size, out, data, random_val, topp, topk, temperature))
+        _result, out = self._result._data("random_sample: result", result, "write")
+        _logits, data = self._logits._data(_LOGITS, logits, "read")
+        try:
+            check(self._call(memory, size, out, data, random_val, topp, topk, temperature))
+        finally:
+            mark_written((result,))  # a call that fails on one row has written the others
+
+    def _draw(self, data: CData, *settings: object) -> Tokens:
+        """For a descriptor whose result is dense int64."""
+        tokens, size = np.empty(self._rows, np.int64), self._workspace_size
+        tokens.fill(UNWRITTEN)
+        if status := self._call(workspace(size), size, _from_buffer(tokens), data, *settings):
+            raise failure(status, tokens if self._batched else tokens.reshape(()))
+        return tokens if self._batched else int(tokens[0])
 
     def _call(self, memory: CData, size: int, out: CData, data: CData, *settings: object) -> CData:
         if self._device is None:
-            return self._launch(memory, size, out, data, settings)
-        from .._core.staging import staged  # on demand: the CPU never needs it
+            return self._launch(size, settings, memory, out, data)
+        from .._core.staging import run_staged  # on demand: the CPU never needs it
 
+        launch = functools.partial(self._launch, size, settings)
         tensors = [(self._result, out)], [(self._logits, data)]
-        with staged(*self._device, self._workspace_size, *tensors) as (memory, out, data):
-            return self._launch(memory, size, out, data, settings)
+        return run_staged(launch, self._device, self._workspace_size, *tensors)
 
     def _launch(
-        self, memory: CData, size: int, out: CData, data: CData, settings: tuple[object, ...]
+        self, size: int, settings: tuple[object, ...], memory: CData, out: CData, data: CData
     ) -> CData:
         rows = self._rows
         u, p = _random_val(settings[0], rows), _topp(settings[1], rows)
@@ -115,51 +131,78 @@ def random_sample(
 
     A row with a NaN, or with nothing but -inf, raises an Error whose ``tokens`` holds the result.
     """
-    handle = handle_for(device, handle)
-    _owner, data, layout = borrow(_LOGITS, logits)
-    descriptor = handle._cache.get((RandomSampleDescriptor, layout))
-    if descriptor is None:
-        is_list = isinstance(logits, list | tuple | range) and _owner.dtype.kind in "if"
-        if is_list and handle.device != "cpu":
-            logits = _owner.astype(np.float32)  # they would be float64, which only the CPU has
-        _owner, data, layout = borrow_logits(_LOGITS, logits)
-        key = RandomSampleDescriptor, layout
-        descriptor = handle._cache.get(key) or handle._remember(key, _prepare(handle, layout))
-    size = descriptor._workspace_size
-
-    # The fast path is for what a decoding loop asks: one row, with plain numbers as settings.
-    if descriptor._one_cpu_row:
-        token = scratch.token
-        try:
+    # The fast path is for logits that have a descriptor on the CPU, and quickest for what a
+    # decoding loop asks. Whatever fails in it is left for the general path to meet and explain.
+    try:
+        cache = (default_handles[device] if handle is None else handle)._cache
+        owner, data, layout = recall_logits(_LOGITS, logits)
+        descriptor: RandomSampleDescriptor = cache[RandomSampleDescriptor, layout]
+        if data is not None and descriptor._device is None and device == "cpu":
+            if descriptor._batched or not (
+                type(random_val) in PLAIN
+                and type(topp) in PLAIN
+                and type(topk) in PLAIN
+                and type(temperature) in PLAIN
+                and 1.0 + TINY == 1.0 - TINY  # the caller rounds to nearest
+            ):
+                return descriptor._draw(data, random_val, topp, topk, temperature)
+            try:
+                place = spare_tokens.pop()
+            except IndexError:
+                place = ffi.new("int64_t *")
+            size = descriptor._workspace_size
             status = _run_row(
-                descriptor._pointer, workspace(size), size, token, data,
+                descriptor._pointer, workspace(size), size, place, data,
                 random_val, topp, index(topk), temperature, _NULL,  # type: ignore[arg-type]
             )  # fmt: skip
+            token: int = place[0]
+            spare_tokens.append(place)
             if not status:
-                return token[0]  # type: ignore[no-any-return]
-        except (TypeError, OverflowError):
-            pass
+                return token
+    except (AttributeError, KeyError, MemoryError, OverflowError, TypeError, ValueError):
+        pass
 
-    tokens = np.empty(descriptor._rows, np.int64)
-    tokens.fill(UNWRITTEN)
-    out = ffi.from_buffer(tokens)
-    status = descriptor._call(workspace(size), size, out, data, random_val, topp, topk, temperature)
-    if status:
-        raise failure(status, tokens if descriptor._batched else tokens.reshape(()))
-    return tokens if descriptor._batched else int(tokens[0])
+    try:
+        handle = handle_for(device, handle)
+        owner, data, layout = borrow_logits(_LOGITS, logits, handle._device)
+        descriptor = handle._cache.get((RandomSampleDescriptor, layout)) or _prepare(handle, layout)
+        if data is None:
+            owner, data, _ = dense_copy(_LOGITS, owner)
+        return descriptor._draw(data, random_val, topp, topk, temperature)
+    except MemoryError as error:
+        raise out_of_memory("random_sample", error) from None
 
 
-def borrow_logits(name: str, logits: object) -> Borrowed:
+def recall_logits(name: str, logits: object) -> Borrowed:
+    """`borrow_logits` for a fast path, which goes on only if the layout has a descriptor already.
+
+    An exact ndarray of such a layout deserves the same verdict as the first one did, unless it is
+    misaligned, and then C refuses it.
+    """
+    if type(logits) is not _ndarray:
+        return borrow_logits(name, logits)
+    if logits.ndim == 1 or logits.flags.c_contiguous:  # cffi refuses a row with gaps
+        return logits, _from_buffer(logits), (logits.dtype, logits.shape, logits.strides)
+    return borrow(name, logits, "read rows")
+
+
+def borrow_logits(name: str, logits: object, device: str = "cpu") -> Borrowed:
     """Logits as C takes them: floats, even if a list spells them as integers, and in dense rows."""
-    array, _, layout = borrowed = borrow(name, logits)
-    shape, dtype, strides = describe(name, layout)
-    if isinstance(logits, list | tuple | range) and "int" in dtype:
-        return borrow(name, array.astype(np.float64))
-    if shape and shape[-1] > 1 and strides[-1] != 1:
-        return borrow(name, array.contiguous() if is_tensor(array) else np.ascontiguousarray(array))
-    return borrowed
+    if isinstance(logits, SEQUENCES):
+        # Only a pass over a list would tell its dtype, without which C cannot judge its shape.
+        row_length = outline(logits)[-1]
+        limit = lib.INFINIOP_MAX_VOCABULARY
+        require_length(f"{name}: a row", row_length, limit, Status.BAD_TENSOR_SHAPE)
+        array = logits = to_numpy(name, logits)
+        if device != "cpu" and array.dtype.kind in "iuf":
+            logits = narrowed_array(array)  # only the CPU has float64
+        elif array.dtype.kind in "iu":
+            logits = array.astype(np.float64)
+    return borrow(name, logits, "read rows")
 
 
 def _prepare(handle: Handle, layout: Layout) -> RandomSampleDescriptor:
     logits = tensor_descriptor(_LOGITS, layout)
-    return RandomSampleDescriptor(handle, TensorDescriptor(logits.shape[:-1], "int64"), logits)
+    result = TensorDescriptor(logits.shape[:-1], "int64")
+    descriptor = RandomSampleDescriptor(handle, result, logits)
+    return handle._remember((RandomSampleDescriptor, layout), descriptor, descriptor._pointer)

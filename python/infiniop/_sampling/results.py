@@ -1,15 +1,21 @@
 """What the samplers return."""
 
+from collections import deque
 from typing import NamedTuple
 
 import numpy as np
 
 from .._core.errors import Error, last_error
+from .._core.native import CData
 from .._core.types import NDArray, Tokens
 
 __all__ = ["DraftVerdict", "SampleResult"]
 
 UNWRITTEN = -2  # neither a token nor a failed row's -1
+
+# Places for the token of one row, which cost less to reuse than to make. A call takes one out while
+# it uses it, since a signal handler may sample between C's writing it and Python's reading it.
+spare_tokens: deque[CData] = deque(maxlen=256)
 
 
 class SampleResult:

@@ -6,10 +6,12 @@ from typing import SupportsIndex
 
 import numpy as np
 
-from .._core.arrays import Layout, borrow, to_numpy
+from .._core.arrays import Borrowed, Layout, borrow, dense_copy, shape_of, to_numpy
 from .._core.descriptors import OperatorDescriptor, TensorDescriptor, tensor_descriptor
-from .._core.errors import Status, refusal, wrong_type
+from .._core.errors import Status, refusal, shown, wrong_type
+from .._core.limits import SEQUENCES, outline, reports_memory, require_length
 from .._core.native import CData, ffi, lib
+from .._core.rounding import narrowed_array
 from .._core.runtime import Handle, handle_for
 from .._core.scalars import integer, word
 from .._core.types import ArrayLike, NumPyArray, PerRow
@@ -25,6 +27,7 @@ _DRAFT_PROBS = "verify_draft: draft_probs"
 _UNIFORM = "verify_draft: uniform"
 
 
+@reports_memory("verify_draft")
 def verify_draft(
     target_probs: ArrayLike,
     draft_tokens: ArrayLike,
@@ -44,16 +47,21 @@ def verify_draft(
     real. ``seed`` and ``step`` are as for ``sample``, and ``uniform`` is N + 1 numbers in [0, 1].
     """
     handle = handle_for("cpu", handle)
-    if isinstance(draft_tokens, list | tuple | range):
-        ids = to_numpy(_DRAFT_TOKENS, draft_tokens)
-        draft_tokens = ids if ids.size else ids.astype(np.int64)  # np.array([]) holds floats
-    _target, target_data, target = borrow_logits(_TARGET_PROBS, target_probs)
-    _ids, ids_data, drafted = borrow(_DRAFT_TOKENS, draft_tokens)
-    _draft, draft_data, draft = (
+    target_owner, target_data, target = borrow_logits(_TARGET_PROBS, target_probs)
+    ids_owner, ids_data, drafted = _borrow_ids(draft_tokens)
+    draft_owner, draft_data, draft = (
         (None, ffi.NULL, None) if draft_probs is None else borrow_logits(_DRAFT_PROBS, draft_probs)
     )
     key = verify_draft, target, drafted, draft
-    descriptor = handle._cache.get(key) or handle._remember(key, _prepare(handle, *key[1:]))
+    if (descriptor := handle._cache.get(key)) is None:
+        descriptor = _prepare(handle, target, drafted, draft)
+        handle._remember(key, descriptor, descriptor._pointer)
+    if target_data is None:
+        target_owner, target_data, _ = dense_copy(_TARGET_PROBS, target_owner)
+    if ids_data is None:
+        ids_owner, ids_data, _ = dense_copy(_DRAFT_TOKENS, ids_owner)
+    if draft_data is None:
+        draft_owner, draft_data, _ = dense_copy(_DRAFT_PROBS, draft_owner)
 
     shape = tuple(target[1][:-1])
     params, _owner = _params(shape, lengths, seed, step, uniform)
@@ -65,6 +73,15 @@ def verify_draft(
     if status:
         raise failure(status, tokens)
     return DraftVerdict(tokens, accepted if accepted.ndim else int(accepted))
+
+
+def _borrow_ids(draft_tokens: object) -> Borrowed:
+    if isinstance(draft_tokens, SEQUENCES):
+        limit = lib.INFINIOP_MAX_REQUEST_LENGTH
+        require_length(_DRAFT_TOKENS, max(outline(draft_tokens)), limit, Status.BAD_TENSOR_SHAPE)
+        ids = to_numpy(_DRAFT_TOKENS, draft_tokens)
+        draft_tokens = ids if ids.size else ids.astype(np.int64)  # np.array([]) holds floats
+    return borrow(_DRAFT_TOKENS, draft_tokens)
 
 
 def _prepare(
@@ -84,14 +101,13 @@ def _prepare(
 
 def _uniforms(value: object, shape: tuple[int, ...], rows: int) -> NumPyArray:
     """The caller's random numbers, as dense float32 [rows, N + 1]."""
-    numbers = to_numpy(_UNIFORM, value)
-    if not np.can_cast(numbers.dtype, np.float32, "same_kind"):
-        raise wrong_type(_UNIFORM, numbers, "numbers")
-    if numbers.shape not in (shape, shape[-1:]):
-        message = f"{_UNIFORM} has shape {list(numbers.shape)}, expected {list(shape)}"
+    if (found := shape_of(_UNIFORM, value)) not in (shape, shape[-1:]):
+        message = f"{_UNIFORM} has shape {shown(list(found))}, expected {list(shape)}"
         raise refusal(Status.BAD_TENSOR_SHAPE, message)
-    with np.errstate(over="ignore"):  # C refuses the infinity by name
-        return np.broadcast_to(numbers, (rows, shape[-1])).astype(np.float32, order="C")
+    numbers = to_numpy(_UNIFORM, value)
+    if numbers.shape != found or not np.can_cast(numbers.dtype, np.float32, "same_kind"):
+        raise wrong_type(_UNIFORM, numbers, "numbers")
+    return narrowed_array(np.broadcast_to(numbers, (rows, shape[-1])))
 
 
 def _params(
