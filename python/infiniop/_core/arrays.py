@@ -115,7 +115,8 @@ def borrow_tensor(name: str, tensor: Any, use: Use) -> Borrowed:
     except Error:
         raise
     except (RuntimeError, ValueError) as error:  # sparse, nested, mkldnn, inside vmap, ...
-        message = f"{name} is not a strided tensor with storage: {error}"
+        cause = "it is nested" if tensor.is_nested else f"its layout is {tensor.layout} ({error})"
+        message = f"{name} is not a strided tensor with storage: {cause}"
         raise BadTypeError(Status.BAD_PARAM, message) from None
 
     span, item, is_complex = _measure(layout)
