@@ -141,6 +141,32 @@ def test_a_process_that_runs_out_of_memory_gets_errors_and_goes_on():
     assert run_python(code).splitlines() == [f"True {name}" for name in names * 2] + ["1"]
 
 
+@pytest.mark.unsanitized("the sanitizer has its own allocator")
+def test_a_handle_keeps_a_bounded_size_of_tables():
+    code = """
+        import ctypes
+        import numpy as np
+        import infiniop as op
+
+        class Counts(ctypes.Structure):
+            _fields_ = [("fields", ctypes.c_size_t * 10)]
+
+        mallinfo = ctypes.CDLL(None).mallinfo2
+        mallinfo.restype = Counts
+
+        def in_use():
+            fields = mallinfo().fields
+            return fields[4] + fields[7]  # mapped, and in the heap
+
+        x, before, most = np.ones((1, 2), np.float32), in_use(), 0
+        for width in [*range(100_000, 100_060), 1 << 22]:
+            assert op.upscale(x, width, "bilinear")[0, -1] == 1
+            most = max(most, in_use() - before - 8 * width)  # less the scratch that it may keep
+        print(most >> 20)
+    """
+    assert int(run_python(code)) <= 36
+
+
 def test_all_threads_together_keep_a_bounded_scratch(monkeypatch):
     row, crowd = np.zeros(50_000, np.float32), threading.Barrier(8)
     monkeypatch.setattr(workspace, "_kept", {})

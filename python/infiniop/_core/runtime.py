@@ -17,6 +17,8 @@ _DEVICE_NAMES = {code: name for name, code in _DEVICE_CODES.items() if name != "
 
 # A model has a few dozen distinct calls for each length of prompt, and a descriptor is about 2 kB.
 CACHE_LIMIT = 1024
+# A few also hold tables, which grow with the tensors.
+TABLE_LIMIT = 32 << 20
 
 
 class Device(NamedTuple):
@@ -101,7 +103,8 @@ class Handle(Resource):
     INFINIOP_NUM_THREADS and INFINIOP_ISA, or else to what the machine has. With
     ``checks="ggml-cuda"``, operators also refuse whatever ggml's CUDA kernels cannot run.
 
-    Pass it to a call as ``handle``. It caches the descriptors of up to 1,024 distinct calls.
+    Pass it to a call as ``handle``. It caches the descriptors of up to 1,024 distinct calls, with
+    up to 32 MiB of tables among them.
     """
 
     def __init__(
@@ -121,6 +124,7 @@ class Handle(Resource):
         self._device = _DEVICE_NAMES[code]
         self._device_id = integer("handle: device_id", device_id)
         self._cache: dict[Hashable, Any] = {}
+        self._table_sizes: dict[CData, int] = {}  # of the cached descriptors
 
         created = ffi.new("infiniopHandle_t *")
         check(lib.infiniopCreateHandleOnDevice(created, code, self._device_id))
@@ -171,15 +175,23 @@ class Handle(Resource):
         return f"Handle({self.device!r}, {self.device_id}, {settings})"
 
     def _remember(self, key: Hashable, value: _T, descriptor: CData) -> _T:
-        """Caches a value that holds a C descriptor."""
+        """Caches a value that holds a C descriptor, unless that alone is too large."""
+        size = query("size_t", lib.infiniopGetDescriptorTableSize, descriptor)
+        if size > TABLE_LIMIT:
+            return value
         # Starting afresh needs no lock and no bookkeeping on a hit, and refilling is cheap.
         if len(self._cache) >= CACHE_LIMIT:
             self._forget()
+        if size and descriptor not in self._table_sizes:
+            if size + sum(self._table_sizes.values()) > TABLE_LIMIT:
+                self._forget()
+            self._table_sizes[descriptor] = size
         self._cache[key] = value
         return value
 
     def _forget(self) -> None:
         self._cache = {}
+        self._table_sizes = {}
 
 
 default_handles: dict[str, Handle] = {}
