@@ -66,12 +66,10 @@ def check_that_it_works():
     assert y.tolist() == [0, 4, 1]
 
 
+@pytest.mark.filterwarnings("error")  # as of an interrupt that a finalizer has swallowed
 def test_ctrl_c_ends_a_capture():
-    graphs = []  # so that no finalizer takes the interrupt
-
     def scenario():
-        with op.capture() as graph:
-            graphs.append(graph)
+        with op.capture():
             op.neg(ROW)
 
     for _ in at_each_moment(scenario, ctrl_c):

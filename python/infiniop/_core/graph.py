@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 import os
 import weakref
 from collections.abc import Callable
@@ -20,7 +21,6 @@ __all__ = ["Graph", "capture"]
 
 _NULL = ffi.NULL
 _launch = lib.infinirtGraphLuanch
-_destroy = lib.infinirtGraphExecDestroy
 
 
 class Graph(Resource):
@@ -146,7 +146,9 @@ class _Capture:
         check(lib.infinirtGraphInstantiate(made, recorded, _NULL, _NULL, 0))
         self._graph._memory = weakref.ref(memory)
         # The pointer holds the arrays, so they outlive a run that another thread's close overtakes.
-        self._graph._pointer = ffi.gc(made[0], lambda exec, _=memory: _destroy(exec))
+        # Their holder is a finalizer that does nothing, in C: a lambda could swallow a Ctrl-C.
+        executable = ffi.gc(made[0], lib.infinirtGraphExecDestroy)
+        self._graph._pointer = ffi.gc(executable, functools.partial(operator.is_, memory))
         self._recording = _Recording()  # so that closing the graph frees the memory
 
     __exit__: Any = _GuardedExit()

@@ -25,16 +25,18 @@ class _Turn:
 
     def __init__(self) -> None:
         self.lock = RLock()
-        _turns.add(self)
+        _turns.add(weakref.ref(self, _turns.discard))
 
 
-_turns: weakref.WeakSet[_Turn] = weakref.WeakSet()
+# No WeakSet, whose finalizer is Python code and so could swallow a Ctrl-C.
+_turns: set[weakref.ref[_Turn]] = set()
 
 
 def _renew_locks() -> None:
     """A forked child lacks the threads that held them."""
-    for turn in _turns:
-        turn.lock = RLock()
+    for reference in list(_turns):
+        if turn := reference():
+            turn.lock = RLock()
 
 
 os.register_at_fork(after_in_child=_renew_locks)
