@@ -26,15 +26,25 @@ def run_staged(
     """
     switch = current_device(*device)
     try:
-        with switch, ExitStack() as blocks:
-            workspace = _allocate(blocks, workspace_size)
-            copies = [_DeviceCopy(blocks, *tensor) for tensor in (*outputs, *inputs)]
-            status = launch(workspace, *(copy.pointer for copy in copies))
-            for copy in copies[: len(outputs)]:
-                copy.download()
+        with switch:
+            return _run_on_copies(launch, workspace_size, outputs, inputs)
     except BaseException:
         switch.restore()  # Ctrl-C may have come just as `with` was doing so
         raise
+
+
+def _run_on_copies(
+    launch: Callable[..., int],
+    workspace_size: int,
+    outputs: Sequence[HostTensor],
+    inputs: Sequence[HostTensor],
+) -> int:
+    with ExitStack() as blocks:
+        workspace = _allocate(blocks, workspace_size)
+        copies = [_DeviceCopy(blocks, *tensor) for tensor in (*outputs, *inputs)]
+        status = launch(workspace, *(copy.pointer for copy in copies))
+        for copy in copies[: len(outputs)]:
+            copy.download()
     return status
 
 
