@@ -311,9 +311,9 @@ def test_a_mask_has_the_leading_axes_of_the_logits(sample, refusal, file, archiv
     assert "mask" in refusal("sample", path, "--mask", archive(x=words.reshape(3, 2, 1)))
 
 
-@pytest.mark.parametrize("name", ["logits", "logits.bin", "logits.pt.npy"])
+@pytest.mark.parametrize("name", ["logits", "logits.bin", "logits.pt.npy", "logits.pt"])
 @pytest.mark.parametrize("version", [(1, 0), (2, 0), (3, 0)])
-def test_any_other_name_is_npy(sample, refusal, tmp_path, name, version):
+def test_npy_is_read_under_any_name(sample, refusal, tmp_path, name, version):
     with open(path := tmp_path / name, "wb") as file:
         np.lib.format.write_array(file, ROWS, version)
     assert tokens(sample(path, "--top-k", 1)) == [1, 0]

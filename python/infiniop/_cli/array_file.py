@@ -51,6 +51,8 @@ def read(path: str, name: str | None, flag: str, dtypes: Sequence[str]) -> NumPy
         with open(path, "rb") as file, warnings.catch_warnings(action="ignore"):
             if not file.peek():
                 raise BadFile(f"{path} is empty")
+            if file.peek().startswith(np.lib.format.MAGIC_PREFIX):
+                suffix = ".npy"  # Programs rely on this format being read under any name.
             if suffix != ".npy" and not file.seekable():
                 raise BadFile(f"{path} is a pipe, which can only carry .npy")
             array = _pick(path, list(_FORMATS[suffix](file)), name, flag)
