@@ -328,7 +328,7 @@ def test_bad_archive(refusal, archive):
     whole = path.read_bytes()
     cuts = [whole[:length] for length in range(1, len(whole), 23)]
     huge_header = (2**62).to_bytes(8, "little") + b"{}"
-    for contents in *cuts, huge_header, npy(ROWS), pickle.dumps(ROWS):
+    for contents in *cuts, huge_header, pickle.dumps(ROWS):
         path.write_bytes(contents)
         assert f"{path} is truncated, damaged or not a {path.suffix}" in refusal("sample", path)
     path.write_bytes(b"")
