@@ -179,7 +179,7 @@ private:
 class Call {
 public:
     explicit Call(Reader &in)
-        : op_(find(in.string())), label_(in.string()), operands_(in.list<Operand>()),
+        : op_(find(in.string().c_str())), label_(in.string()), operands_(in.list<Operand>()),
           at_creation_(in.list<Parameter>()), at_run_(in.list<Parameter>()) {}
 
     void replay(infiniopHandle_t handle, const char *isa) {
@@ -224,10 +224,11 @@ public:
     }
 
 private:
-    static const fuzz::Operator &find(const std::string &name) {
-        const auto found = std::find_if(fuzz::operators.begin(), fuzz::operators.end(),
-                                        [&](const fuzz::Operator &op) { return op.name == name; });
-        check(found != fuzz::operators.end(), "the operator has a recipe", name.c_str(), 0);
+    static const fuzz::Operator &find(const char *name) {
+        const auto found =
+            std::find_if(fuzz::operators.begin(), fuzz::operators.end(),
+                         [&](const fuzz::Operator &op) { return !strcmp(op.name, name); });
+        check(found != fuzz::operators.end(), "the operator has a recipe", name, 0);
         return *found;
     }
 
