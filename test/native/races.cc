@@ -213,6 +213,14 @@ void searches(infiniopHandle_t handle) {
     race(desc, {x.turns(6, logit)}, [&](void *workspace, size_t size) {
         return infiniopTopK(desc, workspace, size, values, indices, x, 20, 0, true, true, nullptr);
     });
+    // Rounding x reads it once for a scale and again for the codes, which may then be any size.
+    OK(infiniopCreateMulMatDescriptor(handle, &desc, Described({1}),
+                                      Described({1, kVocabulary}, INFINI_DTYPE_Q4_0), row,
+                                      INFINIOP_ACTIVATIONS_Q8));
+    race(desc, {x.turns(2, [](int turn, size_t) { return turn ? 1e30 : 1; })},
+         [&](void *workspace, size_t size) {
+             return infiniopMulMat(desc, workspace, size, values, blocks, x, nullptr);
+         });
     // Quantizing looks again for the first of a value and its negative.
     OK(infiniopCreateCpyDescriptor(handle, &desc, Described({kVocabulary}, INFINI_DTYPE_Q4_0),
                                    row));

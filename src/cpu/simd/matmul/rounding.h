@@ -30,16 +30,16 @@ inline void round_chunk(RoundedChunk &out, const float *x, int groups) {
         const float largest = largest_magnitude(x);
         const bool usable = largest > 0x1p-120f; // or else its inverse might overflow
         const Floats inverse = splat(usable ? 127 / largest : 0), shifter = splat(0x1.8p23f);
-        Vec<int32_t> total{};
+        Vec<uint32_t> total{}; // unsigned, since a rewritten x can give codes of any size
         INFINIOP_UNROLL
         for (int i = 0; i < kGroup; i += kLanes<float>) {
             const Floats shifted = mul_add(usable ? load(x + i) : Floats{}, inverse, shifter);
-            const auto codes = Vec<int32_t>(shifted) - Vec<int32_t>(shifter);
-            store_bytes(out.codes + group * kGroup + i, codes);
+            const auto codes = Vec<uint32_t>(shifted) - Vec<uint32_t>(shifter);
+            store_bytes(out.codes + group * kGroup + i, Vec<int32_t>(codes));
             total += codes;
         }
         out.scale[group] = largest * (1.0f / 127);
-        out.sum[group] = out.scale[group] * reduce_sum(total);
+        out.sum[group] = out.scale[group] * int32_t(reduce_sum(total));
     }
 }
 
