@@ -383,6 +383,15 @@ class TestTorch:
             with pytest.raises(op.Error, match="storage"):
                 transform(call)(torch.ones(1, 3) if transform is torch.func.vmap else torch.ones(3))
 
+    @pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore:.*torch.jit.trace")
+    @pytest.mark.parametrize("call", [op.neg, op.sample, lambda x: op.topk(x, 1)])
+    def test_a_trace_is_refused(self, torch, call):
+        """It would record the result's allocation, and not what fills it."""
+        x = torch.ones(3)
+        call(x)
+        with raises(TypeError, "BAD_PARAM", "is being traced"):
+            torch.jit.trace(call, x)
+
     @pytest.mark.parametrize("write", WRITERS.values(), ids=WRITERS)
     def test_autograd_learns_of_a_write(self, torch, write):
         for _ in range(3):  # the later ones take the fast path

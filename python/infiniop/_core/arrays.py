@@ -202,6 +202,9 @@ def describe(name: str, layout: Layout) -> tuple[tuple[int, ...], str, tuple[int
     spelling = dtype_name(name, dtype)
     if isinstance(dtype, np.dtype):
         strides = tuple(stride // dtype.itemsize for stride in strides)
+    elif any(map(is_tensor, shape)):  # as a trace's lengths are, which no cached layout has
+        message = f"{name} is being traced, but torch.jit.trace cannot record this call"
+        raise BadTypeError(Status.BAD_PARAM, message)
     return tuple(shape), spelling, strides
 
 
