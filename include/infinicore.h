@@ -88,9 +88,14 @@ typedef enum INFINI_ANY_INT {
     INFINI_DTYPE_Q5_0 = 1006,
     INFINI_DTYPE_Q5_1 = 1007,
     INFINI_DTYPE_Q8_0 = 1008,
+    INFINI_DTYPE_Q2_K = 1010,
+    INFINI_DTYPE_Q3_K = 1011,
     INFINI_DTYPE_Q4_K = 1012,
     INFINI_DTYPE_Q5_K = 1013,
     INFINI_DTYPE_Q6_K = 1014,
+    INFINI_DTYPE_IQ4_NL = 1020,
+    INFINI_DTYPE_IQ4_XS = 1023,
+    INFINI_DTYPE_MXFP4 = 1039,
 
     /* Two of those with their rows interleaved, which Cpy writes and MulMat reads faster. The
      * layout is for memory only, and may change between releases. */

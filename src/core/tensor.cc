@@ -96,13 +96,14 @@ Tensor Tensor::along(int axis) const {
 Tensor Tensor::storage() const {
     if (!quantized()) return *this;
     const DtypeTraits &format = traits(dtype);
+    const infiniDtype_t word = format.bytes % 2 ? INFINI_DTYPE_U8 : INFINI_DTYPE_U16;
     const auto words = [&](int64_t values) {
-        return values / format.block_length * (format.bytes / 2);
+        return values / format.block_length * (format.bytes / traits(word).bytes);
     };
     Dims steps;
     for (int64_t stride : strides.without_last())
         steps.push_back(words(stride));
-    return {shape.without_last().with(words(shape[-1])), steps.with(1), INFINI_DTYPE_U16};
+    return {shape.without_last().with(words(shape[-1])), steps.with(1), word};
 }
 
 } // namespace infiniop

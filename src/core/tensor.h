@@ -84,7 +84,7 @@ struct Tensor {
 
     bool packed() const { return kPacked.contains(dtype); }
     bool quantized() const { return kQuantized.contains(dtype) || packed(); }
-    // The tensor itself or, if it is quantized, its rows as 16-bit words.
+    // The tensor itself or, if it is quantized, its rows as 16-bit words (bytes, for MXFP4).
     Tensor storage() const;
 
     int rank() const { return shape.size(); }

@@ -25,9 +25,11 @@ constexpr Dtype kIntegers[] = {I32,
                                INFINI_DTYPE_U16,
                                INFINI_DTYPE_I8,
                                INFINI_DTYPE_U8};
-constexpr Dtype kQuantized[] = {INFINI_DTYPE_Q4_0, INFINI_DTYPE_Q8_0, INFINI_DTYPE_Q4_1,
-                                INFINI_DTYPE_Q5_0, INFINI_DTYPE_Q5_1, INFINI_DTYPE_Q4_K,
-                                INFINI_DTYPE_Q5_K, INFINI_DTYPE_Q6_K};
+constexpr Dtype kQuantized[] = {INFINI_DTYPE_Q4_0, INFINI_DTYPE_Q8_0,   INFINI_DTYPE_Q4_1,
+                                INFINI_DTYPE_Q5_0, INFINI_DTYPE_Q5_1,   INFINI_DTYPE_Q4_K,
+                                INFINI_DTYPE_Q5_K, INFINI_DTYPE_Q6_K,   INFINI_DTYPE_Q2_K,
+                                INFINI_DTYPE_Q3_K, INFINI_DTYPE_IQ4_NL, INFINI_DTYPE_IQ4_XS,
+                                INFINI_DTYPE_MXFP4};
 constexpr Dtype kPacked[] = {INFINI_DTYPE_Q4_0_PACKED, INFINI_DTYPE_Q8_0_PACKED};
 
 template <size_t kCount>
@@ -38,7 +40,7 @@ bool among(const Dtype (&set)[kCount], Dtype dtype) {
 // An element, or a block of a quantized type.
 struct Unit {
     explicit Unit(Dtype dtype) { infiniopGetDtypeBlock(dtype, &length, &bytes); }
-    size_t alignment() const { return length > 1 ? 2 : bytes; }
+    size_t alignment() const { return length > 1 ? 2 - bytes % 2 : bytes; }
 
     size_t length = 1, bytes = 1;
 };

@@ -14,8 +14,10 @@ from reference.matmul import Blocks
 
 
 def _memory(array):
-    """As 16-bit words, quantized blocks keep their alignment in every layout."""
-    return array.data.view(np.uint16) if isinstance(array, Blocks) else array
+    """As 16-bit words, quantized blocks keep their alignment in every layout. MXFP4 has none."""
+    if not isinstance(array, Blocks):
+        return array
+    return array.data if "MXFP4" in array.dtype else array.data.view(np.uint16)
 
 
 @dataclass(frozen=True)

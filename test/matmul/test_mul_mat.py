@@ -189,6 +189,17 @@ def test_extreme_codes_overflow_no_integer(rng, name, n):
 
 
 @both_forms
+@pytest.mark.parametrize("mode", [Q8, F32])
+@pytest.mark.parametrize(("exponent", "x_scale"), [(0, 2.0**100), (1, 2.0**100), (255, 2.0**-100)])
+def test_the_extreme_exponents_of_mxfp4(rng, exponent, x_scale, mode, n):
+    w, x = operands(rng, "MXFP4", [13], [n], 288)
+    if exponent == 255:
+        w.data &= 0x99  # only 0 and 1, with either sign, give weights that F32 holds
+    w.data[:, ::17] = exponent
+    check_product(w, x * np.float32(x_scale), mode)
+
+
+@both_forms
 @over(KERNELS)
 @pytest.mark.parametrize("poison", [np.nan, np.inf, -np.inf])
 def test_a_value_that_is_not_finite_spoils_only_its_row(rng, kind, mode, n, poison):

@@ -110,14 +110,21 @@ def test_dequantizing(cpu, name, rng):
 
 
 @each_format
-def test_dequantizing_any_finite_factors(cpu, name, rng):
+@np.errstate(all="ignore")
+def test_dequantizing_any_bytes_gives_the_bits_of_gguf(cpu, name, rng):
+    """That includes the sign of a zero, and infinities. A NaN may have any payload."""
     length, size = block_of(name)
-    words = rng.integers(0, 2**16, (500, size // 2), np.uint16)
-    words[~np.isfinite(words.view(np.float16))] = 1
-    src = Blocks(words.view(np.uint8), name)
+    blocks = rng.integers(0, 256, (512, size), np.uint8)
+    blocks[:256, 0] = range(256)  # every exponent of MXFP4
+    for row, half in enumerate([0, -0.0, 6e-8, 65504, np.inf, -np.inf], 256):
+        blocks[row, : size // 2 * 2].view(np.float16)[:] = half
+    src = Blocks(blocks.reshape(32, -1), name)
     exact = gguf.quants.dequantize(src.data, gguf.GGMLQuantizationType[name])
-    check_values(cpy(cpu, np.empty((500, length), np.float32), src), exact)
-    np.testing.assert_array_equal(values(src), exact)
+    result = cpy(cpu, np.empty((32, 16 * length), np.float32), src)
+    np.testing.assert_array_equal(result, exact)
+    assert (np.signbit(result) == np.signbit(exact))[~np.isnan(exact)].all()
+    finite = np.isfinite(exact)
+    np.testing.assert_array_equal(values(src)[finite], exact[finite])
 
 
 @each_format

@@ -119,7 +119,7 @@ def test_buffers_that_are_not_blocks_are_refused():
 
 
 def test_refusals(x, q):
-    for name in "q2_k", "float32", None, ["q4_0"]:
+    for name in "iq2_xs", "float32", None, ["q4_0"]:
         with raises(TypeError, DTYPE, "expected one of q4_0"):
             infiniop.quantize(x, name)
     with raises(TypeError, DTYPE, "Q4_K"):

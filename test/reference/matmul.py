@@ -12,20 +12,25 @@ HALVES = (np.dtype(np.float16), np.dtype(ml_dtypes.bfloat16))
 NARROW = (np.dtype(np.float32), *HALVES)
 _BYTES = {"Q4_0": 18, "Q4_1": 20, "Q5_0": 22, "Q5_1": 24, "Q8_0": 34}
 WRITABLE = tuple(_BYTES)
-_BYTES |= {"Q4_K": 144, "Q5_K": 176, "Q6_K": 210}
+_BYTES |= {"Q2_K": 84, "Q3_K": 110, "Q4_K": 144, "Q5_K": 176, "Q6_K": 210}
+_BYTES |= {"IQ4_NL": 18, "IQ4_XS": 136, "MXFP4": 17}
 FORMATS = tuple(_BYTES)
 
 ROUNDOFF = 2.0**-24
 # The bytes of a block that hold F16 factors.
 _FACTORS = {name: slice(0, 2 if name.endswith("0") else 4) for name in FORMATS}
-_FACTORS["Q6_K"] = slice(208, 210)
+_FACTORS |= {"Q2_K": slice(80, 84), "Q3_K": slice(108, 110), "Q6_K": slice(208, 210)}
+_FACTORS |= {"IQ4_NL": slice(0, 2), "IQ4_XS": slice(0, 2), "MXFP4": slice(0, 0)}
+# What the 4-bit codes of the IQ4 formats stand for, and twice what those of MXFP4 do.
+_NON_LINEAR = np.int8([-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113])
+_E2M1 = np.outer([1, -1], [0, 1, 2, 3, 4, 6, 8, 12]).astype(np.int8).ravel()
 
 
 def block_of(kind):
     """The values and the bytes in a block of a format, or of a NumPy type."""
     if kind in NARROW:
         return 1, kind.itemsize
-    return 256 if "_K" in kind else 32, _BYTES[kind.removesuffix("_PACKED")]
+    return 256 if "_K" in kind or "_XS" in kind else 32, _BYTES[kind.removesuffix("_PACKED")]
 
 
 @dataclass
@@ -81,7 +86,7 @@ def _unpack(data, bits, run):
 
 def _terms(w):
     """scale * code and the offset, for each value of some blocks."""
-    name, bits = w.dtype, int(w.dtype[1])
+    name = w.dtype
     blocks = np.ascontiguousarray(w.data).reshape(-1, _BYTES[name])
     factors = blocks[:, _FACTORS[name]].view(np.float16).astype(np.float32)
     scale, offset = factors[:, :1], np.float32(0)
@@ -91,14 +96,34 @@ def _terms(w):
         codes = _unpack(blocks[:, :128], 4, 64) | _unpack(blocks[:, 128:192], 2, 32) << 4
         codes = codes.view(np.int8) - 32
         scale = scale * blocks[:, 192:208].view(np.int8).repeat(16, 1)
+    elif name == "Q2_K":
+        codes = _unpack(blocks[:, 16:80], 2, 32)
+        scale = scale * (blocks[:, :16] & 15).repeat(16, 1)
+        offset = -factors[:, 1:] * (blocks[:, :16] >> 4).repeat(16, 1)
+    elif name == "Q3_K":
+        codes = _unpack(blocks[:, 32:96], 2, 32) | _unpack(blocks[:, :32], 1, 32) << 2
+        codes = codes.view(np.int8) - 4
+        scales = _unpack(blocks[:, 96:104], 4, 8) | _unpack(blocks[:, 104:108], 2, 4) << 4
+        scale = scale * (scales.view(np.int8) - 32).repeat(16, 1)
+    elif name == "IQ4_NL":
+        codes = _NON_LINEAR[_unpack(blocks[:, 2:], 4, 16)]
+    elif name == "IQ4_XS":
+        codes = _NON_LINEAR[_unpack(blocks[:, 8:], 4, 16)]
+        scales = _unpack(blocks[:, 4:8], 4, 1) | _unpack(blocks[:, 2:4], 2, 1) << 4
+        scale = scale * (scales.view(np.int8) - 32).repeat(32, 1)
+    elif name == "MXFP4":
+        codes = _E2M1[_unpack(blocks[:, 1:], 4, 16)] + 12
+        scale = 2.0 ** (blocks[:, :1] - 128.0)  # in float64, where no term overflows
+        offset = -12 * scale
     elif name in WRITABLE:
+        bits = int(name[1])
         codes = _unpack(blocks[:, -16:], 4, 16)
         if bits == 5:
             codes |= _unpack(blocks[:, -20:-16], 1, 1) << 4
         offset = factors[:, 1:] if name.endswith("1") else -scale * 2 ** (bits - 1)
     else:
         codes = _unpack(blocks[:, -128:], 4, 32)
-        if bits == 5:
+        if name == "Q5_K":
             codes |= _unpack(blocks[:, 16:48], 1, 32) << 4
         scales, minimums, rest = np.split(blocks[:, 4:16], 3, 1)
         scale = scale * np.hstack([scales & 63, rest & 15 | scales >> 6 << 4]).repeat(32, 1)
@@ -124,8 +149,11 @@ def random(rng, shape, kind, fill=None):
     blocks = rng.integers(0, 256, (*shape[:-1], shape[-1] // length, size), np.uint8)
     if fill is not None:
         blocks[...] = fill
-    factors = blocks[..., _FACTORS[kind]].view(np.float16)
-    factors[...] = rng.normal(0, 1 / length**1.5, factors.shape)
+    if kind == "MXFP4":
+        blocks[..., 0] = rng.integers(117, 123, blocks.shape[:-1])
+    else:
+        factors = blocks[..., _FACTORS[kind]].view(np.float16)
+        factors[...] = rng.normal(0, 1 / length**1.5, factors.shape)
     return Blocks(blocks.reshape(*shape[:-1], shape[-1] // length * size), kind)
 
 

@@ -69,6 +69,29 @@ struct Rows {
     const uint8_t *at[kCount];
 };
 
+// table[index] for each index, which is below 16.
+#if defined(__AVX2__) || defined(__aarch64__)
+template <class Codes>
+INFINIOP_INLINE Codes look_up(const int8_t *table, Codes indices) {
+#ifdef __aarch64__
+    asm("tbl %0.16b, {%1.16b}, %0.16b" : "+w"(indices) : "w"(load_as<Codes>(table)));
+    return indices;
+#else
+    if constexpr (sizeof(Codes) == kPieceBytes)
+        return Codes(_mm_shuffle_epi8(load_as<__m128i>(table), __m128i(indices)));
+    else
+        return Codes(INFINIOP_X86(shuffle_epi8)(repeat_piece<Native>(table), Native(indices)));
+#endif
+}
+#else
+// SSE2 cannot shuffle bytes freely.
+[[gnu::noinline]] inline Bytes look_up(const int8_t *table, Bytes indices) {
+    for (int i = 0; i < kPieceBytes; ++i)
+        indices[i] = table[indices[i]];
+    return indices;
+}
+#endif
+
 // For each pair of lanes, the sum of the two products.
 INFINIOP_INLINE Ints pair_products(Words a, Words b) {
 #ifdef INFINIOP_X86
@@ -138,9 +161,9 @@ INFINIOP_INLINE void store_codes(Code *out, Vec<uint8_t, kPieceBytes> codes) {
     }
 }
 
-// One F16 from each of `count` blocks, up to eight; the rest of `out` is 0.
+// The first 16 bits of each of `count` blocks, up to eight; the other lanes are 0.
 template <int kBlockBytes>
-INFINIOP_INLINE void gather_halves(float *out, const uint8_t *first, int count) {
+INFINIOP_INLINE Vec<uint16_t, 8> gather_headers(const uint8_t *first, int count) {
     using Halves = Vec<uint16_t, 8>;
     Halves halves{};
     if (count == 8) {
@@ -163,6 +186,13 @@ INFINIOP_INLINE void gather_halves(float *out, const uint8_t *first, int count) 
         for (int i = 0; i < 7; ++i)
             if (i < count) halves[i] = load_as<uint16_t>(first + i * kBlockBytes);
     }
+    return halves;
+}
+
+// One F16 from each of `count` blocks, up to eight; the rest of `out` is 0.
+template <int kBlockBytes>
+INFINIOP_INLINE void gather_halves(float *out, const uint8_t *first, int count) {
+    const auto halves = gather_headers<kBlockBytes>(first, count);
 #ifdef __AVX2__
     _mm256_storeu_ps(out, _mm256_cvtph_ps(__m128i(halves)));
 #else
@@ -183,6 +213,13 @@ INFINIOP_INLINE void store_bytes(void *out, Vec<int32_t> v) {
     const auto bytes = __builtin_convertvector(v, Vec<int8_t, kLanes<float>>);
     __builtin_memcpy(out, &bytes, sizeof bytes);
 #endif
+}
+
+INFINIOP_INLINE int sum_of_half(const int8_t *codes, int group, int half) {
+    int16_t sum = 0;
+    for (int i = 0; i < kPieceBytes; ++i)
+        sum += codes[group * kGroup + half * kPieceBytes + i];
+    return sum;
 }
 
 // Makes the compiler treat an array as memory: broadcasting from there costs no shuffle.

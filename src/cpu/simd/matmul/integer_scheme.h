@@ -68,6 +68,7 @@ struct CodeStrip {
         alignas(32) Code codes[kChunk];
         Scales scales;
     } rows[kStripRows];
+    float offset_factor;
 };
 
 template <class Arithmetic, bool kOffsets, bool kSplit>
@@ -79,9 +80,11 @@ struct IntegerScheme {
     static constexpr int kRun =
         Arithmetic::kSteps < kScaledWords ? Arithmetic::kSteps : kScaledWords;
 
+    static constexpr int kOffsetParts = kOffsets && kSplit ? 2 : 1;
+
     struct Panel {
         Ints words[kGroups * kGroupWords];
-        Floats scale[kGroups], sum[kGroups];
+        Floats scale[kGroups], sum[kOffsetParts][kGroups];
     };
     using Strip = CodeStrip<Code>;
 
@@ -93,7 +96,11 @@ struct IntegerScheme {
             store_codes(codes + i, load_as<Rows<1>::Codes>(rounded.codes + i));
         fill_lane(panel.words, lane, codes, kGroups * kGroupWords);
         fill_lane(panel.scale, lane, rounded.scale, kGroups);
-        fill_lane(panel.sum, lane, rounded.sum, kGroups);
+        for (int part = 0; part < kOffsetParts; ++part) {
+            for (int group = 0; kOffsetParts > 1 && group < kGroups; ++group)
+                rounded.sum[group] = rounded.scale[group] * sum_of_half(rounded.codes, group, part);
+            fill_lane(panel.sum[part], lane, rounded.sum, kGroups);
+        }
     }
 
     template <int kRows, int kPanels>
@@ -128,12 +135,14 @@ struct IntegerScheme {
             // The offsets against the groups' sums are a small product of their own.
             Floats totals[kRows][kPanels] = {};
             for (int group = 0; group < length / kGroup; ++group)
-                over_tile<kRows, kPanels>([&](int row, int panel) INFINIOP_INLINE_LAMBDA {
-                    totals[row][panel] = mul_add(splat(rows[row].scales.offset[group]),
-                                                 panels[panel].sum[group], totals[row][panel]);
-                });
+                for (int part = 0; part < kOffsetParts; ++part)
+                    over_tile<kRows, kPanels>([&](int row, int panel) INFINIOP_INLINE_LAMBDA {
+                        totals[row][panel] =
+                            mul_add(splat(rows[row].scales.offset[part][group]),
+                                    panels[panel].sum[part][group], totals[row][panel]);
+                    });
             over_tile<kRows, kPanels>([&](int row, int panel) INFINIOP_INLINE_LAMBDA {
-                sums[panel][first_row + row] += totals[row][panel];
+                sums[panel][first_row + row] += totals[row][panel] * strip.offset_factor;
             });
         }
     }
@@ -144,6 +153,7 @@ struct CodeDecoder : ChunkOffsets<Format> {
     template <class Strip>
     [[gnu::noinline]] static void decode(Strip &strip, Weights w, int64_t first_row, int64_t offset,
                                          int length) {
+        strip.offset_factor = Affine<Format>::kOffsetFactor;
 #pragma GCC unroll 1
         for (int row = 0; row < kStripRows; row += kPieces) {
             const auto chunks = Rows<kPieces>::of(w, first_row + row, offset);

@@ -147,13 +147,17 @@ private:
             if constexpr (Format::kBias != 0) total -= repeat_piece<Ints>(x.bias[part] + first);
             const auto scale =
                 load_pieces<Floats>([&](int row) { return scales[row].scale[part] + first; });
-            sum = mul_add(__builtin_convertvector(total, Floats),
-                          scale * repeat_piece<Floats>(x.scale + first), sum);
-        }
-        if constexpr (Format::kHasMinimum) {
-            const auto minimum =
-                load_pieces<Floats>([&](int row) { return scales[row].offset + first; });
-            sum = mul_add(minimum, repeat_piece<Floats>(x.sum + first), sum);
+            const auto x_scale = repeat_piece<Floats>(x.scale + first);
+            sum = mul_add(__builtin_convertvector(total, Floats), scale * x_scale, sum);
+            if constexpr (Format::kHasMinimum) {
+                const auto minimum =
+                    load_pieces<Floats>([&](int row) { return scales[row].offset[part] + first; });
+                const auto of_part = repeat_piece<Ints>(x.bias[part] + first);
+                sum = mul_add(minimum,
+                              Format::kSplit ? __builtin_convertvector(of_part, Floats) * x_scale
+                                             : repeat_piece<Floats>(x.sum + first),
+                              sum);
+            }
         }
     }
 
