@@ -2,7 +2,18 @@
 
 #include "ops/entry_points.h"
 
+#include <cmath>
+
 namespace infiniop {
+namespace {
+
+void require_head_groups(const Operand &k, const Operand &q) {
+    require(k.shape[-3] > 0 && q.shape[-3] % k.shape[-3] == 0, kBadShape,
+            "k has shape {}, expected a number of heads that divides the {} of q", k.shape,
+            q.shape[-3]);
+}
+
+} // namespace
 
 RopePlan::RopePlan(Desc y_desc, Desc x_desc, Desc pos_desc, Desc sin_desc, Desc cos_desc, int algo)
     : y(output("y", y_desc)), x(input("x", x_desc)), pos(input("pos", pos_desc)),
@@ -38,9 +49,7 @@ AttentionPlan::AttentionPlan(Desc out_desc, Desc q_desc, Desc k_desc, Desc v_des
     q.require_rank(3);
     k.require_dtype_of(q);
     k.require_rank(3);
-    require(kv_heads() > 0 && q.shape[0] % kv_heads() == 0, kBadShape,
-            "k has shape {}, expected a number of heads that divides the {} of q", k.shape,
-            q.shape[0]);
+    require_head_groups(k, q);
     k.require_shape({kv_heads(), tokens(), width()}, q);
     v.require_like(k);
     out.require_dtype_of(q);
@@ -65,6 +74,50 @@ int64_t AttentionPlan::checked_position(int64_t value) const {
     const LoadedInteger shown = {pos ? pos.dtype : INFINI_DTYPE_U64, value};
     fail(kBadParam, "pos is {}, expected 0 to {} since the caches have {} rows and q has shape {}",
          shown, capacity() - tokens(), capacity(), q.shape);
+}
+
+FlashAttentionPlan::FlashAttentionPlan(Desc out_desc, Desc q_desc, Desc k_desc, Desc v_desc,
+                                       Desc mask_desc, Desc sinks_desc, float given_scale,
+                                       float cap)
+    : out(output("out", out_desc)), q(input("q", q_desc)), k(input("k", k_desc)),
+      v(input("v", v_desc)), mask(input("mask", mask_desc, kOptional)),
+      sinks(input("sinks", sinks_desc, kOptional)), scale(given_scale), soft_cap(cap) {
+    q.require_dtype(kNarrowFloats);
+    q.require_rank(3, 4);
+    for (const Operand *cache : {&k, &v}) {
+        cache->require_dtype(kNarrowFloats);
+        cache->require_rank(q.rank());
+        cache->require_unit_last_stride();
+    }
+    require_head_groups(k, q);
+    Dims keys = q.shape;
+    keys[-3] = k.shape[-3];
+    keys[-2] = k.shape[-2];
+    k.require_shape(keys, q);
+    v.require_shape(keys.without_last().with(v.shape[-1]), k);
+    out.require_dtype_of(q);
+    out.require_shape(q.shape.without_last().with(v.shape[-1]),
+                      out.length(-1) == v.shape[-1] ? q : v);
+    if (mask) {
+        mask.require_dtype(kNarrowFloats);
+        mask.require_rank(2, 4);
+        const auto broadcasts = [&](int axis) {
+            return mask.length(axis) == 1 || mask.length(axis) == q.length(axis);
+        };
+        require(
+            broadcasts(-4) && broadcasts(-3) && mask.shape[-2] == q.shape[-2] &&
+                mask.shape[-1] == k.shape[-2],
+            kBadShape,
+            "mask has shape {}, expected [1 or {}, 1 or {}, {}, {}] since q has shape {} and k {}",
+            mask.shape, q.length(-4), q.shape[-3], q.shape[-2], k.shape[-2], q.shape, k.shape);
+    }
+    if (sinks) {
+        sinks.require_dtype({INFINI_DTYPE_F32});
+        sinks.require_shape({q.shape[-3]}, q);
+    }
+    require(std::isfinite(scale), kBadParam, "scale is {}, expected a finite value", scale);
+    require(soft_cap >= 0 && std::isfinite(soft_cap), kBadParam,
+            "soft_cap is {}, expected a finite value of 0 or more", soft_cap);
 }
 
 } // namespace infiniop
@@ -108,4 +161,18 @@ infiniStatus_t infiniopAttentionAt(InfiniopDescriptor *desc, void *workspace, si
                                    void *k_cache, void *v_cache, const void *pos, void *stream) {
     return run<AttentionPlan>("attention_at", desc, workspace, size, stream, out, q, k, v, k_cache,
                               v_cache, pos);
+}
+
+infiniStatus_t infiniopCreateFlashAttentionDescriptor(infiniopHandle_t handle,
+                                                      InfiniopDescriptor **desc, Desc out, Desc q,
+                                                      Desc k, Desc v, Desc mask, Desc sinks,
+                                                      float scale, float soft_cap) {
+    return create<FlashAttentionPlan>("flash_attention", handle, desc, out, q, k, v, mask, sinks,
+                                      scale, soft_cap);
+}
+infiniStatus_t infiniopFlashAttention(InfiniopDescriptor *desc, void *workspace, size_t size,
+                                      void *out, const void *q, const void *k, const void *v,
+                                      const void *mask, const void *sinks, void *stream) {
+    return run<FlashAttentionPlan>("flash_attention", desc, workspace, size, stream, out, q, k, v,
+                                   mask, sinks);
 }

@@ -41,4 +41,16 @@ struct AttentionPlan : Plan {
     int64_t fixed_pos = 0;
 };
 
+struct FlashAttentionPlan : Plan {
+    struct Args {
+        void *out;
+        const void *q, *k, *v, *mask, *sinks;
+    };
+    FlashAttentionPlan(Desc out, Desc q, Desc k, Desc v, Desc mask, Desc sinks, float scale,
+                       float soft_cap);
+
+    Operand out, q, k, v, mask, sinks;
+    float scale, soft_cap;
+};
+
 } // namespace infiniop

@@ -43,7 +43,7 @@ def rotated(x, pos, sin, cos, layout):
 
 
 def for_each_head(cache, q):
-    return cache.repeat(len(q) // len(cache), 0)
+    return cache.repeat(q.shape[-3] // cache.shape[-3], -3)
 
 
 def scaled_scores(q, keys):
@@ -77,19 +77,23 @@ def rope(source):
     return rope_call(x, pos, sin, cos, source.choice(ROPE_LAYOUTS))
 
 
-def attention_error(q, keys, values):
-    """A bound on what F32 scores, weights and sums cost each element of the result."""
-    scores = causal(scaled_scores(q, keys))
-    weights, gaps = softmax(scores), finite(-below_top(scores))
-    count, sizes = keys.shape[1], np.abs(for_each_head(values, q))
-    # In epsilons. A weight suffers from the D additions of its score, three roundings of its gap,
-    # and an exponential and a product for each part of the keys, of which a part has 120 or more.
-    weight = q.shape[-1] / 2 * finite(scaled_scores(np.abs(q), np.abs(keys))) + 1.5 * gaps
-    weight += (count // 120 + 2) * (EXP_ULPS + 1)
+def weighing_error(weights, gaps, score_error, sizes):
+    """A bound on what F32 scores, weights and sums cost each element of the result. `score_error`
+    is in epsilons, and `sizes` are the magnitudes of the values."""
+    count = weights.shape[-1]
+    # In epsilons. A weight suffers from its score's error, three roundings of its gap, and an
+    # exponential and a product for each part of the keys, of which a part has 120 or more.
+    weight = score_error + 1.5 * gaps + (count // 120 + 2) * (EXP_ULPS + 1)
     # Then come the additions within a part, which has at most 128, and those of the parts.
     spoilt = weights * np.expm1(EPSILON * (weight + (min(count, 128) + count // 120 + 2) / 2))
     # The divisor has the same errors. A weight that would be subnormal may be 0.
-    error = (spoilt + 2.0**-126) @ sizes + spoilt.sum(-1, keepdims=True) * (weights @ sizes)
+    return (spoilt + 2.0**-126) @ sizes + spoilt.sum(-1, keepdims=True) * (weights @ sizes)
+
+
+def attention_error(q, keys, values):
+    scores, sizes = causal(scaled_scores(q, keys)), np.abs(for_each_head(values, q))
+    additions = q.shape[-1] / 2 * finite(scaled_scores(np.abs(q), np.abs(keys)))
+    error = weighing_error(softmax(scores), finite(-below_top(scores)), additions, sizes)
     return error.swapaxes(0, 1)
 
 

@@ -461,4 +461,25 @@ void attention(Call &c) {
 FUZZ(Attention, attention<false>);
 FUZZ(AttentionAt, attention<true>);
 
+inline void flash_attention(Call &c) {
+    const Dtype dtype = c.in.pick(kNarrowFloats);
+    c.room *= 8;
+    const Shape batch = c.in.one_in(2) ? Shape{c.few()} : Shape{};
+    const size_t groups = c.few(), heads = groups * c.few();
+    const size_t tokens = c.in.one_in(2) ? c.length() % 300 : c.few(), keys = c.length();
+    const size_t width = c.length(), value_width = c.in.one_in(2) ? c.few() : width;
+    c.runnable = count(batch + Shape{heads, tokens, std::max(width, value_width), keys}) < 1 << 23;
+    c.output(dtype, batch + Shape{heads, tokens, value_width});
+    c.input(dtype, batch + Shape{heads, tokens, width});
+    c.input(beside(c, dtype), batch + Shape{groups, keys, width}, Tensor::kDenseRows);
+    c.input(beside(c, dtype), batch + Shape{groups, keys, value_width}, Tensor::kDenseRows);
+    Shape mask = {tokens, keys};
+    if (c.in.one_in(2)) mask = batch + Shape{c.in.one_in(2) ? heads : 1} + mask;
+    const Dtype mask_dtype = beside(c, dtype);
+    c.input(mask_dtype, mask, c.optional());
+    c.input(F32, {heads}, c.optional());
+    c.at_creation = {coefficient(c), c.in.one_in(3) ? coefficient(c) : 0.0};
+}
+FUZZ(FlashAttention, flash_attention);
+
 } // namespace fuzz

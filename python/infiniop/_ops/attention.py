@@ -10,10 +10,10 @@ from .._core.errors import Status, refusal, shown
 from .._core.native import lib
 from .._core.operator import Operator, Planned, Spec
 from .._core.runtime import Handle
-from .._core.scalars import integer, whole
+from .._core.scalars import integer, real, whole
 from .._core.types import Input, Out, T
 
-__all__ = ["attention", "causal_softmax", "log_softmax", "rope", "softmax"]
+__all__ = ["attention", "causal_softmax", "flash_attention", "log_softmax", "rope", "softmax"]
 
 _LAYOUTS = {"gpt_j": lib.INFINIOP_ROPE_ALGO_GPT_J, "gpt_neox": lib.INFINIOP_ROPE_ALGO_GPT_NEOX}
 
@@ -33,6 +33,15 @@ def _plan_attention(q: Spec, *_: Spec | None) -> Planned:
     return Spec((*reversed(q.shape[:2]), *q.shape[2:]), q.dtype), ()
 
 
+def _plan_flash_attention(
+    q: Spec, k: Spec, v: Spec, _mask: Spec | None, _sinks: Spec | None, _out: Spec | None,
+    scale: float | None, soft_cap: float,
+) -> Planned:  # fmt: skip
+    if scale is None:
+        scale = max((1, *q.shape[-1:])) ** -0.5
+    return Spec((*q.shape[:-1], *v.shape[-1:]), q.dtype), (scale, soft_cap)
+
+
 _softmax = _along_axis("softmax", "Softmax").run
 _log_softmax = _along_axis("log_softmax", "LogSoftmax").run
 _causal_softmax = Operator("causal_softmax", "CausalSoftmax", "y x").run
@@ -40,6 +49,9 @@ _rope = Operator("rope", "RoPE", "y x pos sin cos", _plan_rope).run
 _attention = Operator(
     "attention_at", "AttentionAt", "out q k v k_cache! v_cache! pos", _plan_attention
 ).call
+_flash_attention = Operator(
+    "flash_attention", "FlashAttention", "out q k v mask? sinks?", _plan_flash_attention
+).run
 
 
 def softmax(x: Input[T], axis: int = -1, *, out: Out[T] = None, handle: Handle | None = None) -> T:
@@ -107,3 +119,31 @@ def attention(
         pos = np.array(integer("attention_at: pos", pos, 64))
     result: T = _attention(handle, [out], (), (q, k, v, k_cache, v_cache, pos))[0]
     return result
+
+
+def flash_attention(
+    q: Input[T],
+    k: Input[T],
+    v: Input[T],
+    mask: Input[T] | None = None,
+    sinks: Input[T] | None = None,
+    *,
+    scale: float | None = None,
+    soft_cap: float = 0.0,
+    out: Out[T] = None,
+    handle: Handle | None = None,
+) -> T:
+    """Grouped-query attention under an additive mask. Returns [B, Hq, S, Dv], of q's dtype.
+
+    q is [B, Hq, S, D], k is [B, Hkv, T, D] and v is [B, Hkv, T, Dv], where Hkv divides Hq; B may be
+    left out. ``mask`` is [1 or B, 1 or Hq, S, T], with or without its leading axes. Each is
+    float16, bfloat16 or float32. ``sinks``, float32 [Hq], gives each head a score of value 0.
+
+    A score is scale * q.k, which a ``soft_cap`` above 0 turns into soft_cap * tanh(score /
+    soft_cap), plus the mask. ``scale`` is 1 / sqrt(D) by default. A mask of -inf hides a key, and a
+    query that sees none gives zeros. Keys that are hidden from every query may hold anything.
+    """
+    if scale is not None:
+        scale = real("flash_attention: scale", scale)
+    parameters = scale, real("flash_attention: soft_cap", soft_cap)
+    return _flash_attention(handle, out, parameters, q, k, v, mask, sinks)

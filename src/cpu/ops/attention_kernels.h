@@ -18,8 +18,8 @@ constexpr int kQueryBand = 64;
 // Flash attention's online softmax, for a band and the keys so far.
 struct alignas(64) RunningSoftmax {
     float top[kQueryBand], sum[kQueryBand];
-    float rescale[kQueryBand];   // what the last block of keys left of the earlier weights
-    int32_t visible[kQueryBand]; // how many of a block's keys each row may see
+    float rescale[kQueryBand];    // what the last block of keys left of the earlier weights
+    uint32_t seen[4][kQueryBand]; // for each row, a bit for each of a block's keys that it sees
 };
 
 // Scores and outputs are laid out as a GemmKernel's sums, and weights as its panels.
@@ -35,6 +35,54 @@ struct SoftmaxKernels {
                       int panels);
 };
 INFINIOP_PER_ISA(SoftmaxKernels, softmax_kernels)
+
+// The keys that one query sees: `count` of those in [begin, end).
+struct Sight {
+    int64_t begin, end, count;
+    // The rest is for a row of a mask.
+    bool biased;          // whether it holds anything but 0 and -inf
+    const uint64_t *bits; // one for each key, set unless the key is hidden
+    std::byte *terms;     // the row itself
+};
+// Leaves the two pointers to the caller.
+using ScanMaskFn = Sight (*)(uint64_t *bits, const void *row, int64_t keys);
+
+// A segment of keys is long enough that merging costs little, and short enough to share out a few
+// hundred keys.
+constexpr int kSegment = 128;
+// The floats from one query's scores to the next, with room for a tile that overruns the keys.
+constexpr int kScoresStep = kSegment + 16;
+// How many rows of the cache ahead the decode prefetches.
+constexpr int kKeysAhead = 12;
+
+// Keys or values of some heads. A list of rows serves any layout of the cache, and leaves out the
+// hidden keys.
+struct CacheRows {
+    // The first head of `count` rows, and then of 2 * kKeysAhead more that are only prefetched.
+    const std::byte *const *rows;
+    int count;
+    int64_t heads, head_step, width; // the step is in bytes
+};
+// Each head has `rows` queries, whose steps are in bytes. Scores, weights and sums are
+// [head][row][...].
+using ScoreKeysFn = void (*)(float *scores, const CacheRows &keys, const std::byte *queries,
+                             int64_t head_step, int64_t row_step, int64_t rows);
+using MixValuesFn = void (*)(float *sums, int64_t sums_step, const CacheRows &values,
+                             const float *weights, int64_t rows);
+
+struct AttentionKernels {
+    struct ForType {
+        ScanMaskFn scan_mask;
+        ScoreKeysFn score_keys;
+        MixValuesFn mix_values;
+    };
+    ForType (*for_type)(infiniDtype_t dtype);
+    // scores = soft_cap * tanh(scale * scores / soft_cap) + bias. A cap of 0 or a NULL bias is
+    // none.
+    void (*adjust_scores)(float *scores, const float *bias, int64_t count, float scale,
+                          float soft_cap);
+};
+INFINIOP_PER_ISA(AttentionKernels, attention_kernels)
 
 // Rotates the `pairs` of each of `heads` rows, which lie a step apart.
 using RopeFn = void (*)(StridedPointer y, StridedPointer x, int64_t heads, const void *sin,

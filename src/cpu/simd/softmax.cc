@@ -89,20 +89,22 @@ void weigh_band(RunningSoftmax &running, float *weights, const float *scores, in
         const int lane = panel * kStep;
         const Floats before = load(running.top + lane);
         Floats top = before, sum{};
-        Vec<int32_t> left = load(running.visible + lane);
         for (int first = 0; first < keys; first += kStripRows) {
-            // Whole strips: their last rows repeat a key, and are not visible.
+            // Whole strips: their last rows repeat a key, and are not seen.
             const float *strip = scores + (first * panels + panel * kStripRows) * kStep;
+            Vec<uint32_t> seen = load(running.seen[first / 32] + lane) >> first % 32;
+            if (first % 32 + kStripRows > 32)
+                seen |= load(running.seen[first / 32 + 1] + lane) << (32 - first % 32);
             Floats strip_top = splat(-kInfinity<float>);
             INFINIOP_UNROLL
             for (int row = 0; row < kStripRows; ++row) {
-                const Floats score =
-                    left > row ? load(strip + row * kStep) : splat(-kInfinity<float>);
+                const Floats score = Vec<int32_t>(seen << (31 - row)) < 0
+                                         ? load(strip + row * kStep)
+                                         : splat(-kInfinity<float>);
                 store(weights + (first + row) * kStep, score);
                 strip_top = max(score, strip_top);
             }
             top = max(strip_top, top);
-            left -= kStripRows;
         }
         const Floats shift = finite_or_zero(top), rescale = decay((before - shift) * scale);
         INFINIOP_UNROLL_BY(2)
