@@ -112,9 +112,9 @@ for _, isa in ipairs(isas) do
         set_default(false)
         internal()
         grouped()
-        -- Products take as long to compile as all the rest.
-        add_files("src/cpu/simd/matmul.cc")
-        add_files("src/cpu/simd/*.cc|matmul.cc", {unity_group = "kernels"})
+        -- Each of these two takes about as long to compile as all the rest.
+        add_files("src/cpu/simd/matmul.cc", "src/cpu/simd/packed.cc")
+        add_files("src/cpu/simd/*.cc|matmul.cc|packed.cc", {unity_group = "kernels"})
         add_defines("INFINIOP_ISA_NAMESPACE=" .. isa[1])
         add_cxflags("-fno-exceptions", "-fno-math-errno")
         if isa[2] then

@@ -97,10 +97,21 @@ typedef enum INFINI_ANY_INT {
     INFINI_DTYPE_IQ4_XS = 1023,
     INFINI_DTYPE_MXFP4 = 1039,
 
-    /* Two of those with their rows interleaved, which Cpy writes and MulMat reads faster. The
-     * layout is for memory only, and may change between releases. */
+    /* Those with their rows interleaved, which Cpy writes and MulMat reads faster: 2000 and ggml's
+     * number. The layout is for memory only, and may change between releases. */
     INFINI_DTYPE_Q4_0_PACKED = 2002,
-    INFINI_DTYPE_Q8_0_PACKED = 2008
+    INFINI_DTYPE_Q4_1_PACKED = 2003,
+    INFINI_DTYPE_Q5_0_PACKED = 2006,
+    INFINI_DTYPE_Q5_1_PACKED = 2007,
+    INFINI_DTYPE_Q8_0_PACKED = 2008,
+    INFINI_DTYPE_Q2_K_PACKED = 2010,
+    INFINI_DTYPE_Q3_K_PACKED = 2011,
+    INFINI_DTYPE_Q4_K_PACKED = 2012,
+    INFINI_DTYPE_Q5_K_PACKED = 2013,
+    INFINI_DTYPE_Q6_K_PACKED = 2014,
+    INFINI_DTYPE_IQ4_NL_PACKED = 2020,
+    INFINI_DTYPE_IQ4_XS_PACKED = 2023,
+    INFINI_DTYPE_MXFP4_PACKED = 2039
 } infiniDtype_t;
 
 /* The four calls below live in libinfinirt and serve both libraries. None returns NULL. */

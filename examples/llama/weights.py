@@ -35,7 +35,7 @@ def _fused(matrices: list[Weights]) -> Weights:
     if not isinstance(matrices[0], QuantizedArray):
         return rows
     stack = QuantizedArray(rows, matrices[0].dtype)
-    packs = stack.dtype in ("q4_0", "q8_0") and stack.shape[0] % 16 == 0
+    packs = stack.shape[0] % 16 == 0
     return infiniop.pack(stack) if packs else stack
 
 

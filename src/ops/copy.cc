@@ -36,10 +36,12 @@ Tensor window_of(const Operand &y, const Operand &b, const ptrdiff_t *strides) {
 
 CopyPlan::CopyPlan(Desc dst_desc, Desc src_desc, Form form)
     : dst(output(form == kDup ? "y" : "dst", dst_desc, kMayBePacked)),
-      src(input(form == kDup ? "x" : "src", src_desc, kMayBeQuantized)) {
+      src(input(form == kDup ? "x" : "src", src_desc,
+                form == kCpy ? kMayBePacked : kMayBeQuantized)) {
     if (form != kCpy) dst.require_like(src);
     if (dst.packed()) src.require_dtype({unpacked(dst.dtype)});
-    if (dst.packed())
+    if (src.packed()) dst.require_dtype({unpacked(src.dtype)});
+    if (dst.packed() || src.packed())
         dst.require_shape_of(src);
     else if (src.quantized())
         dst.require_dtype(kFloats | DtypeSet{src.dtype});

@@ -171,7 +171,9 @@ declare.rules(
     ("cpy", "dst", "/[64,1]", "/[32,1]", STRIDES, "overlap itself", {"dst": "Q4_0 [2,64]", "src": "[128]"}),
     ("cpy", "src", "Q4_0", "Q8_0", DTYPE, "src has dtype Q8_0", {ALL: "Q4_0_PACKED [16,32]"}),
     ("cpy", "src", "Q4_0 [16,32]", "Q4_0 [8,64]", SHAPE, "dst has shape", {"dst": "Q4_0_PACKED [16,32]"}),
-    ("cpy", "src", "Q4_0", "Q4_0_PACKED", DTYPE, "not packed", {ALL: "[16,32]"}),
+    ("cpy", "dst", "Q4_0", "F32", DTYPE, "dst has dtype F32", {ALL: "Q4_0_PACKED [16,32]"}),
+    ("cpy", "dst", "Q4_0", "Q4_0_PACKED", DTYPE, "src has dtype", {ALL: "Q4_0_PACKED [16,32]"}),
+    ("cpy", "dst", "Q4_0 [16,32]", "Q4_0 [8,64]", SHAPE, "dst has shape", {"src": "Q4_0_PACKED [16,32]"}),
 )  # fmt: skip
 declare.ggml_cuda_rules(
     ggml_cuda.contiguous("acc", "a"),

@@ -115,7 +115,8 @@ inline void cpy(Call &c) {
     }
     if (kind == kPack) {
         to = c.in.pick(kPacked);
-        from = kQuantized[to != kPacked[0]];
+        from = Dtype(to - 1000);
+        if (c.in.one_in(2)) std::swap(to, from);
     }
     if (kind == kKeep) {
         from = c.in.one_in(2) ? c.in.pick(kQuantized) : c.any_dtype();

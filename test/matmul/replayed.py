@@ -39,10 +39,9 @@ def _quantized_products(rng, name, depth):
     w = _weights(rng, 13, depth, name)  # a strip and a row
     yield from _products(w, x, ROUNDED, grid)
     yield from _products(w, x, UNROUNDED, x)
-    if name in ("Q4_0", "Q8_0"):
-        for call in _products(_weights(rng, 48, depth, name), x, ROUNDED, grid):  # three tiles
-            call.inputs[0] = Blocks(call.inputs[0].data, f"{name}_PACKED")
-            yield call
+    for call in _products(_weights(rng, 48, depth, name), x, ROUNDED, grid):  # three tiles
+        call.inputs[0] = Blocks(call.inputs[0].data, f"{name}_PACKED")
+        yield call
 
 
 def _values_to_quantize(rng):
@@ -69,6 +68,8 @@ def calls():
             yield "MulMat", call.inputs[0].dtype, call
         w = _weights(rng, 5, depth, name)
         yield "Cpy", f"from {name}", within(reference.values(w), 0, inputs=[w])
+        w = _weights(rng, 16, depth, name)
+        yield "Cpy", f"unpacking {name}", Call([Blocks(w.data, f"{name}_PACKED")], w, name)
     for name in WRITABLE:
         x = _values_to_quantize(rng)
         yield "Cpy", f"to {name}", Call([x], reference.quantize(x, name), name)

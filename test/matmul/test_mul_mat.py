@@ -21,7 +21,7 @@ def over(kernels):
     return pytest.mark.parametrize(("kind", "mode"), kernels, ids=names)
 
 
-packable = pytest.mark.parametrize("name", ["Q4_0", "Q8_0"])
+packable = pytest.mark.parametrize("name", FORMATS)
 both_forms = pytest.mark.parametrize("n", [3, 19])
 
 
@@ -93,8 +93,45 @@ def test_rows_of_w_round_strips_and_blocks(rng, kind, mode):
 
 @packable
 def test_packed_sizes_round_every_edge(rng, name):
-    sizes = [16, 32, 48, 224, 240], [1, 2, 3, 4, 5, 11], [0, 32, 256, 288]
-    check_sizes(rng, name, Q8, *sizes, pack=True)
+    check_sizes(rng, name, Q8, [16, 48], [*range(1, 10), 11], [288], pack=True)
+    # Many rows of x go along K in pieces of 512, and up to 768 at the end.
+    check_sizes(rng, name, Q8, [32], [1, 14], [0, 32, 768, 800, 1312], pack=True)
+
+
+@pytest.mark.parametrize("name", ["Q4_K", "Q8_0"])
+def test_packed_blocks_bands_and_panels(rng, name):
+    check_sizes(rng, name, Q8, [224, 240], [0, 2, 129], [256], pack=True)
+    check_sizes(rng, name, Q8, [48], [128], [2560], pack=True)
+
+
+@packable
+def test_a_packed_row_does_not_depend_on_the_other_rows(rng, name):
+    w, x = random(rng, (32, 2304), name), random(rng, (130, 2304), FLOAT32)
+    for cpu in CPUS:
+        together = multiply(cpu, w, x, Q8, pack=True)
+        for n in *range(1, 10), 127:
+            assert multiply(cpu, w, x[-n:], Q8, pack=True).tobytes() == together[-n:].tobytes()
+
+
+@pytest.mark.parametrize("n", [3, 131])
+def test_packed_weights_with_any_x_and_y(rng, n):
+    w, x = operands(rng, "Q4_K", [2, 240], [2, n], 256)
+    for dtype in NARROW:
+        check_product(w, x.astype(dtype), Q8, np.empty((2, n, 240), dtype), pack=True)
+    for x_view, y_view in zip(views(x), views(np.empty((2, n, 240), np.float32)), strict=True):
+        check_product(w, x_view, Q8, y_view, pack=True)
+
+
+@packable
+def test_packed_weights_and_values_that_are_not_finite(rng, name):
+    w, x = operands(rng, name, [16], [9], 512)
+    exact, bound = reference.mul_mat(w, x, rounds=False)
+    x[[1, 5, 8], [0, 300, -1]] = np.nan, np.inf, -np.inf
+    spoilt = ~np.isfinite(x).all(1)
+    for cpu in CPUS:
+        y = multiply(cpu, w, x, Q8, pack=True)
+        assert np.isnan(y[spoilt]).all()
+        assert_within(y[~spoilt], exact[~spoilt], bound[~spoilt])
 
 
 @over(SCHEMES)
@@ -184,8 +221,7 @@ def test_extreme_codes_overflow_no_integer(rng, name, n):
     x[2::3, ::2] = -1
     for fill in 0x00, 0x7F, 0x80, 0xFF:
         check_product(random(rng, (13, 512), name, fill), x, Q8)
-        if name in ("Q4_0", "Q8_0"):
-            check_product(random(rng, (16, 64), name, fill), x[:, :64], Q8, pack=True)
+        check_product(random(rng, (16, 256), name, fill), x[:, :256], Q8, pack=True)
 
 
 @both_forms

@@ -211,6 +211,20 @@ def test_descriptors_hold_whole_blocks(name):
         tensor([2, length], name, [step, 1])
 
 
+@pytest.mark.parametrize("name", FORMATS)
+def test_packing_loses_no_bit(rng, name):
+    length, size = block_of(name)
+    w = Blocks(rng.integers(0, 256, (2, 48, 768 // length * size), np.uint8), name)
+    first = None
+    for cpu in CPUS:
+        for source, target in zip(views(w), views(Blocks(0 * w.data, name))[::-1], strict=True):
+            packed = run(cpu, "Cpy", Blocks(0 * w.data, f"{name}_PACKED"), [source], threads=3)
+            # Handles with different instruction sets share packed weights.
+            first = first or packed
+            np.testing.assert_array_equal(packed.data, first.data)
+            np.testing.assert_array_equal(run(cpu, "Cpy", target, [packed]).data, w.data)
+
+
 def test_packed_descriptors_hold_whole_tiles():
     for shape in [8, 32], [32]:
         with refused(SHAPE, "multiple of 16 rows"):

@@ -178,7 +178,7 @@ def test_packed_arrays(rng):
             experts[index]
     with raises(ValueError, "BAD_PARAM", "packed matrices whole"):
         experts[0][:16]
-    with raises(TypeError, DTYPE, "pack: q has dtype q5_0"):
-        packed(random(rng, (16, 64), "Q5_0"))
+    with raises(TypeError, DTYPE, "pack: q has dtype q8_0_packed"):
+        infiniop.pack(experts)
     with pytest.raises(TypeError, match="cannot be pickled"):
         pickle.dumps(experts)

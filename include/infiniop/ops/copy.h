@@ -20,7 +20,8 @@ infiniStatus_t infiniopDup(infiniopOperatorDescriptor_t desc, void *workspace,
  * a float becomes an integer by truncating and saturating, with 0 for NaN; integers wrap round.
  * A quantized src goes to a float type or its own. Floats go, by way of F32, to Q4_0, Q4_1, Q5_0,
  * Q5_1 or Q8_0; a block that is not finite, or whose scales overflow F16, refuses the run.
- * Q4_0 and Q8_0 also go to their packed forms, of the same shape. dst may be src. */
+ * A quantized format also goes to its packed form and back, without loss, in the same shape. dst
+ * may be src. */
 infiniStatus_t infiniopCreateCpyDescriptor(infiniopHandle_t handle,
                                            infiniopOperatorDescriptor_t *desc,
                                            infiniopTensorDescriptor_t dst,

@@ -115,16 +115,17 @@ def quantize(x: ArrayLike, dtype: str, *, handle: Handle | None = None) -> Quant
 
 
 def pack(q: QuantizedArray, *, handle: Handle | None = None) -> QuantizedArray:
-    """A copy of q4_0 or q8_0 weights with their rows interleaved, for a faster ``mul_mat``.
+    """A copy of quantized weights with their rows interleaved, for a faster ``mul_mat``.
 
     The number of rows is a multiple of 16. Only ``mul_mat`` reads the copy, and then always rounds
-    x. Its layout may change between releases, so it cannot be pickled.
+    x, but ``cpy`` turns it back into the plain format. Its layout may change between releases, so
+    it cannot be pickled.
     """
     if not isinstance(q, QuantizedArray):
         raise wrong_type("pack: q", q, "a QuantizedArray")
     if (dtype := f"{q.dtype}_packed") not in PACKED:
-        sources = " or ".join(sorted(name.removesuffix("_packed") for name in PACKED))
-        raise refusal(Status.BAD_TENSOR_DTYPE, f"pack: q has dtype {q.dtype}, expected {sources}")
+        message = f"pack: q has dtype {q.dtype}, expected one that is not packed"
+        raise refusal(Status.BAD_TENSOR_DTYPE, message)
     packed = QuantizedArray(new_array("pack: the result", q.data.shape, np.uint8), dtype)
     cpy(q, packed, handle=handle)
     return packed

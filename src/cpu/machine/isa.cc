@@ -6,6 +6,12 @@
 #include <cstdlib>
 #include <cstring>
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+#elif defined(__aarch64__)
+#include <sys/auxv.h>
+#endif
+
 namespace infiniop::cpu {
 namespace {
 
@@ -50,6 +56,22 @@ Isa parse_isa(const char *source, const char *name) {
         return isa;
     }
     fail(kBadParam, "{} is \"{}\", expected portable, avx2 or avx512", source, name);
+}
+
+bool has_dot_product([[maybe_unused]] Isa isa) {
+#if defined(__x86_64__)
+    // Only recent compilers know AVX-VNNI by name. A virtual machine traps CPUID, so ask once.
+    static const bool avx_vnni = [] {
+        unsigned a, b, c, d;
+        return __get_cpuid_count(7, 1, &a, &b, &c, &d) && a >> 4 & 1;
+    }();
+    return isa == Isa::kAvx512 ? __builtin_cpu_supports("avx512vnni")
+                               : isa == Isa::kAvx2 && avx_vnni;
+#elif defined(__aarch64__)
+    return getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
+#else
+    return false;
+#endif
 }
 
 void no_kernel_for(infiniDtype_t dtype) {

@@ -20,6 +20,9 @@ Isa default_isa();
 const char *isa_name(Isa isa);
 // Refuses one that this processor lacks. `source` says where the name came from.
 Isa parse_isa(const char *source, const char *name);
+// Whether this processor adds to `isa` an instruction for dot products of bytes: AVX512-VNNI,
+// AVX-VNNI, or Arm's to the portable set.
+bool has_dot_product(Isa isa);
 
 // Throws an internal error: a kernel was asked for a type that its plan should have refused.
 [[noreturn]] void no_kernel_for(infiniDtype_t dtype);

@@ -9,7 +9,7 @@
 namespace infiniop::cpu {
 
 Kernel<CopyPlan> CpuBackend::prepare(const CopyPlan &plan) const {
-    if (plan.dst.packed()) return prepare_packing(*this, plan);
+    if (plan.dst.packed() || plan.src.packed()) return prepare_packing(*this, plan);
     if (plan.dst.quantized() != plan.src.quantized()) return prepare_quantized(*this, plan);
     // Two shapes may have no loop in common, but a dense tensor has one with any.
     const Tensor to = plan.dst.storage(), from = plan.src.storage();

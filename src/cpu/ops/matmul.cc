@@ -44,15 +44,18 @@ protected:
                 std::min(block_rows_, product_.m() - first), product_.k()};
     }
 
+    StridedPointer part_of_y(void *y, int64_t batch, int64_t row, int64_t block) const {
+        const Tensor &layout = product_.y;
+        return {pointers(y)[0] + offset(layout, batch) + row * layout.step(2) +
+                    block * block_rows_ * layout.step(3),
+                layout.step(3)};
+    }
+
     // One row of x against one block of w. It may change `sums`.
     void finish(void *y, int64_t batch, int64_t row, int64_t block, float *sums,
                 Scaling scaling) const {
-        const Tensor &layout = product_.y;
-        const int64_t first = block * block_rows_,
-                      count = std::min(block_rows_, product_.m() - first);
-        const StridedPointer out = {pointers(y)[0] + offset(layout, batch) + row * layout.step(2) +
-                                        first * layout.step(3),
-                                    layout.step(3)};
+        const int64_t count = std::min(block_rows_, product_.m() - block * block_rows_);
+        const StridedPointer out = part_of_y(y, batch, row, block);
         if (scaling.beta != 0) {
             static_assert(kMaxBlockRows <= Block::kLength);
             Block block_of_y;
@@ -103,50 +106,107 @@ private:
     Transfer read_y_, write_y_;
 };
 
-class Gemv : Multiplication {
+// For kernels that take x row by row, which they may first want rounded.
+class ByRows : protected Multiplication {
 public:
-    Gemv(const CpuBackend &backend, const Product &product)
-        : Multiplication(backend, product), kernel_(matmul_kernels(backend.isa()).gemv(factors())),
-          rounded_at_(
-              workspace_.reserve(product.batches() * product.n() * chunks(), kernel_.chunk_bytes)),
-          rounders_(backend.team_for(product.batches() * product.n(), 16.0 * product.x.count)) {}
     size_t workspace_bytes() const { return workspace_.size(); }
+
+protected:
+    ByRows(const CpuBackend &backend, const Product &product)
+        : Multiplication(backend, product),
+          kernel_(product.w.packed() ? packed_kernels(backend.isa()).product(product.w.dtype)
+                                     : matmul_kernels(backend.isa()).gemv(factors())),
+          row_bytes_(chunks() * kernel_.chunk_bytes),
+          rounded_at_(workspace_.reserve(product.batches() * product.n(), row_bytes_)),
+          rounders_(backend.team_for(product.batches() * product.n(), 16.0 * product.x.count)) {}
+
+    // Returns what `multiply` takes for x.
+    const void *ready(const void *given_x, Launch launch) const {
+        const void *x = x_.read(given_x, launch);
+        if (row_bytes_ == 0) return x;
+        const int64_t n = product_.n();
+        std::byte *rounded = launch.workspace + rounded_at_;
+        rounders_.for_ranges(product_.batches() * n, [&](int64_t begin, int64_t end, int) {
+            for (int64_t row = begin; row < end; ++row)
+                kernel_.round(rounded + row * row_bytes_, row_of_x(x, row / n, row % n),
+                              product_.k());
+        });
+        return rounded;
+    }
+
+    // A block of weights against `count` rows of x, from `first`.
+    void multiply(float *sums, int64_t sums_step, Weights w, const void *x, int64_t batch,
+                  int64_t first, int count) const {
+        kernel_.multiply(sums, sums_step, w,
+                         row_bytes_ ? pointers(x)[0] + (batch * product_.n() + first) * row_bytes_
+                                    : pointers(row_of_x(x, batch, first))[0],
+                         row_bytes_ ? row_bytes_ : x_.layout().step(2), count);
+    }
+
+private:
+    GemvKernel kernel_;
+    int64_t row_bytes_;
+    size_t rounded_at_;
+    Team rounders_;
+};
+
+class Gemv : public ByRows {
+public:
+    Gemv(const CpuBackend &backend, const Product &product) : ByRows(backend, product) {}
 
     void operator()(void *y, const void *w, const void *given_x, Scaling scaling,
                     Launch launch) const {
-        const void *x = x_.read(given_x, launch);
-        const int64_t n = product_.n(), row_bytes = chunks() * kernel_.chunk_bytes;
-        std::byte *rounded = launch.workspace + rounded_at_;
-        const int64_t to_round = row_bytes > 0 ? product_.batches() * n : 0;
-        rounders_.for_ranges(to_round, [&](int64_t begin, int64_t end, int) {
-            for (int64_t row = begin; row < end; ++row)
-                kernel_.round(rounded + row * row_bytes, row_of_x(x, row / n, row % n),
-                              product_.k());
-        });
-
-        // Only packed weights come here with more rows of x than a kernel takes.
-        const int64_t at_once = product_.w.packed() ? Product::kFewRows / 2 : Product::kFewRows;
+        const void *x = ready(given_x, launch);
+        const int n = int(product_.n());
         team_.for_ranges(product_.batches() * blocks_, [&](int64_t begin, int64_t end, int) {
             for (int64_t task = begin; task < end; ++task) {
                 const int64_t batch = task / blocks_, block = task % blocks_;
-                for (int64_t first = 0; first < n; first += at_once) {
-                    const int count = int(std::min(at_once, n - first));
-                    float sums[Product::kFewRows][kMaxBlockRows + kSpareSums];
-                    kernel_.multiply(sums[0], std::size(sums[0]), block_of_w(w, batch, block),
-                                     row_bytes ? rounded + (batch * n + first) * row_bytes
-                                               : pointers(row_of_x(x, batch, first))[0],
-                                     row_bytes ? row_bytes : x_.layout().step(2), count);
-                    for (int row = 0; row < count; ++row)
-                        finish(y, batch, first + row, block, sums[row], scaling);
-                }
+                float sums[Product::kFewRows][kMaxBlockRows + kSpareSums];
+                multiply(sums[0], std::size(sums[0]), block_of_w(w, batch, block), x, batch, 0, n);
+                for (int row = 0; row < n; ++row)
+                    finish(y, batch, row, block, sums[row], scaling);
+            }
+        });
+    }
+};
+
+// Only MulMat takes packed weights, so nothing is scaled.
+class PackedProduct : public ByRows {
+public:
+    PackedProduct(const CpuBackend &backend, const Product &product)
+        : ByRows(backend, product),
+          sums_in_y_(product.y.dtype == INFINI_DTYPE_F32 && product.y.dense_rows()),
+          bands_(std::max<int64_t>(divide_up(product.n(), kBandRows), 1)),
+          band_rows_(divide_up(divide_up(product.n(), bands_), 4) * 4),
+          sums_bytes_(sums_in_y_ ? 0 : aligned(band_rows_ * block_rows_ * sizeof(float))),
+          sums_at_(workspace_.reserve(team_.size(), sums_bytes_)) {}
+
+    void operator()(void *y, const void *w, const void *given_x, Scaling, Launch launch) const {
+        const void *x = ready(given_x, launch);
+        const int64_t tasks = product_.batches() * bands_ * blocks_;
+        team_.for_ranges(tasks, [&](int64_t begin, int64_t end, int member) {
+            for (int64_t task = begin; task < end; ++task) {
+                const int64_t block = task % blocks_, batch = task / blocks_ / bands_;
+                const int64_t first = task / blocks_ % bands_ * band_rows_;
+                const int count = int(std::min(band_rows_, product_.n() - first));
+                auto *sums = reinterpret_cast<float *>(
+                    sums_in_y_ ? part_of_y(y, batch, first, block).data
+                               : launch.workspace + sums_at_ + member * sums_bytes_);
+                multiply(sums, sums_in_y_ ? product_.y.strides[2] : block_rows_,
+                         block_of_w(w, batch, block), x, batch, first, count);
+                for (int row = 0; row < count && !sums_in_y_; ++row)
+                    finish(y, batch, first + row, block, sums + row * block_rows_, {});
             }
         });
     }
 
 private:
-    GemvKernel kernel_;
-    size_t rounded_at_;
-    Team rounders_;
+    // Rows of x that share one unpacking of the weights.
+    static constexpr int64_t kBandRows = 128;
+
+    bool sums_in_y_;
+    int64_t bands_, band_rows_;
+    size_t sums_bytes_, sums_at_;
 };
 
 class Gemm : Multiplication {
@@ -221,8 +281,8 @@ Kernel<PlanType> prepare_product(const CpuBackend &backend, const Product &produ
                                                 Launch launch) { call(multiply, args, launch); }};
     };
     const Product::Path path = product.path();
-    return path == Product::kGemv || path == Product::kQuantizedGemv ||
-                   path == Product::kPackedWeights
+    if (path == Product::kPackedWeights) return kernel_of(PackedProduct(backend, product));
+    return path == Product::kGemv || path == Product::kQuantizedGemv
                ? kernel_of(Gemv(backend, product))
                : kernel_of(Gemm(backend, product));
 }

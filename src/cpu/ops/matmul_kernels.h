@@ -78,6 +78,19 @@ struct MatMulKernels {
 };
 INFINIOP_PER_ISA(MatMulKernels, matmul_kernels)
 
+// Moves a tile, of kPackedRows rows of `blocks` blocks. The plain rows lie `row_step` bytes apart.
+using RepackFn = void (*)(std::byte *to, const std::byte *from, int64_t row_step, int64_t blocks);
+struct Repacking {
+    RepackFn pack, unpack;
+};
+
+struct PackedKernels {
+    // Its `multiply` takes whole tiles, and any number of rows of x. It writes no spare sums.
+    GemvKernel (*product)(infiniDtype_t dtype);
+    Repacking (*repacking)(infiniDtype_t dtype);
+};
+INFINIOP_PER_ISA(PackedKernels, packed_kernels)
+
 // `count` is whole blocks. Quantizing returns how many values it did: it stops at a block that the
 // format cannot hold.
 using QuantizeFn = int64_t (*)(std::byte *out, const float *x, int64_t count);

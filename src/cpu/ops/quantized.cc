@@ -1,6 +1,5 @@
 #include "cpu/ops/quantized.h"
 
-#include "cpu/layout/elements.h"
 #include "cpu/layout/staging.h"
 
 #include <atomic>
@@ -91,28 +90,23 @@ Kernel<CopyPlan> prepare_quantized(const CpuBackend &backend, const CopyPlan &pl
                                 : prepare_dequantizing(backend, plan);
 }
 
-// A tile is kPackedRows rows. For each block along them it has their scales, then their first four
-// bytes of codes, then their next four, and so on.
 Kernel<CopyPlan> prepare_packing(const CpuBackend &backend, const CopyPlan &plan) {
+    const bool packs = plan.dst.packed();
+    const infiniDtype_t dtype = packs ? plan.dst.dtype : plan.src.dtype;
+    const Repacking kernels = packed_kernels(backend.isa()).repacking(dtype);
+    const RepackFn repack = packs ? kernels.pack : kernels.unpack;
     const Tensor to = plan.dst.storage(), from = plan.src.storage();
-    const int64_t tiles = to.row_count() / kPackedRows, row_bytes = to.shape[-1] * to.element_bytes;
-    const int block_bytes = traits(plan.src.dtype).bytes;
-    const Team team = backend.team_for(tiles, 16.0 * to.count);
+    const int64_t tiles = to.row_count() / kPackedRows, row_step = (packs ? from : to).step(-2);
+    const int64_t blocks = plan.dst.shape[-1] / traits(dtype).block_length;
+    const Team team = backend.team_for(tiles, 4.0 * to.count * to.element_bytes);
     return {0, [=](const OneInput &args, Launch) {
-                team.for_each(tiles, [&](int64_t tile, int) {
-                    auto *out = static_cast<std::byte *>(
-                        element_at(to, args.out, to.offset_of_row(tile * kPackedRows)));
-                    const auto *in = static_cast<const std::byte *>(
-                        element_at(from, args.in, from.offset_of_row(tile * kPackedRows)));
-                    const auto interleave = [&, step = from.step(-2)](int64_t at, auto word) {
-                        for (int row = 0; row < kPackedRows; ++row, out += sizeof word)
-                            std::memcpy(out, in + row * step + at, sizeof word);
-                    };
-                    for (int64_t block = 0; block < row_bytes; block += block_bytes) {
-                        interleave(block, uint16_t{});
-                        for (int at = 2; at < block_bytes; at += 4)
-                            interleave(block + at, uint32_t{});
-                    }
+                team.for_ranges(tiles, [&](int64_t begin, int64_t end, int) {
+                    const Pointers base = pointers(args.out, args.in);
+                    for (int64_t row = begin * kPackedRows; row < end * kPackedRows;
+                         row += kPackedRows)
+                        repack(base[0] + to.offset_of_row(row) * to.element_bytes,
+                               base[1] + from.offset_of_row(row) * from.element_bytes, row_step,
+                               blocks);
                 });
             }};
 }

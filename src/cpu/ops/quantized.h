@@ -23,7 +23,7 @@ private:
     DtypeTraits format_;
 };
 
-// Prepares a copy whose dst is packed.
+// Prepares a copy that has one packed side.
 Kernel<CopyPlan> prepare_packing(const CpuBackend &backend, const CopyPlan &plan);
 // Prepares any other copy that has one quantized side.
 Kernel<CopyPlan> prepare_quantized(const CpuBackend &backend, const CopyPlan &plan);

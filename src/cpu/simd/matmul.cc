@@ -1,7 +1,6 @@
 #include "cpu/simd/base/dispatch.h"
 #include "cpu/simd/matmul/float_scheme.h"
 #include "cpu/simd/matmul/integer_scheme.h"
-#include "cpu/simd/matmul/packed.h"
 #include "cpu/simd/matmul/rounded_gemv.h"
 
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
@@ -21,10 +20,6 @@ auto for_weights(infiniDtype_t dtype, Body body) {
 }
 
 GemvKernel gemv(Factors factors) {
-#define PACKED(Name, bytes, length, Format)                                                        \
-    if (factors.w == INFINI_DTYPE_##Name) return packed_kernel(Tag<Format>{});
-    INFINIOP_PACKED_FORMATS(PACKED)
-#undef PACKED
     return for_weights(factors.w, [=](auto tag) -> GemvKernel {
         using W = TypeOf<decltype(tag)>;
         if constexpr (kIsFloat<W>) {
