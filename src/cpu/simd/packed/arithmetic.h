@@ -66,8 +66,10 @@ struct DotProduct : WideSums<Format> {
         asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(codes), "v"(x));
 #elif defined(__AVX2__)
         asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(codes), "x"(x));
+#elif defined(__ARM_FEATURE_DOTPROD)
+        asm("sdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(codes), "w"(x));
 #else
-        asm(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
+        asm(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
             : "+w"(sum)
             : "w"(codes), "w"(x));
 #endif
