@@ -19,7 +19,7 @@ infiniStatus_t infiniopDestroyTensorDescriptor(infiniopTensorDescriptor_t desc);
 /* The values and the bytes in one block of a dtype; only a quantized type has more than one value.
  * A quantized tensor's shape and strides still count values. Its last stride is 1, its last length
  * and other strides are whole blocks, and its data is aligned to 2 bytes (MXFP4 to 1). Only Dup,
- * Rearrange, Cpy, GetRows, Embedding and MulMat take one. */
+ * Rearrange, Cpy, GetRows, Embedding, MulMat and MulMatId take one. */
 infiniStatus_t infiniopGetDtypeBlock(infiniDtype_t dtype, size_t *length, size_t *bytes);
 
 INFINI_API_END

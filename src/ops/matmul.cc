@@ -38,7 +38,8 @@ Product folded(Product product) {
     return product;
 }
 
-Product checked_mul_mat(const Operand &y, const Operand &w, const Operand &x, int activations) {
+// Returns whether x is rounded.
+bool check_factor_types(const Operand &y, const Operand &w, const Operand &x, int activations) {
     require(activations == INFINIOP_ACTIVATIONS_Q8 || activations == INFINIOP_ACTIVATIONS_F32,
             kBadParam, "activations is {}, expected an infiniopActivations_t", activations);
     w.require_dtype(kNarrowFloats | kQuantized | kPacked);
@@ -46,6 +47,11 @@ Product checked_mul_mat(const Operand &y, const Operand &w, const Operand &x, in
             "activations is F32, expected Q8 since w has dtype {}", w.dtype);
     x.require_dtype(kNarrowFloats);
     y.require_dtype(kNarrowFloats);
+    return w.quantized() && activations == INFINIOP_ACTIVATIONS_Q8;
+}
+
+Product checked_mul_mat(const Operand &y, const Operand &w, const Operand &x, int activations) {
+    const bool rounds_x = check_factor_types(y, w, x, activations);
     x.require_rank(1, 4);
     w.require_rank(2, std::max(x.rank(), 2));
     x.require_shape(x.shape.without_last().with(w.shape[-1]), w);
@@ -54,8 +60,22 @@ Product checked_mul_mat(const Operand &y, const Operand &w, const Operand &x, in
                 kBadShape, "w has shape {}, expected batch lengths that divide those of x's {}",
                 w.shape, x.shape);
     y.require_shape(x.shape.without_last().with(w.shape[-2]), x);
-    return {at_rank_4(y), at_rank_4(w), at_rank_4(x),
-            w.quantized() && activations == INFINIOP_ACTIVATIONS_Q8};
+    return {at_rank_4(y), at_rank_4(w), at_rank_4(x), rounds_x};
+}
+
+Product checked_mul_mat_id(const Operand &y, const Operand &w, const Operand &x, const Operand &ids,
+                           int activations) {
+    const bool rounds_x = check_factor_types(y, w, x, activations);
+    ids.require_dtype(kIntegers);
+    w.require_rank(3);
+    ids.require_rank(2);
+    x.require_rank(3);
+    x.require_shape(x.shape.without_last().with(w.shape[2]), w);
+    x.require_shape({ids.shape[0], x.shape[1], x.shape[2]}, ids);
+    require(x.shape[1] ? ids.shape[1] % x.shape[1] == 0 : ids.shape[1] == 0, kBadShape,
+            "x has shape {}, expected an axis 1 that divides that of ids' {}", x.shape, ids.shape);
+    y.require_shape(ids.shape.with(w.shape[1]), y.length(-1) == w.shape[1] ? ids : w);
+    return {at_rank_4(y), at_rank_4(w), at_rank_4(x), rounds_x};
 }
 
 Product checked_gemm(const Operand &c, const Operand &a, const Operand &b) {
@@ -86,16 +106,31 @@ Product checked_gemm(const Operand &c, const Operand &a, const Operand &b) {
 
 } // namespace
 
+int64_t Product::few_rows() const {
+    if (w.packed()) return INT64_MAX;
+    if (w.quantized()) return kFewRows / 2;
+    return w.dense_rows() || dense_columns() ? kFewRows : 0;
+}
+
 Product::Path Product::path() const {
     if (w.packed()) return kPackedWeights;
-    if (w.quantized()) return n() <= kFewRows / 2 ? kQuantizedGemv : kQuantizedGemm;
-    if (n() <= kFewRows && (w.dense_rows() || dense_columns())) return kGemv;
+    if (w.quantized()) return n() <= few_rows() ? kQuantizedGemv : kQuantizedGemm;
+    if (n() <= few_rows()) return kGemv;
     return batches() > 1 ? kBatched : kGeneral;
 }
 
 MulMatPlan::MulMatPlan(Desc y_desc, Desc w_desc, Desc x_desc, int activations)
     : y(output("y", y_desc)), w(input("w", w_desc, kMayBePacked)), x(input("x", x_desc)),
       product(folded(checked_mul_mat(y, w, x, activations))) {}
+
+MulMatIdPlan::MulMatIdPlan(Desc y_desc, Desc w_desc, Desc x_desc, Desc ids_desc, int activations)
+    : y(output("y", y_desc)), w(input("w", w_desc, kMayBePacked)), x(input("x", x_desc)),
+      ids(input("ids", ids_desc)), product(checked_mul_mat_id(y, w, x, ids, activations)) {}
+
+void MulMatIdPlan::refuse_id(int64_t position, int64_t id) const {
+    fail(kBadParam, "ids holds {} at position {}, expected -1 or an id in [0, {})",
+         LoadedInteger{ids.dtype, id}, position, experts());
+}
 
 GemmPlan::GemmPlan(Desc c_desc, Desc a_desc, Desc b_desc)
     : c(output("c", c_desc)), a(input("a", a_desc)), b(input("b", b_desc)),
@@ -117,6 +152,16 @@ infiniStatus_t infiniopCreateMulMatDescriptor(infiniopHandle_t handle, InfiniopD
     return create<MulMatPlan>("mul_mat", handle, desc, y, w, x, activations);
 }
 INFINIOP_RUN_2(MulMat, "mul_mat", MulMatPlan)
+
+infiniStatus_t infiniopCreateMulMatIdDescriptor(infiniopHandle_t handle, InfiniopDescriptor **desc,
+                                                Desc y, Desc w, Desc x, Desc ids,
+                                                infiniopActivations_t activations) {
+    return create<MulMatIdPlan>("mul_mat_id", handle, desc, y, w, x, ids, activations);
+}
+infiniStatus_t infiniopMulMatId(InfiniopDescriptor *desc, void *workspace, size_t size, void *y,
+                                const void *w, const void *x, const void *ids, void *stream) {
+    return run<MulMatIdPlan>("mul_mat_id", desc, workspace, size, stream, y, w, x, ids);
+}
 
 infiniStatus_t infiniopGetMulMatPath(InfiniopDescriptor *desc, const char **name) {
     static constexpr const char *kNames[] = {

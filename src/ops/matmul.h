@@ -16,6 +16,8 @@ struct Product {
     int64_t n() const { return x.shape[2]; }
     int64_t k() const { return x.shape[3]; }
     bool dense_columns() const { return m() > 1 && w.strides[2] == 1; }
+    // The most rows of x that the matrix-vector kernel takes with these weights.
+    int64_t few_rows() const;
     Path path() const;
 
     Tensor y, w, x;
@@ -28,6 +30,19 @@ struct MulMatPlan : Plan {
 
     Operand y, w, x;
     Product product;
+};
+
+struct MulMatIdPlan : Plan {
+    struct Args {
+        void *y;
+        const void *w, *x, *ids;
+    };
+    MulMatIdPlan(Desc y, Desc w, Desc x, Desc ids, int activations);
+    int64_t experts() const { return w.shape[0]; }
+    [[noreturn]] void refuse_id(int64_t position, int64_t id) const;
+
+    Operand y, w, x, ids;
+    Product product; // its batch axes are experts in w and tokens in x and y
 };
 
 struct GemmPlan : Plan {

@@ -398,10 +398,14 @@ FUZZ(GetRowsBack, get_rows_back);
 
 // Products and attention, whose work is the product of more lengths than any one tensor has
 
+inline Dtype weights_dtype(Call &c) {
+    if (c.in.one_in(6)) return c.in.pick(kPacked);
+    return c.in.one_in(2) ? c.in.pick(kQuantized) : c.in.pick(kNarrowFloats);
+}
+
 inline void mul_mat(Call &c) {
-    const bool packed = c.in.one_in(6);
-    Dtype dtype = c.in.one_in(2) ? c.in.pick(kQuantized) : c.in.pick(kNarrowFloats);
-    if (packed) dtype = c.in.pick(kPacked);
+    const Dtype dtype = weights_dtype(c);
+    const bool packed = among(kPacked, dtype);
     c.room *= 8;
     const size_t n = c.in.one_in(2) ? c.in.below(20) + 1 : c.length();
     const size_t k = c.length(Unit(dtype).length), m = c.length(packed ? INFINIOP_PACKED_ROWS : 1);
@@ -413,6 +417,21 @@ inline void mul_mat(Call &c) {
     c.at_creation = {c.in.integer(!packed && c.in.one_in(3))};
 }
 FUZZ(MulMat, mul_mat);
+
+inline void mul_mat_id(Call &c) {
+    const Dtype dtype = weights_dtype(c);
+    const bool packed = among(kPacked, dtype);
+    c.room *= 8;
+    const size_t experts = c.few(), shared = c.few(), choices = shared * c.few();
+    const size_t tokens = c.in.one_in(2) ? c.in.below(20) + 1 : c.length();
+    const size_t k = c.length(Unit(dtype).length), m = c.length(packed ? INFINIOP_PACKED_ROWS : 1);
+    c.output(c.in.pick(kNarrowFloats), {tokens, choices, m});
+    c.input(dtype, {experts, m, k});
+    c.input(c.in.pick(kNarrowFloats), {tokens, shared, k});
+    c.ids({tokens, choices}, experts);
+    c.at_creation = {c.in.integer(!packed && c.in.one_in(3))};
+}
+FUZZ(MulMatId, mul_mat_id);
 
 inline void gemm(Call &c) {
     const Dtype dtype = c.in.pick(kNarrowFloats);

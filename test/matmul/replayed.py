@@ -44,6 +44,17 @@ def _quantized_products(rng, name, depth):
         yield call
 
 
+def _routed_products(rng):
+    """The experts get 1, 0, 4 and 17 slots, which reach both kernels, and two slots get none."""
+    ids = rng.permutation(np.repeat(np.int32([-1, 0, 2, 3]), [2, 1, 4, 17])).reshape(12, 2)
+    x = on_grid(rng, (12, 1, 288))
+    for kind in NARROW[1], "Q8_0", "Q4_0_PACKED":
+        w = random(rng, (4, 16, 288), kind if kind in NARROW else kind.removesuffix("_PACKED"))
+        exact, bound = reference.mul_mat_id(w, x, ids, rounds=False)
+        w = w if kind in NARROW else Blocks(w.data, kind)
+        yield "MulMatId", kind, within(exact, bound, inputs=[w, x, ids], parameters=(ROUNDED,))
+
+
 def _values_to_quantize(rng):
     """Quarters are full of ties, both between codes and for the largest magnitude."""
     x = np.float32([rng.integers(-16, 17, (12, 32)) / 4, rng.uniform(-13, 13, (12, 32))])
@@ -70,6 +81,7 @@ def calls():
         yield "Cpy", f"from {name}", within(reference.values(w), 0, inputs=[w])
         w = _weights(rng, 16, depth, name)
         yield "Cpy", f"unpacking {name}", Call([Blocks(w.data, f"{name}_PACKED")], w, name)
+    yield from _routed_products(rng)
     for name in WRITABLE:
         x = _values_to_quantize(rng)
         yield "Cpy", f"to {name}", Call([x], reference.quantize(x, name), name)

@@ -55,12 +55,12 @@ def test_only_a_product_has_a_path():
 @pytest.mark.parametrize("kind", ["F32", "Q4_0"])
 def test_huge_shapes_do_not_wrap_round(kind):
     assert mul_mat(w=([2**40, 256], kind), x=f32(5, 256)).workspace_size < 2**20
-    assert mul_mat(w=([5, 256], kind), x=f32(2**40, 256)).workspace_size >= 2**48
+    assert mul_mat(w=([5, 256], kind), x=f32(2**40, 256)).workspace_size < 2**20
     assert mul_mat(w=([1, 2**40], kind), x=f32(9, 2**40)).workspace_size >= 9 * 2**40
     assert mul_mat(w=([0, 32], kind), x=f32(2**20, 2**20, 5, 32)).workspace_size == 0
     assert mul_mat(w=([2**25, 0], kind), x=f32(2**25, 0)).workspace_size < 2**20
     with refused(SHAPE, "workspace of more than 2^56 bytes"):
-        mul_mat(w=([1, 32], kind), x=f32(2**22, 2**23, 9, 32))
+        mul_mat(w=([1, 2**51], kind), x=([9, 2**51], "F16"))
 
 
 def test_memory_is_checked_before_anything_is_written():

@@ -246,7 +246,7 @@ def test_blocks_of_other_types():
 
 OTHERS = sorted(
     {match[1] for name in dir(lib) if (match := re.fullmatch("infiniopCreate(.+)Descriptor", name))}
-    - {"Tensor", "Dup", "Rearrange", "Cpy", "GetRows", "Embedding", "MulMat"}
+    - {"Tensor", "Dup", "Rearrange", "Cpy", "GetRows", "Embedding", "MulMat", "MulMatId"}
 )
 
 

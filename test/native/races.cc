@@ -175,6 +175,13 @@ void look_ups(infiniopHandle_t handle) {
     race(desc, {turns}, [&](void *workspace, size_t size) {
         return infiniopGetRowsBack(desc, workspace, size, table, rows, ids, nullptr);
     });
+    const Fenced<float> products(kIds);
+    OK(infiniopCreateMulMatIdDescriptor(handle, &desc, Described({kIds, 1, 1}),
+                                        Described({2, 1, kWidth}), Described({kIds, 1, kWidth}),
+                                        Described({kIds, 1}, I64), INFINIOP_ACTIVATIONS_Q8));
+    race(desc, {turns}, [&](void *workspace, size_t size) {
+        return infiniopMulMatId(desc, workspace, size, products, table, rows, ids, nullptr);
+    });
     const Described heads({kIds, 1, kWidth}), angles({2, kWidth / 2});
     OK(infiniopCreateRoPEDescriptor(handle, &desc, heads, heads, of_ids, angles, angles,
                                     INFINIOP_ROPE_ALGO_GPT_J));

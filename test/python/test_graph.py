@@ -40,6 +40,7 @@ CALLS = {
     "arange": lambda x: op.mul(x, op.arange(0, 64)),
     "quantize": lambda x: op.dequantize(op.quantize(x, "q5_1")),
     "pack": lambda x: op.mul_mat(op.pack(op.quantize(x, "q4_0")), x),
+    "mul_mat_id": lambda x: op.mul_mat_id(x.reshape(4, 4, 64), x[:, None], op.topk(x[:, :4], 2)[1]),
     "get_rows": lambda x: op.get_rows(x, op.argmax(x.T)),
     "pad": lambda x: op.pad(x, [(1, 2)], value=7),
     "count_equal": lambda x: op.count_equal(op.step(x), op.sgn(x)),

@@ -4,6 +4,7 @@ The recorder of replays cannot import `gguf`, so test_quantized.py compares this
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import ml_dtypes
 import numpy as np
@@ -180,13 +181,26 @@ def rounding_error(x):
     return np.broadcast_to(moved, groups.shape).reshape(x.shape)
 
 
-def mul_mat(w, x, rounds):
+def mul_mat(w, x, rounds, product=product):
     """The exact product, and how far from it a result in F32 may be."""
     weights, x = values(w), values(x)
     moved = rounding_error(x) if rounds else np.zeros_like(x)
     # A term meets at most K additions, and 8 more roundings cover the scales.
     sums = (x.shape[-1] + 8) * ROUNDOFF * product(magnitudes(w), abs(x) + moved)
     return product(weights, x), sums + product(abs(weights), moved)
+
+
+def routed_product(w, x, ids):
+    """y[n, u] = w[ids[n, u]] @ x[n, u % U'], or zeros for an id of -1."""
+    y = np.zeros((*ids.shape, w.shape[1]))
+    for expert, matrix in enumerate(w):
+        tokens, choices = np.nonzero(ids == expert)
+        y[tokens, choices] = product(matrix, x[tokens, choices % max(x.shape[1], 1)])
+    return y
+
+
+def mul_mat_id(w, x, ids, rounds):
+    return mul_mat(w, x, rounds, partial(routed_product, ids=ids))
 
 
 def assert_within(result, exact, bound):

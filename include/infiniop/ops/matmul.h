@@ -31,6 +31,24 @@ infiniStatus_t infiniopMulMat(infiniopOperatorDescriptor_t desc, void *workspace
                               size_t workspace_size, void *y, const void *w, const void *x,
                               void *stream);
 
+/* y[n, u] = w[ids[n, u]] @ x[n, u % U'], as ggml's mul_mat_id: the product of a mixture of experts,
+ * in which each of N tokens has chosen U of E experts.
+ *   w    [E, M, K]   any type that MulMat takes
+ *   x    [N, U', K]  F16, BF16 or F32; U' divides U, and is usually 1 or U
+ *   ids  [N, U]      any integer type
+ *   y    [N, U, M]   F16, BF16 or F32
+ * Any strides. A token may choose an expert more than once. An id of -1 gives zeros, and any other
+ * outside [0, E) refuses the run. A row of y has MulMat's error bound, and on packed weights its
+ * very bits. On others, the order of its sum depends on how many slots chose its expert. */
+infiniStatus_t
+infiniopCreateMulMatIdDescriptor(infiniopHandle_t handle, infiniopOperatorDescriptor_t *desc,
+                                 infiniopTensorDescriptor_t y, infiniopTensorDescriptor_t w,
+                                 infiniopTensorDescriptor_t x, infiniopTensorDescriptor_t ids,
+                                 infiniopActivations_t activations);
+infiniStatus_t infiniopMulMatId(infiniopOperatorDescriptor_t desc, void *workspace,
+                                size_t workspace_size, void *y, const void *w, const void *x,
+                                const void *ids, void *stream);
+
 /* How a descriptor of MulMat or Gemm works: "matrix-vector", "quantised matrix-vector", "quantised
  * matrix-matrix", "batched", "general" or "packed". Which shapes take which path may change between
  * releases. */

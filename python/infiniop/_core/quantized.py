@@ -39,8 +39,8 @@ class QuantizedArray:
     """A tensor in one of ggml's block formats, such as "q4_0" or "q4_k", viewed without a copy.
 
     ``data`` is a uint8 NumPy array with a row's bytes along its last axis, as the gguf package has
-    them. Indexing selects whole rows. ``mul_mat``, ``get_rows``, ``embedding``, ``cpy``, ``dup``
-    and ``rearrange`` take a QuantizedArray, and other operators refuse it.
+    them. Indexing selects whole rows. ``mul_mat``, ``mul_mat_id``, ``get_rows``, ``embedding``,
+    ``cpy``, ``dup`` and ``rearrange`` take a QuantizedArray, and other operators refuse it.
     """
 
     def __init__(self, data: NDArray[np.uint8], dtype: str) -> None:

@@ -19,16 +19,25 @@ from .._core.scalars import single
 from .._core.types import ArrayLike, DType, Input, NumPyArray, Out, T
 from .copy import cpy
 
-__all__ = ["dequantize", "gemm", "mul_mat", "mul_mat_path", "pack", "quantize"]
+__all__ = ["dequantize", "gemm", "mul_mat", "mul_mat_id", "mul_mat_path", "pack", "quantize"]
 
 _ACTIVATIONS = {"q8": lib.INFINIOP_ACTIVATIONS_Q8, "float32": lib.INFINIOP_ACTIVATIONS_F32}
 
 
-def _plan_mul_mat(w: Spec, x: Spec, _: Spec | None, activations: object) -> Planned:
+def _activations(name: str, activations: object) -> int:
     if not isinstance(activations, str) or activations not in _ACTIVATIONS:
-        message = f'mul_mat: activations is {shown(activations)}, expected "q8" or "float32"'
+        message = f'{name}: activations is {shown(activations)}, expected "q8" or "float32"'
         raise refusal(Status.BAD_PARAM, message)
-    return Spec(x.shape[:-1] + w.shape[-2:-1], "float32"), [_ACTIVATIONS[activations]]
+    return int(_ACTIVATIONS[activations])
+
+
+def _plan_mul_mat(w: Spec, x: Spec, _: Spec | None, activations: object) -> Planned:
+    return Spec(x.shape[:-1] + w.shape[-2:-1], "float32"), [_activations("mul_mat", activations)]
+
+
+def _plan_mul_mat_id(w: Spec, x: Spec, ids: Spec, _: Spec | None, activations: object) -> Planned:
+    y = Spec(ids.shape[:2] + w.shape[-2:-1], "float32")
+    return y, [_activations("mul_mat_id", activations)]
 
 
 def _plan_gemm(a: Spec, b: Spec, c: Spec | None) -> Planned:
@@ -39,6 +48,7 @@ def _plan_gemm(a: Spec, b: Spec, c: Spec | None) -> Planned:
 _gemm = Operator("gemm", "Gemm", "c a b", _plan_gemm).call
 _MUL_MAT = Operator("mul_mat", "MulMat", "y w x", _plan_mul_mat)
 _mul_mat = _MUL_MAT.run
+_mul_mat_id = Operator("mul_mat_id", "MulMatId", "y w x ids", _plan_mul_mat_id).run
 
 
 def mul_mat(
@@ -58,6 +68,24 @@ def mul_mat(
     Beside quantized weights, x is rounded to 8 bits unless ``activations`` is "float32".
     """
     return _mul_mat(handle, out, (activations,), w, x)
+
+
+def mul_mat_id(
+    w: Input[T] | QuantizedArray,
+    x: Input[T],
+    ids: Input[T],
+    *,
+    activations: Literal["q8", "float32"] = "q8",
+    out: Out[T] = None,
+    handle: Handle | None = None,
+) -> T:
+    """y[n, u] = w[ids[n, u]] @ x[n, u], as ggml's mul_mat_id, for a mixture of experts.
+
+    w is [E, M, K], ids [N, U], x [N, U, K] and y [N, U, M]. Axis 1 of x may be any divisor of U,
+    and is then tiled: ``x[:, None]`` gives one row to all of a token's experts. An id of -1 gives
+    zeros. The types and ``activations`` are those of ``mul_mat``.
+    """
+    return _mul_mat_id(handle, out, (activations,), w, x, ids)
 
 
 def mul_mat_path(

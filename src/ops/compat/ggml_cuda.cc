@@ -184,10 +184,13 @@ const std::vector<Rule> &rules() {
         {"arange",             "y",             dtype({F32})},
         {"arange",             "y",             ascending},
         {"timestep_embedding", "t y",           dtype({F32})},
-        {"mul_mat",            "y",             dtype({F32})},
-        {"mul_mat",            "w",             dtype(kNarrowFloats | kQuantized)},
+        {"mul_mat mul_mat_id", "y",             dtype({F32})},
+        {"mul_mat mul_mat_id", "w",             dtype(kNarrowFloats | kQuantized)},
         {"mul_mat",            "x",             batched_activations},
         {"mul_mat",            "y w x",         vector_path_strides},
+        {"mul_mat_id",         "x",             dtype({F32})},
+        {"mul_mat_id",         "ids",           dtype({I32})},
+        {"mul_mat_id",         "y w x",         unit_last_stride},
     };
     // clang-format on
     return table;
