@@ -60,7 +60,7 @@ def test_huge_shapes_do_not_wrap_round(kind):
     assert mul_mat(w=([0, 32], kind), x=f32(2**20, 2**20, 5, 32)).workspace_size == 0
     assert mul_mat(w=([2**25, 0], kind), x=f32(2**25, 0)).workspace_size < 2**20
     with refused(SHAPE, "workspace of more than 2^56 bytes"):
-        mul_mat(w=([1, 2**51], kind), x=([9, 2**51], "F16"))
+        mul_mat(w=([1, 2**51], kind), x=f32(31, 2**51, strides=[0, 1]))
 
 
 def test_memory_is_checked_before_anything_is_written():
