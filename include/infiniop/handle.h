@@ -23,6 +23,19 @@ infiniStatus_t infiniopDestroyHandle(infiniopHandle_t handle);
 infiniStatus_t infiniopGetThreadCount(infiniopHandle_t handle, int *count);
 infiniStatus_t infiniopSetThreadCount(infiniopHandle_t handle, int count);
 
+/* A host's own thread pool. It calls work(job, i) once for each i in [0, count), and returns when
+ * all those calls have. They may run in any order and on any threads, all on one if need be: none
+ * waits for another, and the first takes over the work of those that are late. */
+typedef void (*infiniopWork_t)(void *job, int index);
+typedef void (*infiniopParallelFor_t)(void *context, int count, infiniopWork_t work, void *job);
+
+/* Descriptors created from now on start no threads, and share their work through `parallel_for`,
+ * with a count of at most the handle's thread count. It is called on the thread that runs the
+ * operator, never from within `work`, and `context` must outlive those descriptors. NULL returns to
+ * the library's own pool. No other thread may use the handle during this call. */
+infiniStatus_t infiniopSetParallelFor(infiniopHandle_t handle, infiniopParallelFor_t parallel_for,
+                                      void *context);
+
 /* The CPU instruction set: "portable", "avx2" or "avx512". A new handle takes INFINIOP_ISA or else
  * the widest that the processor has. */
 infiniStatus_t infiniopGetIsa(infiniopHandle_t handle, const char **name);

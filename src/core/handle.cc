@@ -2,7 +2,6 @@
 
 #include "bang/backend.h"
 #include "cpu/backend.h"
-#include "cpu/machine/thread_count.h"
 
 #include <infinirt.h>
 
@@ -10,7 +9,8 @@ using namespace infiniop;
 
 std::unique_ptr<Backend> InfiniopHandle::backend() const {
     if (device == INFINI_DEVICE_BANG) return std::make_unique<bang::BangBackend>(device_id);
-    return std::make_unique<cpu::CpuBackend>(isa, cpu::Threads{threads, threads_required});
+    return std::make_unique<cpu::CpuBackend>(isa,
+                                             cpu::Threads{threads, threads_required, host_pool});
 }
 
 infiniStatus_t infiniopCreateHandle(infiniopHandle_t *handle) {
@@ -49,6 +49,12 @@ infiniStatus_t infiniopSetThreadCount(infiniopHandle_t handle, int count) {
         non_null(handle, "handle")->threads = cpu::checked_thread_count("the thread count", count);
         handle->threads_required = true;
     });
+}
+
+infiniStatus_t infiniopSetParallelFor(infiniopHandle_t handle, infiniopParallelFor_t parallel_for,
+                                      void *context) {
+    return guard("handle",
+                 [&] { non_null(handle, "handle")->host_pool = {parallel_for, context}; });
 }
 
 infiniStatus_t infiniopGetIsa(infiniopHandle_t handle, const char **name) {

@@ -3,6 +3,7 @@
 #include "core/backend.h"
 #include "core/checks.h"
 #include "cpu/machine/isa.h"
+#include "cpu/machine/thread_count.h"
 
 #include <infiniop/handle.h>
 
@@ -18,6 +19,7 @@ struct InfiniopHandle {
     std::atomic<infiniop::cpu::Isa> isa;
     std::atomic<infiniop::Checks> checks{infiniop::Checks::kDefault};
     std::atomic<bool> threads_required{false};
+    infiniop::cpu::HostPool host_pool{};
 
     // Makes a backend with the handle's current settings.
     std::unique_ptr<infiniop::Backend> backend() const;

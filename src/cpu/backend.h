@@ -26,8 +26,9 @@ public:
     // The threads for a job of at most `tasks` parts, which takes about as long as streaming
     // `bytes` from cache.
     Team team_for(int64_t tasks, double bytes) const {
-        return Team(
-            {Team::useful(std::min<int64_t>(threads_.count, tasks), bytes), threads_.required});
+        Threads useful = threads_;
+        useful.count = Team::useful(std::min<int64_t>(threads_.count, tasks), bytes);
+        return Team(useful);
     }
 
     Team team_for_sampling(int64_t rows, int64_t vocabulary) const {

@@ -4,6 +4,7 @@
 #include "cpu/machine/team.h"
 
 #include "core/error.h"
+#include "core/float_mode.h"
 #include "cpu/machine/affinity.h"
 
 #include <linux/futex.h>
@@ -73,6 +74,45 @@ struct Job {
     void (*call)(const void *, int64_t, int);
 };
 
+// A job's tasks, dealt out to the members of a team.
+class Deal {
+public:
+    void deal(const Job &job, int members) {
+        job_ = job;
+        share_count_ = std::min(members, kMostShares);
+        for (int i = 0; i < share_count_; ++i) {
+            shares_[i].next.store(job.tasks * i / share_count_, std::memory_order_relaxed);
+            shares_[i].end = job.tasks * (i + 1) / share_count_;
+        }
+    }
+
+    // A member starts on its own share, where it finds what it wrote for the last operator in its
+    // cache, and then helps with the others.
+    void work(int member) {
+        const Job job = job_;
+        for (int i = 0; i < share_count_; ++i) {
+            auto &[next, end] = shares_[(member + i) % share_count_];
+            for (;;) {
+                const int64_t task = next.fetch_add(1, std::memory_order_relaxed);
+                if (task >= end) break;
+                job.call(job.body, task, member);
+            }
+        }
+    }
+
+private:
+    struct alignas(64) Share {
+        std::atomic<int64_t> next{0};
+        int64_t end = 0;
+    };
+    // Every member visits every share, so larger teams go several to a share.
+    static constexpr int kMostShares = 16;
+
+    Job job_{};
+    int share_count_ = 0;
+    Share shares_[kMostShares];
+};
+
 class Pool {
 public:
     // Returns 0, or the error number of the thread that failed to start.
@@ -95,16 +135,11 @@ public:
             return;
         }
         grow(helpers); // Only a forked child lacks them, and it can do without.
-        job_ = job;
-        share_count_ = std::min(helpers + 1, kMostShares);
-        for (int i = 0; i < share_count_; ++i) {
-            shares_[i].next.store(job.tasks * i / share_count_, std::memory_order_relaxed);
-            shares_[i].end = job.tasks * (i + 1) / share_count_;
-        }
+        deal_.deal(job, helpers + 1);
         finished_.value.store(0, std::memory_order_relaxed);
         seats_.value = helpers;
         seats_.wake(helpers);
-        work(0);
+        deal_.work(0);
         const int joined = helpers - seats_.value.exchange(0);
         finished_.wait([&](int count) { return count == joined; });
         taken_.store(false, std::memory_order_release);
@@ -131,39 +166,16 @@ private:
         for (;;) {
             int seat = pool.seats_.wait([](int free_seats) { return free_seats > 0; });
             if (!pool.seats_.value.compare_exchange_strong(seat, seat - 1)) continue;
-            pool.work(seat);
+            pool.deal_.work(seat);
             ++pool.finished_.value;
             pool.finished_.wake(1);
         }
     }
 
-    // A member starts on its own share, where it finds what it wrote for the last operator in its
-    // cache, and then helps with the others.
-    void work(int member) {
-        const Job job = job_;
-        for (int i = 0; i < share_count_; ++i) {
-            auto &[next, end] = shares_[(member + i) % share_count_];
-            for (;;) {
-                const int64_t task = next.fetch_add(1, std::memory_order_relaxed);
-                if (task >= end) break;
-                job.call(job.body, task, member);
-            }
-        }
-    }
-
-    struct alignas(64) Share {
-        std::atomic<int64_t> next{0};
-        int64_t end = 0;
-    };
-    // Every member visits every share, so larger teams go several to a share.
-    static constexpr int kMostShares = 16;
-
     std::atomic<int> workers_{0};
     std::atomic<bool> taken_{false};
     Signal seats_, finished_;
-    Job job_{};
-    int share_count_ = 0;
-    Share shares_[kMostShares];
+    Deal deal_;
 };
 
 Pool pool;
@@ -173,9 +185,20 @@ Pool pool;
     pthread_atfork(nullptr, nullptr, [] { new (&pool) Pool; });
 }
 
+void run_on_host(HostPool host, const Job &job, int members) {
+    Deal deal;
+    deal.deal(job, members);
+    const auto work = [](void *erased, int member) {
+        const DefaultFloatMode mode; // The host's threads may flush subnormals.
+        static_cast<Deal *>(erased)->work(member);
+    };
+    host.parallel_for(host.context, members, work, &deal);
+}
+
 } // namespace
 
-Team::Team(Threads threads) : size_(threads.count) {
+Team::Team(Threads threads) : size_(threads.count), host_(threads.host) {
+    if (host_.parallel_for) return;
     const int error = pool.grow(size_ - 1);
     if (!error) return;
     require(!threads.required, INFINI_STATUS_INTERNAL_ERROR, "cannot start {} threads: {}", size_,
@@ -184,7 +207,11 @@ Team::Team(Threads threads) : size_(threads.count) {
 }
 
 void Team::share(int64_t tasks, const void *body, void (*call)(const void *, int64_t, int)) const {
-    pool.run({tasks, body, call}, int(std::min<int64_t>(size_, tasks)) - 1);
+    const int members = int(std::min<int64_t>(size_, tasks));
+    if (host_.parallel_for)
+        run_on_host(host_, {tasks, body, call}, members);
+    else
+        pool.run({tasks, body, call}, members - 1);
 }
 
 } // namespace infiniop::cpu

@@ -1,4 +1,4 @@
-// The threads of one kernel, borrowed from the process's pool for the length of a call.
+// The threads of one kernel, borrowed from the process's pool or the host's for the length of a call.
 #pragma once
 
 #include "cpu/machine/thread_count.h"
@@ -70,6 +70,7 @@ private:
     void share(int64_t tasks, const void *body, void (*call)(const void *, int64_t, int)) const;
 
     int size_;
+    HostPool host_;
 };
 
 } // namespace infiniop::cpu
