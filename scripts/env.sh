@@ -50,3 +50,17 @@ EOF
     fi
     export PATH="$venv/bin:$PATH"
 }
+
+# use_llama_cpp: points INFINIOP_LLAMA_CPP at conda-forge's build, unless it is set.
+use_llama_cpp() {
+    [ -z "${INFINIOP_LLAMA_CPP:-}" ] || return 0
+    local release=9222
+    local prefix=${INFINIOP_VENV:-$ROOT/.venv}/llama.cpp-$release
+    if [ ! -x "$prefix/bin/llama-server" ]; then
+        command -v micromamba >/dev/null ||
+            die "install micromamba, or set INFINIOP_LLAMA_CPP to a folder of llama.cpp's programs"
+        echo "Installing llama.cpp" >&2
+        micromamba create --yes --quiet --prefix "$prefix" -c conda-forge "llama.cpp=$release" >&2
+    fi
+    export INFINIOP_LLAMA_CPP=$prefix/bin
+}

@@ -29,7 +29,11 @@ hypothesis.settings.register_profile(
 
 
 # Tests with one of these markers run only under the option of the same name.
-OPTIONAL = {"peers": "torch or transformers", "mindspore": "MindSpore and torch"}
+OPTIONAL = {
+    "peers": "torch or transformers",
+    "hosts": "llama.cpp's programs",
+    "mindspore": "MindSpore and torch",
+}
 
 
 def pytest_addoption(parser):

@@ -34,6 +34,7 @@ from ._core.native import *
 from ._core.quantized import *
 from ._core.runtime import *
 from ._core.runtime import version as _version
+from ._ggml import *
 from ._ops.attention import *
 from ._ops.copy import *
 from ._ops.elementwise import *

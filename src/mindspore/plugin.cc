@@ -1,9 +1,11 @@
 // MindSpore's CPU kernel for mint.linspace. It is a client of the public C API, and links nothing
 // of MindSpore's: the plain arguments of the calling convention say all that it needs.
-#include <infiniop.h>
+#include "client/owned.h"
 
 #include <cstring>
 #include <initializer_list>
+
+using namespace infiniop::client;
 
 namespace {
 
@@ -27,33 +29,8 @@ infiniDtype_t dtype_named(const char *name) {
     return INFINI_DTYPE_INVALID;
 }
 
-// Holds a C object, which the call that creates it writes to `slot()`.
-template <class Pointer, infiniStatus_t (*kDestroy)(Pointer)>
-class Owned {
-public:
-    Owned() = default;
-    Owned(const Owned &) = delete;
-    ~Owned() { kDestroy(pointer_); }
-    Pointer *slot() { return &pointer_; }
-    operator Pointer() const { return pointer_; }
-
-private:
-    Pointer pointer_ = nullptr;
-};
-using Tensor = Owned<infiniopTensorDescriptor_t, infiniopDestroyTensorDescriptor>;
-
-// Making a handle reads the cgroup's files, so each of MindSpore's threads keeps one.
-infiniStatus_t thread_handle(infiniopHandle_t *handle) {
-    thread_local Owned<infiniopHandle_t, infiniopDestroyHandle> kept;
-    const infiniStatus_t status =
-        kept ? INFINI_STATUS_SUCCESS
-             : infiniopCreateHandleOnDevice(kept.slot(), INFINI_DEVICE_CPU, 0);
-    *handle = kept;
-    return status;
-}
-
 // A bool is a number as an end point, though not as an output.
-infiniStatus_t describe_scalar(Tensor &tensor, const char *type) {
+infiniStatus_t describe_scalar(TensorDescriptor &tensor, const char *type) {
     const infiniDtype_t dtype = dtype_named(type);
     return infiniopCreateTensorDescriptor(tensor.slot(), 0, nullptr, nullptr,
                                           dtype == INFINI_DTYPE_BOOL ? INFINI_DTYPE_U8 : dtype);
@@ -84,8 +61,8 @@ int LinSpaceExt(int count, void **data, int *ranks, int64_t **shapes, const char
             return refuse("LinSpaceExt: expected start and end to hold one element each");
 
     infiniopHandle_t handle;
-    Tensor y, start, end;
-    Owned<infiniopOperatorDescriptor_t, infiniopDestroyDescriptor> linspace;
+    TensorDescriptor y, start, end;
+    Descriptor linspace;
     infiniStatus_t status = thread_handle(&handle);
     if (!status)
         status = infiniopCreateTensorDescriptor(y.slot(), dtype_named(types[out]), ranks[out],

@@ -85,6 +85,7 @@ def test_cncc_compiles_the_kernel_and_cnrt_replaces_the_simulator(tmp_path, home
     assert toolkit == f"-I{home / 'include'}"
     libraries = sorted((tmp_path / "package/lib").glob("*.so"))
     assert [path.name for path in libraries] == [
+        "libggml-infiniop.so",
         "libinfiniop.so",
         "libinfiniop_mindspore.so",
         "libinfinirt.so",

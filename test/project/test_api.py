@@ -16,7 +16,7 @@ from infiniop._cli import _parser
 from infiniop._core.native import ffi, lib
 
 PROMISES = Path(__file__).with_name("api.txt")
-LIBRARIES = "libinfinirt.so", "libinfiniop.so", "libinfiniop_mindspore.so"
+LIBRARIES = "libinfinirt.so", "libinfiniop.so", "libinfiniop_mindspore.so", "libggml-infiniop.so"
 
 
 def exported():

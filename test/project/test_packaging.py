@@ -124,6 +124,15 @@ def test_the_wheel_holds_the_mindspore_plugin(installed):
     assert installed("python", "-c", code) == "1"
 
 
+def test_the_wheel_holds_the_ggml_plugin(installed):
+    plugin = installed("infiniop", "config", "--ggml-plugin")
+    needed = re.findall(r"NEEDED +(\S+)", run("objdump", "-p", plugin))
+    assert "libinfiniop.so" in needed and not any("ggml" in name for name in needed)
+    # Python exports nothing of ggml's, so the plug-in loads and declines.
+    code = f"import ctypes; print(ctypes.CDLL({plugin!r}).ggml_backend_score())"
+    assert installed("python", "-c", code) == "0"
+
+
 def test_a_c_client_builds_with_infiniop_config(installed, tmp_path):
     flags = " ".join(installed("infiniop", "config", option) for option in ("--cflags", "--libs"))
     assert run_client(flags, tmp_path) == f"infiniop {VERSION}"

@@ -10,7 +10,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from .. import Error, Handle, __version__, available_isas, devices, root
-from . import array_file, sample
+from .._ggml import plugin_path
+from . import array_file, launch, sample
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -68,6 +69,7 @@ def _parser() -> argparse.ArgumentParser:
         return child
 
     sample.add_arguments(command("sample", sample.run))
+    launch.add_arguments(command("exec", launch.run))
     command("info", _info)
 
     config = command("config", _config)
@@ -75,6 +77,7 @@ def _parser() -> argparse.ArgumentParser:
     config.add_argument("--cmake-dir", action="store_true", help="infiniop_DIR, for find_package")
     config.add_argument("--cflags", action="store_true", help="flags for the compiler")
     config.add_argument("--libs", action="store_true", help="flags for the linker")
+    config.add_argument("--ggml-plugin", action="store_true", help="the backend for llama.cpp")
     config.epilog = (
         "A folder is printed as it is. Flags are quoted where a shell needs it, so if the path has "
         'a space, write: eval "cc app.c $(infiniop config --cflags --libs)"'
@@ -93,14 +96,19 @@ def _info(options: argparse.Namespace) -> None:
 
 
 def _config(options: argparse.Namespace) -> None:
-    """print what a C or C++ build needs"""
-    if [options.root, options.cmake_dir, options.cflags or options.libs].count(True) != 1:
-        options.refuse("give either --root, or --cmake-dir, or --cflags, --libs or both")
+    """print what a C or C++ build needs, or where the ggml plug-in is"""
+    asked = [options.root, options.cmake_dir, options.ggml_plugin, options.cflags or options.libs]
+    if asked.count(True) != 1:
+        options.refuse(
+            "give either --root, or --cmake-dir, or --ggml-plugin, or --cflags, --libs or both"
+        )
     lib = root() / "lib"
     if options.root:
         print(root())
     elif options.cmake_dir:
         print(lib / "cmake" / "infiniop")
+    elif options.ggml_plugin:
+        print(plugin_path())
     else:
         cflags = [f"-I{root() / 'include'}"] if options.cflags else []
         libs = [f"-L{lib}", f"-Wl,-rpath,{lib}", "-linfiniop", "-linfinirt"] if options.libs else []

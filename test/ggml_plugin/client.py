@@ -1,0 +1,219 @@
+"""A program of one's own on ggml's public API, which checks its graphs against float64 NumPy.
+
+usage: client.py LIBGGML PLUGIN SCENARIO
+
+It runs in a process of its own, since a plug-in cannot be unloaded. ggml is opened before NumPy,
+which would bring an older libstdc++ than ggml may need, and with RTLD_LOCAL, as Python hosts do.
+"""
+
+import ctypes
+import sys
+import threading
+from ctypes import c_bool, c_char_p, c_float, c_int, c_int64, c_size_t, c_void_p
+
+library = ctypes.CDLL(sys.argv[1])
+
+import gguf  # noqa: E402
+import numpy as np  # noqa: E402
+
+Type = gguf.GGMLQuantizationType
+random = np.random.default_rng(0)
+
+
+class Settings(ctypes.Structure):
+    _fields_ = ("bytes", c_size_t), ("memory", c_void_p), ("no_alloc", c_bool)
+
+
+def call(name, *arguments, returns=c_void_p):
+    """An int is passed in 64 bits, which serves for every kind of integer, and for pointers."""
+    function = library[f"ggml_{name}"]
+    function.restype = returns
+    kinds = {int: c_int64, float: c_float}
+    return function(*(kinds[type(a)](a) if type(a) in kinds else a for a in arguments))
+
+
+def load_plugin():
+    return call("backend_load", sys.argv[2].encode())
+
+
+def cpu():
+    if not call("backend_reg_count"):
+        call("backend_load_all")
+    return call("backend_dev_by_type", 0)
+
+
+def first_extension():
+    registry = call("backend_dev_backend_reg", cpu())
+    address = call("backend_reg_get_proc_address", registry, b"ggml_backend_dev_get_extra_bufts")
+    return ctypes.CFUNCTYPE(ctypes.POINTER(c_void_p), c_void_p)(address)(cpu())[0]
+
+
+def new_context():
+    return call("init", Settings(1 << 20, None, True))
+
+
+def new_tensor(context, type, shape):
+    lengths = (c_int64 * len(shape))(*reversed(shape))
+    return call("new_tensor", context, int(type), len(shape), lengths)
+
+
+def write(tensor, array, offset=0):
+    call("backend_tensor_set", tensor, array.ctypes.data, offset, array.nbytes)
+
+
+def read(tensor, dtype):
+    raw = np.empty(call("nbytes", tensor), np.uint8)
+    call("backend_tensor_get", tensor, raw.ctypes.data, 0, raw.nbytes)
+    return raw.view(dtype)
+
+
+class Weight:
+    """Random weights that ggml has quantized, in the plug-in's buffer."""
+
+    def __init__(self, type, *shape):
+        values = random.standard_normal(shape, np.float32)
+        row_bytes = call("row_size", int(type), shape[-1])
+        self.type, self.blocks = type, np.empty((*shape[:-1], row_bytes), np.uint8)
+        pointers = values.ctypes.data, self.blocks.ctypes.data
+        call("quantize_chunk", int(type), *pointers, 0, values.size // shape[-1], shape[-1], None)
+
+        context, buffer_type = new_context(), first_extension()
+        assert call("backend_buft_name", buffer_type, returns=c_char_p) == b"infiniop"
+        self.tensor = new_tensor(context, type, shape)
+        call("backend_alloc_ctx_tensors_from_buft", context, buffer_type)
+        write(self.tensor, self.blocks)
+
+    @property
+    def values(self):
+        return gguf.dequantize(self.blocks, self.type).astype(np.float64)
+
+
+class Graph:
+    def __init__(self, threads=3):
+        self.context, self.inputs = new_context(), []
+        self.backend = call("backend_dev_init", cpu(), None)
+        registry = call("backend_dev_backend_reg", cpu())
+        address = call("backend_reg_get_proc_address", registry, b"ggml_backend_set_n_threads")
+        ctypes.CFUNCTYPE(None, c_void_p, c_int)(address)(self.backend, threads)
+
+    def __call__(self, op, *arguments):
+        """Adds a node. An array becomes an input."""
+        return call(op, self.context, *map(self.input, arguments))
+
+    def input(self, array):
+        if not isinstance(array, np.ndarray):
+            return array
+        type = {"float32": Type.F32, "float16": Type.F16, "int32": Type.I32}[array.dtype.name]
+        self.inputs.append((new_tensor(self.context, type, array.shape), array))
+        return self.inputs[-1][0]
+
+    def check(self, node, expected, error=0.01, repeats=1):
+        """Activations in 127 steps err by some 0.006 of a product, in the Euclidean norm."""
+        graph = call("new_graph", self.context)
+        call("build_forward_expand", graph, node)
+        call("backend_alloc_ctx_tensors", self.context, self.backend)
+        for tensor, array in self.inputs:
+            write(tensor, array)
+        for _ in range(repeats):
+            write(node, np.full(expected.shape, np.nan, np.float32))
+            assert call("backend_graph_compute", self.backend, graph, returns=c_int) == 0
+            gap = read(node, np.float32).reshape(expected.shape) - expected
+            assert np.linalg.norm(gap) <= error * np.linalg.norm(expected)
+
+
+def normal(*shape, dtype=np.float32):
+    return random.standard_normal(shape).astype(dtype)
+
+
+def multiply(weight, rows=5, threads=3, repeats=1):
+    graph, x = Graph(threads), normal(rows, weight.values.shape[-1])
+    graph.check(graph("mul_mat", weight.tensor, x), x @ weight.values.T, repeats=repeats)
+
+
+def products():
+    for name in sys.argv[4:]:
+        weight = Weight(Type[name], 272, 512)
+        for rows, threads in (1, 1), (1, 3), (7, 2), (70, 3):
+            multiply(weight, rows, threads)
+
+
+def experts():
+    weight = Weight(Type.Q4_K, 6, 48, 256)
+    for tokens, shared in (1, True), (40, True), (40, False):
+        graph, x = Graph(), normal(tokens, 1 if shared else 2, 256)
+        ids = np.int32([random.permutation(6)[:2] for _ in range(tokens)])
+        expected = (weight.values[ids] @ x[..., None])[..., 0]
+        graph.check(graph("mul_mat_id", weight.tensor, x, ids), expected)
+
+
+def attention():
+    for tokens, cap in (1, 0.0), (20, 3.0):
+        q, k, v = normal(6, tokens, 64), *normal(2, 2, 256, 64, dtype=np.float16)
+        seen = np.arange(256) <= 100 + np.arange(tokens)[:, None]
+        mask, sinks = np.where(seen, 0, -np.inf).astype(np.float16), normal(6)
+        graph = Graph()
+        node = graph("flash_attn_ext", q, k, v, mask, 0.2, 0.0, cap)
+        call("flash_attn_ext_add_sinks", node, graph.input(sinks))
+
+        scores = 0.2 * np.float64(q) @ k.repeat(3, 0).swapaxes(1, 2)
+        shares = np.exp((cap * np.tanh(scores / cap) if cap else scores) + mask)
+        totals = shares.sum(-1, keepdims=True) + np.exp(sinks)[:, None, None]
+        graph.check(node, (shares / totals @ v.repeat(3, 0)).swapaxes(0, 1), error=1e-5)
+
+
+def looked_up():
+    weight, ids = Weight(Type.Q4_0, 64, 256), np.int32([5, 63, 17])
+    multiply(weight)
+    graph = Graph()
+    graph.check(graph("get_rows", weight.tensor, ids), weight.values[ids], error=0)
+    multiply(weight)
+
+
+def viewed():
+    weight, x = Weight(Type.Q4_0, 64, 256), normal(5, 256)
+    multiply(weight)
+    graph, row_bytes = Graph(), weight.blocks.shape[1]
+    view = graph("view_2d", weight.tensor, 256, 32, row_bytes, 3 * row_bytes)
+    graph.check(graph("mul_mat", view, x), x @ weight.values[3:35].T)
+
+
+def read_back():
+    weight = Weight(Type.Q4_0, 64, 256)
+    multiply(weight)
+    assert read(weight.tensor, np.uint8).tobytes() == weight.blocks.tobytes()
+    multiply(weight)
+
+
+def written_in_part():
+    weight = Weight(Type.Q4_0, 64, 256)
+    multiply(weight)
+    weight.blocks[5:30] = weight.blocks[35:60]
+    write(weight.tensor, weight.blocks[5:30], 5 * weight.blocks.shape[1])
+    multiply(weight)
+
+
+def shared_by_threads():
+    weight, failures = Weight(Type.Q8_0, 512, 512), []
+    threading.excepthook = failures.append
+    threads = [threading.Thread(target=multiply, args=(weight, 3, 2, 200)) for _ in range(3)]
+    for thread in threads:
+        thread.start()
+    read(weight.tensor, np.uint8)  # which unpacks it under them
+    for thread in threads:
+        thread.join()
+    assert failures == []
+
+
+def too_late():
+    first = first_extension()
+    assert not load_plugin()
+    assert first_extension() == first
+    graph, w, x = Graph(), normal(32, 64), normal(5, 64)
+    graph.check(graph("mul_mat", w, x), np.float64(x) @ w.T, error=1e-5)
+
+
+if __name__ == "__main__":
+    if sys.argv[3] != "too_late":
+        cpu()
+        assert load_plugin() == load_plugin() is not None
+    globals()[sys.argv[3]]()
