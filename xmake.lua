@@ -146,7 +146,11 @@ if simulated then
         library("src/bang/sim/exports.map")
         cold()
         grouped()
-        add_files("src/bang/sim/*.cc", {unity_group = "simulator"})
+        add_files("src/bang/sim/*.cc|intrinsics.cc", {unity_group = "simulator"})
+        -- The BANG tests spend their time in these loops, which run several times faster as vectors.
+        add_files("src/bang/sim/intrinsics.cc",
+                  {cxxflags = not sanitizer and "-O3" or nil})
+        add_defines("__BANG_ARCH__=592") -- it implements the intrinsics of every architecture
         add_includedirs("src/bang/sim/include", {public = true})
     end)
 end
@@ -239,7 +243,7 @@ target("test_replay", function ()
             os.execv("python3", {"-m", "cases.support.replay", calls},
                      {envs = {PYTHONPATH = "test"}})
         end, {dependfile = target:dependfile(calls), changed = not os.isfile(calls),
-              files = os.files("test/**.py")})
+              files = table.join(os.files("test/**.py"), "python/infiniop/_cli/selftest/rows.py")})
     end)
 end)
 programs("example_", (os.files("examples/*.cc")))

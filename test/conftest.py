@@ -11,7 +11,7 @@ import pytest
 pytest.register_assert_rewrite("cases", "harness", "reference")
 
 import infiniop  # noqa: E402
-from harness import CPUS, FLOATS, SANITIZED, TARGETS  # noqa: E402
+from harness import CARDS, CPUS, FLOATS, SANITIZED, TARGETS  # noqa: E402
 
 # The same examples on every run. For a longer, random search: --hypothesis-profile=explore.
 hypothesis.settings.register_profile(
@@ -66,6 +66,20 @@ def simulator_seed(request, monkeypatch):
     if "INFINIOP_BANG_SIMULATOR_SEED" not in os.environ:
         seed = zlib.crc32(request.node.name.encode())
         monkeypatch.setenv("INFINIOP_BANG_SIMULATOR_SEED", str(seed))
+
+
+@pytest.fixture(autouse=True)
+def simulated_card(request, monkeypatch):
+    """The simulator is the card that the test's `target` or `card` names."""
+    chosen = request.node.callspec.params if hasattr(request.node, "callspec") else {}
+    if card := chosen.get("card") or getattr(chosen.get("target"), "card", None):
+        monkeypatch.setenv("INFINIOP_BANG_SIMULATOR_ARCH", card)
+
+
+@pytest.fixture(params=CARDS, ids=str)
+def card(request):
+    """Each card of the BANG simulator, or else the real one."""
+    return request.param
 
 
 @pytest.fixture(scope="session", params=TARGETS, ids=str)

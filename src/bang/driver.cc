@@ -11,6 +11,9 @@
 namespace infiniop {
 namespace {
 
+// cnrtErrorBusy, which some releases give for unfinished work. Later ones may drop the name.
+constexpr int kBusy = 632014;
+
 cnrtQueue_t queue(infinirtStream_t stream) { return static_cast<cnrtQueue_t>(stream); }
 cnrtNotifier_t notifier(void *event) { return static_cast<cnrtNotifier_t>(event); }
 
@@ -80,16 +83,18 @@ public:
     }
     bool event_done(void *event) const override {
         const cnrtRet_t code = cnrtQueryNotifier(notifier(event));
-        if (code != cnrtErrorNotReady) bang::check_cnrt("cnrtQueryNotifier", code);
+        const bool pending = code == cnrtErrorNotReady || int(code) == kBusy;
+        if (!pending) bang::check_cnrt("cnrtQueryNotifier", code);
         return code == cnrtSuccess;
     }
     void synchronize_event(void *event) const override {
         INFINIOP_CNRT(cnrtWaitNotifier, notifier(event));
     }
     float milliseconds_between(void *start, void *end) const override {
-        float microseconds;
-        INFINIOP_CNRT(cnrtNotifierDuration, notifier(start), notifier(end), &microseconds);
-        return microseconds / 1000;
+        // cnrtNotifierDuration would count the time of kernels alone, and in one queue only.
+        float milliseconds;
+        INFINIOP_CNRT(cnrtNotifierElapsedTime, notifier(start), notifier(end), &milliseconds);
+        return milliseconds;
     }
 
     void *allocate(size_t size) const override {
@@ -118,7 +123,7 @@ public:
         if (kind == INFINIRT_MEMCPY_D2H) direction = cnrtMemcpyDevToHost;
         void *from = const_cast<void *>(src);
         if (sync.blocking) return INFINIOP_CNRT(cnrtMemcpy, dst, from, size, direction);
-        INFINIOP_CNRT(cnrtMemcpyAsync_V2, dst, from, size, queue(sync.stream), direction);
+        bang::copy_in_queue(dst, from, size, queue(sync.stream), direction);
     }
 
     void fill(void *dst, int byte, size_t size, Sync sync) const override {

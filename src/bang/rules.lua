@@ -2,8 +2,12 @@
 
 option("cambricon-mlu", {default = false,
                          description = "Build for Cambricon MLUs, with the toolkit in NEUWARE_HOME"})
-option("bang-arch", {default = "mtp_592",
-                     description = "The MLU architectures to build for, separated by commas"})
+option("bang-arch", {default = "detect",
+                     description = "The MLU architectures to build for, separated by commas; " ..
+                                   "detect is mtp_592, and mtp_372 if cncc has it"})
+
+-- Architectures from mtp_372 on. Those named tp_ have no SRAM.
+local oldest_arch = 372
 
 -- Compiles .mlu files with cncc, and links CNRT.
 rule("bang.toolkit", function ()
@@ -25,11 +29,23 @@ rule("bang.toolkit", function ()
         end
 
         local command = {path.join(home, "bin/cncc")}
-        for _, arch in ipairs((get_config("bang-arch") .. ","):split(",", {strict = true})) do
-            if arch:match("^mtp_%d+$") and tonumber(arch:sub(5)) >= 500 then
+        local archs = get_config("bang-arch")
+        if archs == "detect" then
+            -- Cambricon's own libraries have dropped the MLU370, and its compiler may follow.
+            local source = os.tmpfile() .. ".mlu"
+            io.writefile(source, "__mlu_global__ void nothing() {}\n")
+            local has_372 = try {function ()
+                os.runv(command[1], {"-c", source, "-o", source .. ".o", "--bang-mlu-arch=mtp_372"})
+                return true
+            end}
+            archs = has_372 and "mtp_372,mtp_592" or "mtp_592"
+            print("building BANG kernels for %s", archs)
+        end
+        for _, arch in ipairs((archs .. ","):split(",", {strict = true})) do
+            if arch:match("^mtp_%d+$") and tonumber(arch:sub(5)) >= oldest_arch then
                 table.insert(command, "--bang-mlu-arch=" .. arch)
             elseif arch ~= "" or #command == 1 then
-                raise('--bang-arch names "%s", expected mtp_592 or a later architecture', arch)
+                raise('--bang-arch names "%s", expected mtp_372 or a later architecture', arch)
             end
         end
         table.join2(command, "-O3", "-fPIC", "-Wall", "-std=c++17", "-pthread",
@@ -62,7 +78,7 @@ rule("bang.simulator", function ()
         for _, source in ipairs(table.clone((target:sourcefiles()))) do
             if path.extension(source) == ".mlu" then
                 local text = io.readfile(source):gsub("([%w_]+)<<<(.-)>>>",
-                                                      "::infiniop::sim::launcher(%1, %2)")
+                                                      "::infiniop::sim::launcher<__BANG_ARCH__>(%1, %2)")
                 for keyword, space in pairs({__nram__ = "kNram", __mlu_shared__ = "kSram"}) do
                     text = text:gsub(keyword .. " ([%w_]+) ([%w_]+)(%b[]);",
                                      "auto &%2 = ::infiniop::sim::declare<%1%3>(" ..

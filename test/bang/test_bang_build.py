@@ -35,17 +35,17 @@ def home(tmp_path):
     return folder
 
 
-def build(folder, home, options):
-    """As pip does it."""
+def build(folder, home, options, step="install_afresh(folder / 'package')"):
+    """By default as pip does it."""
     code = (
-        "import native_build, pathlib, sys; native_build.install_afresh(pathlib.Path(sys.argv[1]))"
+        f"import native_build, pathlib; folder = pathlib.Path({str(folder)!r}); native_build.{step}"
     )
     variables = os.environ | {
         "PYTHONPATH": str(ROOT / "scripts"),
         "NEUWARE_HOME": str(home),
         **build_settings(f"--cambricon-mlu=y {options}"),
     }
-    command = [sys.executable, "-c", code, folder / "package"]
+    command = [sys.executable, "-c", code]
     return subprocess.run(command, env=variables, capture_output=True, text=True)
 
 
@@ -57,10 +57,18 @@ def refusal(*arguments):
 
 def test_what_is_missing_is_named(tmp_path, home):
     assert "NEUWARE_HOME is not set" in refusal(tmp_path, "", "")
-    assert '--bang-arch names "mtp_372"' in refusal(tmp_path, home, "--bang-arch=mtp_372")
+    assert '--bang-arch names "mtp_290"' in refusal(tmp_path, home, "--bang-arch=mtp_290")
     (home / "bin/cncc").unlink()
     (home / "lib64/libcnrt.so").unlink()
     assert f"{home}, which lacks bin/cncc, lib64/libcnrt.so" in refusal(tmp_path, home, "")
+
+
+@pytest.mark.parametrize(("status", "archs"), [(0, "mtp_372,mtp_592"), (1, "mtp_592")])
+def test_the_mlu370_is_built_for_if_cncc_has_it(tmp_path, home, status, archs):
+    (home / "bin/cncc").write_text(f"#!/bin/sh\nexit {status}\n")
+    (home / "bin/cncc").chmod(0o755)
+    configure = "Build(folder / 'build')"
+    assert f"kernels for {archs}\n" in build(tmp_path, home, "", configure).stderr
 
 
 def test_cncc_compiles_the_kernel_and_cnrt_replaces_the_simulator(tmp_path, home):
@@ -70,15 +78,22 @@ def test_cncc_compiles_the_kernel_and_cnrt_replaces_the_simulator(tmp_path, home
     (home / "launch.cc").write_text(LAUNCH)
     shutil.copy(simulator / "include/cnrt.h", home / "include")
     flags = ["-std=c++17", "-shared", "-fPIC", f"-I{ROOT / 'src'}", f"-I{simulator / 'include'}"]
-    run("g++", *flags, *simulator.glob("*.cc"), "-o", home / "lib64/libcnrt.so")
+    run(
+        "g++",
+        *flags,
+        "-D__BANG_ARCH__=592",
+        *simulator.glob("*.cc"),
+        "-o",
+        home / "lib64/libcnrt.so",
+    )
 
-    done = build(tmp_path, home, "--bang-arch=mtp_592,mtp_613")
+    done = build(tmp_path, home, "--bang-arch=mtp_372,mtp_613")
     assert done.returncode == 0, done.stderr
     arguments = (home / "calls").read_text().splitlines()
     assert arguments[:3] == ["-c", "src/bang/kernels/random_sample.mlu", "-o"]
     *options, sources, toolkit = arguments[4:]
     assert options == [
-        *["--bang-mlu-arch=mtp_592", "--bang-mlu-arch=mtp_613"],
+        *["--bang-mlu-arch=mtp_372", "--bang-mlu-arch=mtp_613"],
         *["-O3", "-fPIC", "-Wall", "-std=c++17", "-pthread"],
     ]
     assert re.fullmatch("-I/.*/src", sources)

@@ -1,15 +1,19 @@
 """infinirt on BANG: devices, memory, streams and events."""
 
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
-from harness import SIMULATED, check, refused, tensor
+from harness import SIMULATED, check, refused, run_python, tensor
 from harness.capi import Operator
 from infiniop import Handle, capture, random_sample
 from infiniop._core.native import ffi, lib
 from infiniop._core.runtime import current_device, query
 from reference.sample import Draw
 
+pytestmark = pytest.mark.usefixtures("card")
 simulator_only = pytest.mark.skipif(not SIMULATED, reason="built for a card")
 
 BANG, NULL = lib.INFINI_DEVICE_BANG, ffi.NULL
@@ -90,6 +94,18 @@ def test_a_stream_keeps_its_order_and_can_wait_for_another(make):
     assert milliseconds[0] >= 0
 
 
+def test_elapsed_time_spans_streams_and_idleness(make):
+    start, end = make("EventCreate"), make("EventCreate")
+    began = time.perf_counter()
+    for event in (start, end):
+        call("EventRecord", event, make("StreamCreate"))
+        call("EventSynchronize", event)
+        time.sleep(0.01)
+    milliseconds = ffi.new("float *")
+    call("EventElapsedTime", milliseconds, start, end)
+    assert 10 <= milliseconds[0] <= 1000 * (time.perf_counter() - began)
+
+
 def test_the_sampler_follows_the_work_in_its_stream(make):
     handle = Handle("bang")
     operator = Operator("RandomSample", handle._pointer, tensor((), "U8"), tensor((3,), "F32"))
@@ -132,7 +148,40 @@ def test_work_is_not_done_until_something_waits(make, wait):
 
 
 @simulator_only
-def test_polling_an_event_ends(make):
+def test_each_thread_has_a_null_stream_of_its_own(make):
+    def fill():
+        with current_device("bang", 0):
+            call("MemsetAsync", block, 1, 1, NULL)
+
+    block = make("Malloc", 1)
+    with ThreadPoolExecutor(1) as other:
+        other.submit(fill).result()
+    call("StreamSynchronize", NULL)
+    assert read(block, 1) == b"\xff"
+    call("DeviceSynchronize")
+    assert read(block, 1) == b"\1"
+
+
+@simulator_only
+def test_a_forked_child_has_no_device():
+    code = """
+        import infiniop, os
+        infiniop.Handle("bang")
+        if os.fork() == 0:
+            try:
+                infiniop.Handle("bang")
+            except infiniop.Error as error:
+                print(error, flush=True)
+            os._exit(0)
+        os.wait()
+    """
+    assert "CNRT does not survive a fork" in run_python(code)
+
+
+@simulator_only
+@pytest.mark.parametrize("seed", ["0", "1"], ids=["NotReady", "Busy"])
+def test_polling_an_event_ends(make, monkeypatch, seed):
+    monkeypatch.setenv("INFINIOP_BANG_SIMULATOR_SEED", seed)
     event = make("EventCreate")
     call("EventRecord", event, NULL)
     assert [query("infinirtEventStatus_t", lib.infinirtEventQuery, event) for _ in "ab"] == [1, 0]
@@ -167,6 +216,22 @@ def test_a_block_freed_under_a_stream_is_reported(make):
     call("Free", block[0])
     with refused("BAD_PARAM", "in no live block"):
         call("StreamSynchronize", stream)
+
+
+@simulator_only
+@pytest.mark.parametrize("sign", [1, -1])
+def test_rows_further_apart_than_32_bits_reach(make, sign):
+    # The simulator leaves a MiB between blocks.
+    first, *_, last = [make("Malloc", 12) for _ in range(4100)][::sign]
+    call("Memcpy", first, ffi.from_buffer(np.float32([0, 2, 1])), 12, H2D)
+    call("Memcpy", last, ffi.from_buffer(np.float32([0, 1, 2])), 12, H2D)
+    assert abs(last - first) > 2**32
+    logits, handle = tensor((2, 3), "F32", ((last - first) // 4, 1)), Handle("bang")
+    operator = Operator("RandomSampleBatch", handle._pointer, tensor((2,), "U8"), logits)
+    size = operator.workspace_size
+    workspace, tokens = make("Malloc", size), make("Malloc", 2)
+    operator(workspace, size, tokens, first, [0, 0], [1, 1], [0, 0], [1, 1], 2)
+    assert read(tokens, 2) == b"\1\2"
 
 
 @simulator_only

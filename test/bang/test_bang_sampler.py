@@ -2,7 +2,6 @@
 
 import gc
 import json
-import sys
 
 import ml_dtypes
 import numpy as np
@@ -12,11 +11,13 @@ import infiniop
 from harness import BANG, ROOT, SIMULATED, Layout, Operator, raises, refused, run, tensor
 from harness.programs import built_program
 from infiniop import Handle, random_sample
+from infiniop._cli import main
 from infiniop._core.native import ffi
 from reference.sample import Draw, Ranks
 from sampling.random_sample_calls import UNWRITTEN, check_draws, sample, sample_batch
 from sampling.rows import SHAPES, make_row
 
+pytestmark = pytest.mark.usefixtures("card")
 simulator_only = pytest.mark.skipif(not SIMULATED, reason="built for a card")
 
 F16, BF16, F32 = np.float16, ml_dtypes.bfloat16, np.float32
@@ -106,6 +107,23 @@ def test_streamed_rows(shape):
     check_draws(BANG, row, [Draw(0), Draw(0.9, 0.9, 300, 2), Draw(0.6, 0.99, 5000), Draw(0.4)])
 
 
+@pytest.mark.parametrize("dtype", [BF16, F32])
+@pytest.mark.parametrize("peak", [None, 2.0**-126, 2.0**-41, 2.0**-39, 1, 3e38])
+def test_subnormal_logits_keep_their_ranks_and_weights(dtype, peak):
+    """Among normal ones, and on both sides of the temperature at which a row is magnified."""
+    rng = np.random.default_rng(0)
+    row = rng.integers(-9, 9, 1500) * 2.0 ** rng.choice([-149, -133, -129, -124], 1500)
+    row[:4] = -0.0, -np.inf, -3e38, peak or 0
+    temperatures = [1e-45, 1e-41, 1e-38, 2.0**-101, 2.0**-100, 1, 3e38]
+    draws = [
+        Draw(u, p, k, t)
+        for t in temperatures
+        for k in (0, 700)
+        for u, p in [(0.4, 1), (0.55, 1), (0.97, 0.6)]
+    ]
+    check_draws(BANG, row.astype(dtype), [Draw(0), *draws])
+
+
 @pytest.mark.parametrize("rows", [ROWS_PER_LAUNCH, ROWS_PER_LAUNCH + 1, 2 * ROWS_PER_LAUNCH + 3])
 def test_a_batch_of_several_launches(rows):
     logits, result = np.eye(rows, dtype=F32) * 99, np.full(rows, UNWRITTEN)
@@ -115,10 +133,11 @@ def test_a_batch_of_several_launches(rows):
     assert result.tolist() == [*range(rows - 1), -1]
 
 
-def test_it_draws_the_tokens_of_the_cpu_from_a_real_model():
+def test_it_draws_the_tokens_of_the_cpu_from_a_real_model(capsys):
     def tokens(device, *options):
-        command = [sys.executable, "-m", "infiniop", "sample", "--json", "--seed", "7", *options]
-        report = json.loads(run(*command, "--order", "joint", "--device", device))
+        command = ["sample", "--json", "--seed", "7", "--order", "joint", "--device", device]
+        assert main([*command, *options]) == 0
+        report = json.loads(capsys.readouterr().out)
         assert report["device"] == device
         return [row["token"] for row in report["rows"]]
 
@@ -188,6 +207,13 @@ def test_a_bad_seed_is_refused(monkeypatch):
     with raises(ValueError, "BAD_PARAM", 'INFINIOP_BANG_SIMULATOR_SEED is "-1"') as caught:
         random_sample(RAMP, 0.5, device="bang")
     assert caught.value.tokens is None
+
+
+@simulator_only
+def test_an_unknown_card_is_refused(monkeypatch):
+    monkeypatch.setenv("INFINIOP_BANG_SIMULATOR_ARCH", "mtp_270")
+    with raises(ValueError, "BAD_PARAM", 'ARCH is "mtp_270", expected mtp_372 or mtp_592'):
+        random_sample(RAMP, 0.5, device="bang")
 
 
 @simulator_only

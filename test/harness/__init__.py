@@ -4,11 +4,12 @@ from harness.capi import Operator, check, tensor
 from harness.errors import raises, refused
 from harness.memory import LAYOUTS, Layout
 from harness.process import ROOT, SANITIZED, build_settings, run, run_python
-from harness.target import BANG, CPUS, SIMULATED, TARGETS, Target
+from harness.target import BANG, CARDS, CPUS, SIMULATED, TARGETS, Target
 from reference.dtypes import FLOATS, INTEGERS
 
 __all__ = [
     "BANG",
+    "CARDS",
     "CPUS",
     "FLOATS",
     "INTEGERS",

@@ -1,6 +1,6 @@
 """The places where kernels run. A new backend joins the whole suite by an entry in TARGETS."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -27,9 +27,10 @@ class Target:
     floats: tuple = FLOATS
     sampling_tolerance: float = 2e-6
     block: type = HostBlock
+    card: str | None = None  # which of its cards the BANG simulator is to be
 
     def __repr__(self):
-        return self.isa or self.device
+        return self.isa or "-".join(filter(None, [self.device, self.card]))
 
     def handle(self, threads=1, checks="default"):
         """An infiniopHandle_t."""
@@ -90,4 +91,5 @@ CPUS = [Target("cpu", isa) for isa in infiniop.available_isas()]
 # The simulator, or a card if the library was built for one. No bound on its exp is published.
 BANG = Target("bang", floats=FLOATS[:3], sampling_tolerance=1e-5, block=BangBlock)
 SIMULATED = "libinfinisim.so" in Path("/proc/self/maps").read_text()
-TARGETS = [*CPUS, BANG]
+CARDS = ["mtp_372", "mtp_592"] if SIMULATED else [None]
+TARGETS = [*CPUS, *(replace(BANG, card=card) for card in CARDS)]

@@ -59,7 +59,7 @@ void report(size_t size, bool resident) {
             const uint64_t expected = resident || setting.top_k == 1 ? 1 : 2;
             CHECK(passes == expected && counts.global_bytes_read % row_bytes < 256);
         }
-        if (setting.top_k > 0) CHECK(counts.barriers == (setting.top_k == 1 ? 1 : 2));
+        if (setting.top_k > 0) CHECK(counts.barriers == (setting.top_k == 1 ? 2 : 3));
     }
 
     for (void *block : {workspace, token, logits})

@@ -9,10 +9,13 @@
 #include <string>
 
 // Last, since it bans words that the standard headers use.
+#define __BANG_ARCH__ 592
 #include <bang.h>
 
 constexpr int kFloats = 64, kBytes = kFloats * sizeof(float);
 using Floats = std::array<float, kFloats>;
+
+inline void use_card(const char *name) { setenv("INFINIOP_BANG_SIMULATOR_ARCH", name, 1); }
 
 inline void use_seed(int seed) {
     setenv("INFINIOP_BANG_SIMULATOR_SEED", std::to_string(seed).c_str(), 1);

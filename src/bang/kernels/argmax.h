@@ -12,11 +12,11 @@ struct Best {
 
 // By the bits, since what float instructions make of a NaN is not documented.
 __mlu_func__ bool has_nan(Task &task, const Tile &tile) {
-    int32_t *flags = reinterpret_cast<int32_t *>(task.mask);
+    int32_t *flags = as_bits(task.mask);
     __bang_band_scalar(flags, reinterpret_cast<const int32_t *>(tile.logits), kMagnitudeBits,
                        tile.size);
-    __bang_gt_scalar(flags, flags, kInfinityBits, tile.size);
-    return __bang_count(task.mask, tile.size) > 0;
+    __bang_ge_scalar(flags, flags, kLeastNanBits, tile.size);
+    return __bang_count(flags, tile.size) > 0;
 }
 
 __mlu_func__ Best own_best(Task &task, const Pool &slice) {
@@ -26,7 +26,7 @@ __mlu_func__ Best own_best(Task &task, const Pool &slice) {
         if (has_nan(task, tile)) return {0, kRowHasNan};
         const float logit = maximum(task, tile.logits, tile.size);
         if (logit <= best.logit) continue;
-        // __bang_argmax also gives an index, but may give that of any tied element.
+        // __bang_argmax also gives an index, but the sources disagree on its width.
         mark_equal(task, tile, logit);
         best = {logit, tile.id_offset + int32_t(__bang_findfirst1(task.mask, tile.size))};
     }

@@ -1,7 +1,7 @@
 // Sets of tokens, and reading them a tile at a time.
 #pragma once
 
-#include "bang/kernels/task.h"
+#include "bang/kernels/subnormals.h"
 
 namespace infiniop::bang {
 
@@ -16,6 +16,7 @@ struct Pool {
     int first_id;       // starting with this one
     const char *source; // NULL if the logits are in NRAM; otherwise each tile is loaded from here
     LogitType type;     // of the source
+    bool magnified;     // which view of the source a load makes
     bool spread;        // whether it is one task's part of a set that the cluster shares
 };
 
@@ -26,9 +27,19 @@ struct Tile {
     int id_offset; // to be added to each of them
 };
 
+// Tokens that one task holds in NRAM.
+__mlu_func__ Pool local_pool(float *logits, int size, float *ids, bool spread) {
+    return {logits, size, ids, 0, nullptr, LogitType::kF32, false, spread};
+}
+
+// A whole row, which one task streams through `buffer`.
+__mlu_func__ Pool row_pool(const char *row, int vocabulary, LogitType type, float *buffer) {
+    return {buffer, vocabulary, nullptr, 0, row, type, false, false};
+}
+
 __mlu_func__ int logit_bytes(LogitType type) { return type == LogitType::kF32 ? 4 : 2; }
 
-// Brings a tile of the pool's source into NRAM, as floats.
+// Brings a tile of the pool's source into NRAM, as floats of which none is subnormal or -0.
 __mlu_func__ void load(Task &task, const Pool &pool, int start, float *logits) {
     const int size = lesser(kTile, pool.size - start), bytes = logit_bytes(pool.type);
     void *landing = pool.type == LogitType::kF32 ? logits : task.mask;
@@ -36,6 +47,8 @@ __mlu_func__ void load(Task &task, const Pool &pool, int start, float *logits) {
     if (pool.type == LogitType::kF16) __bang_half2float(logits, static_cast<half *>(landing), size);
     if (pool.type == LogitType::kBf16)
         __bang_bfloat162float(logits, static_cast<bfloat16_t *>(landing), size);
+    if (pool.magnified) return magnify(task, logits, size);
+    flush(task, logits, size);
 }
 
 __mlu_func__ Tile tile_at(Task &task, const Pool &pool, int start) {
@@ -46,16 +59,18 @@ __mlu_func__ Tile tile_at(Task &task, const Pool &pool, int start) {
     return {logits, size, task.ramp, pool.first_id + start};
 }
 
-// This task's quarter of a row; the first V % 4 tasks take one logit more. If it fits in `buffer`
-// it is read here, once and for all. Otherwise every pass streams it.
-__mlu_func__ Pool open_slice(Task &task, const char *row, int vocabulary, LogitType type,
-                             float *buffer) {
-    const int share = vocabulary / kTasksPerRow, spare = vocabulary % kTasksPerRow, own = taskIdX;
-    const int first = own * share + lesser(own, spare), size = share + (own < spare);
-    Pool slice = {buffer, size, nullptr, first, row + first * logit_bytes(type), type, true};
-    if (size > kResidentLogits) return slice;
-    for (int start = 0; start < size; start += kTile)
-        load(task, slice, start, buffer + start);
+// This task's quarter of a row; the first V % 4 tasks take one logit more. If it fits in the row's
+// buffer it is read here, once and for all. Otherwise every pass streams it.
+__mlu_func__ Pool open_slice(Task &task, const Pool &row) {
+    const int share = row.size / kTasksPerRow, spare = row.size % kTasksPerRow, own = taskIdX;
+    Pool slice = row;
+    slice.size = share + (own < spare);
+    slice.first_id = own * share + lesser(own, spare);
+    slice.source += slice.first_id * logit_bytes(row.type);
+    slice.spread = true;
+    if (slice.size > kResidentLogits) return slice;
+    for (int start = 0; start < slice.size; start += kTile)
+        load(task, slice, start, slice.logits + start);
     slice.source = nullptr;
     return slice;
 }
@@ -83,14 +98,20 @@ __mlu_func__ void mark_equal(Task &task, const Tile &tile, float logit) {
     __bang_eq_scalar(task.mask, tile.logits, logit, tile.size);
 }
 
+// A scalar load is not promised to wait for the vector instruction that writes its value.
+__mlu_func__ const float *finished(const float *values) {
+    __sync_compute();
+    return values;
+}
+
 __mlu_func__ float maximum(Task &task, const float *values, int size) {
     __bang_argmax(task.result, values, size);
-    return task.result[0];
+    return finished(task.result)[0];
 }
 
 __mlu_func__ float minimum(Task &task, const float *values, int size) {
     __bang_argmin(task.result, values, size);
-    return task.result[0];
+    return finished(task.result)[0];
 }
 
 } // namespace infiniop::bang

@@ -16,11 +16,17 @@ constexpr int kNegligibleBits = 60;
 
 enum class LogitType : int32_t { kF16, kBf16, kF32 };
 
+// Subnormal logits are told apart by multiplying their row by this. Below kLeastPlainTemperature
+// their weights differ too, and the temperature is magnified with them.
+constexpr int kMagnificationBits = 24;
+constexpr float kMagnification = 1 << kMagnificationBits, kLeastPlainTemperature = 0x1p-100f;
+
 // 1 / T is not a normal float for every T, so a weight is 2^((x * unit - max * unit) * slope).
 struct Temperature {
-    float unit;  // a power of two near 1 / T
-    float slope; // log2(e) / (T * unit)
-    float reach; // how far below the maximum a logit becomes negligible; may be infinite
+    float unit;        // a power of two near 1 / T
+    float slope;       // log2(e) / (T * unit)
+    float reach;       // how far below the maximum a logit becomes negligible; may be infinite
+    int32_t magnified; // whether T is the caller's times kMagnification
 };
 
 constexpr int32_t kNoOutcome = INT32_MIN;
@@ -32,12 +38,12 @@ struct RowRequest {
     int32_t outcome; // the kernel replaces kNoOutcome by the token or a RowFault
 };
 
-// The pointers are device memory, and the steps are in bytes.
+// The pointers are device memory, and the steps are in bytes. The last row's offsets fit 32 bits.
 struct SampleBatch {
     const char *logits;
     char *results;
     RowRequest *requests;
-    int64_t row_step, result_step;
+    int32_t row_step, result_step;
     int32_t rows, vocabulary, result_bytes;
     LogitType logit_type;
 };

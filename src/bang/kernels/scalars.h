@@ -1,4 +1,4 @@
-// Scalar arithmetic for the device, which has neither double nor a standard library.
+// Scalar arithmetic for the device, which has no double, no 64-bit integer and no standard library.
 #pragma once
 
 #include <bang.h>
@@ -7,7 +7,9 @@
 namespace infiniop::bang {
 
 constexpr float kInfinity = __builtin_huge_valf(), kLargestFloat = __FLT_MAX__;
-constexpr int32_t kMagnitudeBits = 0x7fffffff, kInfinityBits = 0x7f800000;
+constexpr int kFractionWidth = 23, kExponentBias = 127;
+constexpr int32_t kMagnitudeBits = 0x7fffffff, kLeastNanBits = 0x7f800001;
+constexpr int32_t kLeastNormalBits = 1 << kFractionWidth;
 
 template <class T>
 __mlu_func__ T lesser(T a, T b) {
@@ -24,36 +26,19 @@ union FloatBits {
     int32_t bits;
 };
 
-// Numbers the floats in order, with both zeros at 0.
+// Numbers the floats in order, with both zeros and all the subnormals at 0.
 __mlu_func__ int32_t ordinal(float value) {
     const int32_t bits = FloatBits{value}.bits;
-    return bits < 0 ? -(bits & kMagnitudeBits) : bits;
+    const int32_t distance = greater((bits & kMagnitudeBits) - (kLeastNormalBits - 1), 0);
+    return bits < 0 ? -distance : distance;
 }
 
+// Never gives a subnormal or -0.
 __mlu_func__ float from_ordinal(int32_t number) {
     FloatBits result;
-    result.bits = number < 0 ? -number | INT32_MIN : number;
+    result.bits = number == 0 ? 0 : greater(number, -number) + (kLeastNormalBits - 1);
+    if (number < 0) result.bits |= INT32_MIN;
     return result.value;
-}
-
-// A sum of weights in fixed point, so that adding is exact and its order is of no consequence.
-// The best token weighs 1, and 2^24 of those come to 2^62.
-using Mass = int64_t;
-constexpr float kMassOfOne = 0x1p38f;
-
-__mlu_func__ Mass to_mass(float weight) { return Mass(weight * kMassOfOne); }
-
-// floor(fraction * mass), exactly, for a fraction in [0, 1].
-__mlu_func__ Mass portion(Mass mass, float fraction) {
-    constexpr int kPoint = 23, kBias = 127;
-    constexpr int32_t kOne = 1 << kPoint;
-    const int32_t bits = ordinal(fraction);
-    const int halvings = kBias - (bits >> kPoint);
-    if (halvings > 62) return 0;
-    // The whole product has 86 bits, so it is made in two parts.
-    const int64_t significand = kOne | (bits & (kOne - 1));
-    const Mass high = (mass >> kPoint) * significand, low = (mass & (kOne - 1)) * significand;
-    return (high + (low >> kPoint)) >> halvings;
 }
 
 } // namespace infiniop::bang

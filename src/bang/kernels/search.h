@@ -1,7 +1,7 @@
 // Finds where the cumulative weight of the ranking passes a target, without sorting.
 //
 // It bisects the range of logits, weighing the upper part with vector instructions, until one value
-// is left. Tokens of one value weigh the same, so a division finds the place among them. Top-k,
+// is left. Tokens of one value weigh the same, so scalar code finds the place among them. Top-k,
 // top-p and the draw are each one such search. On a spread pool the tasks search in step.
 #pragma once
 
@@ -35,7 +35,7 @@ struct Prefix {
     float above; // separates the last logit from the next lower one
 };
 
-__mlu_func__ Tally empty_tally() { return {0, 0, kInfinity, -kInfinity}; }
+__mlu_func__ Tally empty_tally() { return {{0, 0}, 0, kInfinity, -kInfinity}; }
 
 __mlu_func__ Tally joined(const Tally &a, const Tally &b) {
     return {a.mass + b.mass, a.count + b.count, lesser(a.least, b.least),
@@ -71,7 +71,7 @@ __mlu_func__ Pool narrow(Task &task, const Pool &pool, const Band &band) {
         store_packed(task, task.narrowed + size, count);
         size += count;
     }
-    return {task.narrowed, size, nullptr, 0, nullptr, LogitType::kF32, pool.spread};
+    return local_pool(task.narrowed, size, nullptr, pool.spread);
 }
 
 // Halving the values suits real logits. Halving the ordinals then ends any search in 32 rounds.
@@ -79,18 +79,31 @@ constexpr int kValueRounds = 16, kMaxRounds = kValueRounds + 32;
 
 // At least `least`, and below `greatest`.
 __mlu_func__ float pivot_between(float least, float greatest, int round) {
-    const float middle =
-        round < kValueRounds
-            ? least * 0.5f + greatest * 0.5f
-            : from_ordinal(int32_t((int64_t(ordinal(least)) + ordinal(greatest)) >> 1));
-    return middle > least && middle < greatest ? middle : least;
+    const int32_t low = ordinal(least), high = ordinal(greatest);
+    const int32_t middle = round < kValueRounds ? ordinal(least * 0.5f + greatest * 0.5f)
+                                                : (low >> 1) + (high >> 1) + (low & high & 1);
+    return from_ordinal(middle > low && middle < high ? middle : low);
+}
+
+// Of `count` tokens of one weight that follow `before`, the first whose mass passes `target`, or
+// else the last. It bisects, because a quotient that overflows may be a NaN on an MLU370.
+__mlu_func__ int tie_beyond(Mass before, float weight, int count, Mass target) {
+    int first = 0, last = count - 1;
+    while (first < last) {
+        const int middle = (first + last) / 2;
+        if (before + to_mass(weight * float(middle + 1)) > target)
+            last = middle;
+        else
+            first = middle + 1;
+    }
+    return first;
 }
 
 // The shortest prefix whose mass exceeds `target`, or else the whole band, which must start at the
 // best token.
 __mlu_func__ Prefix prefix_beyond(Task &task, Pool pool, Band band, const Weights &weights,
                                   Mass target) {
-    Mass before = 0;
+    Mass before = {0, 0};
     for (int round = 0; round < kMaxRounds && band.all.least < band.all.greatest; ++round) {
         pool = narrow(task, pool, band);
         const float pivot = pivot_between(band.all.least, band.all.greatest, round);
@@ -98,15 +111,12 @@ __mlu_func__ Prefix prefix_beyond(Task &task, Pool pool, Band band, const Weight
         if (before + upper.all.mass > target) {
             band = upper;
         } else {
-            before += upper.all.mass;
+            before = before + upper.all.mass;
             band = measure(task, pool, {band.above, pivot}, counting());
         }
     }
     const float weight = weight_of(task, weights, band.all.least);
-    const float quotient = float(target - before) / (weight * kMassOfOne);
-    int tie = int(lesser(quotient, float(band.all.count - 1)));
-    // The quotient may have been rounded up to a whole number. With weights of 1 this is exact.
-    if (before + to_mass(weight * float(tie)) > target) --tie;
+    const int tie = tie_beyond(before, weight, band.all.count, target);
     return {{band.all.least, tie}, before + to_mass(weight * float(tie + 1)), band.above};
 }
 
@@ -136,7 +146,7 @@ __mlu_func__ int32_t token_at(Task &task, const Pool &pool, Rank rank) {
         const Tile tile = tile_at(task, pool, start);
         mark_equal(task, tile, rank.logit);
         const int count = __bang_filter(task.packed, tile.ids, task.mask, tile.size);
-        if (tie < count) return tile.id_offset + int32_t(task.packed[tie]);
+        if (tie < count) return tile.id_offset + int32_t(finished(task.packed)[tie]);
         tie -= count;
     }
     return kNoOutcome;

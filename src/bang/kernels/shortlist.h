@@ -54,14 +54,15 @@ struct Shortlist {
 // This task's list, of at most kMaxShortlistK tokens.
 __mlu_func__ Shortlist own_shortlist(Task &task, const ShortlistMemory &memory, const Pool &slice,
                                      const Softmax &softmax, int k, bool needs_mass) {
-    Shortlist list = {{memory.logits, 0, memory.ids, 0, nullptr, LogitType::kF32, false}, 0};
+    Shortlist list = {local_pool(memory.logits, 0, memory.ids, false), {0, 0}};
     // A later token that only equals the k-th best ranks after it.
     float bar = softmax.candidates.above;
     for (int start = 0; start < slice.size; start += kTile) {
         const Tile tile = tile_at(task, slice, start);
-        if (needs_mass)
-            list.row_mass +=
-                weigh(softmax.weights, task.packed, pack(task, tile, softmax.candidates));
+        if (needs_mass) {
+            const int count = pack(task, tile, softmax.candidates);
+            list.row_mass = list.row_mass + weigh(softmax.weights, task.packed, count);
+        }
         __bang_gt_scalar(task.mask, tile.logits, bar, tile.size);
         append_marked(task, list.pool, tile);
         if (list.pool.size > kMaxShortlistK) bar = cut(task, list.pool, k);
@@ -90,7 +91,7 @@ __mlu_func__ void merge(Task &task, const ShortlistMemory &memory, Shortlist &li
         __memcpy(pool.logits + pool.size, memory.posted_logits + slot, bytes, SRAM2NRAM);
         __memcpy(pool.ids + pool.size, memory.posted_ids + slot, bytes, SRAM2NRAM);
         pool.size += reports[i].size;
-        list.row_mass += reports[i].mass;
+        list.row_mass = list.row_mass + reports[i].mass;
     }
 }
 

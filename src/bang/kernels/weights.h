@@ -1,6 +1,7 @@
 // The softmax's numerators, and their sums.
 #pragma once
 
+#include "bang/kernels/mass.h"
 #include "bang/kernels/pool.h"
 
 namespace infiniop::bang {
@@ -19,7 +20,12 @@ struct Softmax {
 };
 
 __mlu_func__ Softmax softmax_below(float top, Temperature temperature) {
-    const float least = top == kInfinity ? top : greater(top - temperature.reach, -kLargestFloat);
+    // Nothing here overflows or computes with an infinity, either of which may saturate.
+    float least = -kLargestFloat;
+    if (top == kInfinity)
+        least = top;
+    else if (temperature.reach < lesser(top, 0.0f) + kLargestFloat)
+        least = top - temperature.reach;
     // If any float below the top is within reach, |top| < 2^31 * T, and top * unit is finite.
     return {{least == top, top, temperature}, {from_ordinal(ordinal(least) - 1), top}};
 }
@@ -32,15 +38,19 @@ __mlu_func__ void exponentiate(const Weights &weights, float *logits, int size) 
     __bang_pow2(logits, logits, size);
 }
 
-// The order of __bang_sum is unknown, and adding a tile serially could be off by 2e-4. Folding it
-// in halves first leaves at most 9 + 15 roundings, or 1.5e-6. Overwrites the values.
+// Adding a tile serially could be off by 2e-4. Folding it in halves first leaves at most 9 + 15
+// roundings, or 1.5e-6. The MLU370 has no __bang_sum for the rest. Overwrites the values.
 __mlu_func__ float folded_sum(float *values, int size) {
     while (size > kAlignedFloats) {
         const int kept = (size + 2 * kAlignedFloats - 1) / (2 * kAlignedFloats) * kAlignedFloats;
         __bang_add(values, values, values + kept, size - kept);
         size = kept;
     }
-    return __bang_sum(values, size);
+    const float *rest = finished(values);
+    float sum = 0;
+    for (int i = 0; i < size; ++i)
+        sum += rest[i];
+    return sum;
 }
 
 // Overwrites the logits.
@@ -54,7 +64,7 @@ __mlu_func__ float weight_of(Task &task, const Weights &weights, float logit) {
     if (weights.all_one) return 1;
     task.result[0] = logit;
     exponentiate(weights, task.result, 1);
-    return task.result[0];
+    return finished(task.result)[0];
 }
 
 } // namespace infiniop::bang

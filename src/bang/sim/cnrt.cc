@@ -3,6 +3,8 @@
 #include "bang/sim/hardware.h"
 #include "bang/sim/queue.h"
 
+#include <unistd.h>
+
 #include <charconv>
 #include <chrono>
 #include <cstdlib>
@@ -10,6 +12,7 @@
 #include <memory>
 #include <mutex>
 #include <set>
+#include <string>
 #include <string_view>
 
 namespace infiniop::sim {
@@ -22,16 +25,18 @@ struct Mark {
     std::shared_ptr<Queue> queue;
     uint64_t position;
     Clock::time_point time;
+    Clock::duration kernel_time; // its queue's
 };
 
 struct Device {
-    explicit Device(int id) : gdram(id) { queues[nullptr] = std::make_shared<Queue>(); }
+    explicit Device(int id) : gdram(id) {}
 
     Gdram gdram;
-    std::map<cnrtQueue_t, std::shared_ptr<Queue>> queues;
+    std::map<cnrtQueue_t, std::shared_ptr<Queue>> queues; // the threads' null queues among them
 };
 
 struct Machine {
+    const pid_t process = getpid();
     std::mutex mutex;
     Device devices[kDevices] = {Device(0), Device(1)};
     std::map<cnrtNotifier_t, std::shared_ptr<Mark>> notifiers;
@@ -48,10 +53,13 @@ Machine &machine() {
 thread_local int current_device;
 thread_local Fault latest_fault;
 thread_local cnrtRet_t unread_error;
+thread_local cnrtQueue_t own_null_queue; // what a null handle stands for, on each device
 
 template <class Body>
 cnrtRet_t call(Body body) noexcept {
     try {
+        if (getpid() != machine().process)
+            fault(cnrtErrorNoDevice, "CNRT does not survive a fork that follows its first call");
         const std::lock_guard lock(machine().mutex);
         body();
         return cnrtSuccess;
@@ -87,9 +95,32 @@ uint64_t seed() {
     return value;
 }
 
+const Card &card() {
+    const std::string_view name = variable("INFINIOP_BANG_SIMULATOR_ARCH");
+    if (name.empty()) return card_for(592);
+    for (const Card &each : kCards)
+        if (name == "mtp_" + std::to_string(each.architecture)) return each;
+    fault(kBadCall, "INFINIOP_BANG_SIMULATOR_ARCH is \"%s\", expected mtp_372 or mtp_592",
+          name.data());
+}
+
+// The code for unfinished work, on which CNRT's releases differ.
+cnrtRet_t pending_code() { return seed() % 2 ? cnrtErrorBusy : cnrtErrorNotReady; }
+
+template <class Handle>
+Handle new_handle() {
+    return reinterpret_cast<Handle>(++machine().handles);
+}
+
 Device &device() { return machine().devices[current_device]; }
 
 const std::shared_ptr<Queue> &find_queue(cnrtQueue_t handle) {
+    if (!handle) {
+        if (!own_null_queue) own_null_queue = new_handle<cnrtQueue_t>();
+        std::shared_ptr<Queue> &queue = device().queues[own_null_queue];
+        if (!queue) queue = std::make_shared<Queue>();
+        return queue;
+    }
     const auto found = device().queues.find(handle);
     if (found == device().queues.end())
         fault(kBadCall, "%p is no queue of device %d", static_cast<void *>(handle), current_device);
@@ -106,6 +137,13 @@ std::shared_ptr<Mark> &find_notifier(cnrtNotifier_t handle) {
 const std::shared_ptr<Mark> &find_mark(cnrtNotifier_t handle) {
     const std::shared_ptr<Mark> &mark = find_notifier(handle);
     if (!mark) fault(kBadCall, "the notifier has not been placed");
+    return mark;
+}
+
+const Mark &reached_mark(cnrtNotifier_t handle) {
+    const Mark &mark = *find_mark(handle);
+    if (!mark.queue->has_reached(mark.position))
+        fault(pending_code(), "a notifier has not been reached");
     return mark;
 }
 
@@ -146,7 +184,7 @@ Counts take_counts() {
     return std::exchange(counts(), {});
 }
 
-void enqueue_kernel(cnrtDim3_t tasks, cnrtFunctionType_t type, cnrtQueue_t queue,
+void enqueue_kernel(int architecture, cnrtDim3_t tasks, cnrtFunctionType_t type, cnrtQueue_t queue,
                     std::function<void()> body) {
     call([&] {
         for (const unsigned extent : {tasks.x, tasks.y, tasks.z})
@@ -154,8 +192,16 @@ void enqueue_kernel(cnrtDim3_t tasks, cnrtFunctionType_t type, cnrtQueue_t queue
                 fault(kBadCall, "the grid has an extent of %u, expected 1 to 65535", extent);
         if (type == cnrtFuncTypeUnion1 && tasks.x % kCoresPerCluster)
             fault(kBadCall, "dim.x is %u, expected a multiple of 4 for Union1", tasks.x);
-        find_queue(queue)->push([launch = KernelLaunch{tasks, type, std::move(body), seed()},
-                                 &gdram = device().gdram] { run_grid(launch, gdram); });
+        if (architecture > card().architecture)
+            fault(kBadCall, "the kernel is for mtp_%d, but the card is an mtp_%d", architecture,
+                  card().architecture);
+        Queue &chosen = *find_queue(queue);
+        chosen.push([launch = KernelLaunch{tasks, type, std::move(body), card(), seed()}, &chosen,
+                     &gdram = device().gdram] {
+            const Clock::time_point start = Clock::now();
+            run_grid(launch, gdram);
+            chosen.kernel_time += Clock::now() - start;
+        });
     });
 }
 
@@ -196,7 +242,7 @@ cnrtRet_t cnrtGetDeviceProperties(cnrtDeviceProp_t *properties, int id) {
 cnrtRet_t cnrtDeviceGetAttribute(int *value, cnrtDeviceAttr_t which, int id) {
     return call([&] {
         require_device(id);
-        *value = which == cnrtAttrClusterCount ? kClusters : kCoresPerCluster;
+        *value = which == cnrtAttrClusterCount ? card().clusters : kCoresPerCluster;
     });
 }
 
@@ -244,9 +290,19 @@ cnrtRet_t cnrtMemcpy(void *dst, void *src, size_t bytes, cnrtMemTransDir_t direc
     return call([&] { copying(dst, src, bytes, direction)(); });
 }
 
+cnrtRet_t cnrtMemcpyAsync(void *dst, void *src, size_t bytes, cnrtQueue_t queue,
+                          cnrtMemTransDir_t direction) {
+    return call([&] { find_queue(queue)->push(copying(dst, src, bytes, direction)); });
+}
+
 cnrtRet_t cnrtMemcpyAsync_V2(void *dst, void *src, size_t bytes, cnrtQueue_t queue,
                              cnrtMemTransDir_t direction) {
-    return call([&] { find_queue(queue)->push(copying(dst, src, bytes, direction)); });
+    return cnrtMemcpyAsync(dst, src, bytes, queue, direction);
+}
+
+cnrtRet_t cnrtMemcpyAsync_V3(void *dst, void *src, size_t bytes, cnrtQueue_t queue,
+                             cnrtMemTransDir_t direction) {
+    return cnrtMemcpyAsync(dst, src, bytes, queue, direction);
 }
 
 cnrtRet_t cnrtMemset(void *dst, int byte, size_t bytes) {
@@ -259,7 +315,7 @@ cnrtRet_t cnrtMemsetAsync(void *dst, int byte, size_t bytes, cnrtQueue_t queue) 
 
 cnrtRet_t cnrtQueueCreate(cnrtQueue_t *queue) {
     return call([&] {
-        *queue = reinterpret_cast<cnrtQueue_t>(++machine().handles);
+        *queue = new_handle<cnrtQueue_t>();
         device().queues[*queue] = std::make_shared<Queue>();
     });
 }
@@ -284,7 +340,7 @@ cnrtRet_t cnrtQueueSync(cnrtQueue_t handle) {
 
 cnrtRet_t cnrtNotifierCreate(cnrtNotifier_t *notifier) {
     return call([&] {
-        *notifier = reinterpret_cast<cnrtNotifier_t>(++machine().handles);
+        *notifier = new_handle<cnrtNotifier_t>();
         machine().notifiers[*notifier] = nullptr;
     });
 }
@@ -298,9 +354,12 @@ cnrtRet_t cnrtNotifierDestroy(cnrtNotifier_t notifier) {
 
 cnrtRet_t cnrtPlaceNotifier(cnrtNotifier_t notifier, cnrtQueue_t queue) {
     return call([&] {
-        const auto mark = std::make_shared<Mark>(Mark{find_queue(queue), 0, {}});
+        const auto mark = std::make_shared<Mark>(Mark{find_queue(queue), 0, {}, {}});
         find_notifier(notifier) = mark;
-        mark->position = mark->queue->push([mark] { mark->time = Clock::now(); });
+        mark->position = mark->queue->push([mark] {
+            mark->time = Clock::now();
+            mark->kernel_time = mark->queue->kernel_time;
+        });
     });
 }
 
@@ -310,7 +369,7 @@ cnrtRet_t cnrtQueryNotifier(cnrtNotifier_t notifier) {
         const Mark &mark = *find_mark(notifier);
         if (mark.queue->has_reached(mark.position)) return mark.queue->report_fault();
         mark.queue->advance_to(mark.position);
-        fault(cnrtErrorNotReady, "the notifier has not been reached");
+        fault(pending_code(), "the notifier has not been reached");
     });
 }
 
@@ -330,13 +389,19 @@ cnrtRet_t cnrtQueueWaitNotifier(cnrtNotifier_t notifier, cnrtQueue_t queue, unsi
     });
 }
 
+cnrtRet_t cnrtNotifierElapsedTime(cnrtNotifier_t start, cnrtNotifier_t end, float *milliseconds) {
+    return call([&] {
+        const Mark &first = reached_mark(start), &last = reached_mark(end);
+        *milliseconds = std::chrono::duration<float, std::milli>(last.time - first.time).count();
+    });
+}
+
 cnrtRet_t cnrtNotifierDuration(cnrtNotifier_t start, cnrtNotifier_t end, float *microseconds) {
     return call([&] {
-        const Mark &first = *find_mark(start), &last = *find_mark(end);
-        for (const Mark *mark : {&first, &last})
-            if (!mark->queue->has_reached(mark->position))
-                fault(cnrtErrorNotReady, "a notifier has not been reached");
-        *microseconds = std::chrono::duration<float, std::micro>(last.time - first.time).count();
+        const Mark &first = reached_mark(start), &last = reached_mark(end);
+        if (first.queue != last.queue) fault(kBadCall, "the notifiers are in different queues");
+        const Clock::duration busy = last.kernel_time - first.kernel_time;
+        *microseconds = std::chrono::duration<float, std::micro>(busy).count();
     });
 }
 

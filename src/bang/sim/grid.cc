@@ -7,9 +7,13 @@
 
 #include <intrinsics.h>
 
+#include <algorithm>
+#include <cfenv>
+#include <cstring>
 #include <exception>
 #include <numeric>
 #include <string>
+#include <utility>
 
 namespace infiniop::sim {
 namespace {
@@ -20,19 +24,40 @@ constexpr int kMaxInstructionsBetweenBarriers = 1 << 24;
 
 enum class State { kRunnable, kAtIpuBarrier, kAtFullBarrier, kReturned };
 
+// The start of a vector result that is still in its pipeline. NRAM holds poison meanwhile.
+class Withheld {
+public:
+    void hide(void *place, size_t bytes) {
+        place_ = place;
+        bytes_ = std::min(bytes, sizeof value_);
+        std::memcpy(value_, place, bytes_);
+        std::memset(place, kPoison, bytes_);
+    }
+    void deliver() {
+        if (place_) std::memcpy(std::exchange(place_, nullptr), value_, bytes_);
+    }
+
+private:
+    void *place_ = nullptr;
+    size_t bytes_ = 0;
+    std::byte value_[kAlignment];
+};
+
 struct Core {
     Fibre fibre;
-    OnChipMemory nram{"NRAM", kNramBytes};
+    OnChipMemory nram{"NRAM"};
+    Withheld withheld;
     State state;
     Place place;
     const char *instruction;
     int instructions; // since the last barrier
 };
 
-// Jobs run one after another, so one cluster serves them all.
+// A launch's jobs run back to back on one cluster, with no barrier between them, as on a card whose
+// other clusters are busy. A job still finds poison in SRAM, since it may be the first there.
 struct Cluster {
     Core cores[kCoresPerCluster + 1];
-    OnChipMemory sram{"SRAM", kSramBytes};
+    OnChipMemory sram{"SRAM"};
 };
 
 // SplitMix64's finaliser.
@@ -40,6 +65,18 @@ uint64_t scramble(uint64_t bits) {
     bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
     bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
     return bits ^ bits >> 31;
+}
+
+// For the calling fibre alone, whose context holds the floating-point mode.
+void flush_subnormals() {
+    std::fenv_t mode;
+    std::fegetenv(&mode);
+#if defined(__x86_64__)
+    mode.__mxcsr |= 0x8040; // in results, and in operands
+#elif defined(__aarch64__)
+    mode.__fpcr |= 1 << 24;
+#endif
+    std::fesetenv(&mode);
 }
 
 class Grid;
@@ -62,6 +99,7 @@ public:
 
     uint64_t trait() const { return scramble(launch_.seed + 1); }
     uint64_t random() { return scramble(++random_); }
+    const Card &card() const { return launch_.card; }
     cnrtDim3_t size() const { return launch_.tasks; }
     bool on_memory_core() const { return now_.on_memory_core; }
     Core &core() { return cluster_.cores[now_.core]; }
@@ -76,13 +114,13 @@ public:
                       bool writes) {
         if (space == Space::kGdram) {
             std::byte *stored = gdram_.resolve(name, address, bytes);
-            gdram_races_.note("GDRAM", address, bytes, writes, now_);
+            gdram_races_.note(address, bytes, writes, now_);
             (writes ? counts().global_bytes_written : counts().global_bytes_read) += bytes;
             return stored;
         }
         if (space == Space::kNram && on_memory_core()) fault(kTrap, "this core has no NRAM");
         on_chip(space).check(name, address, bytes);
-        if (space == Space::kSram) sram_races_.note("SRAM", address, bytes, writes, now_);
+        if (space == Space::kSram) sram_races_.note(address, bytes, writes, now_);
         return static_cast<std::byte *>(const_cast<void *>(address));
     }
 
@@ -101,9 +139,8 @@ private:
 
     void run_job(int64_t job) {
         const cnrtDim3_t size = launch_.tasks;
-        now_ = {job, 0, false, 0, 0};
-        sram_races_ = {};
-        cluster_.sram.reset();
+        now_.job = job;
+        cluster_.sram.reset(card().sram_bytes);
         for (int i = 0; i < participants(); ++i) {
             Core &core = cluster_.cores[i];
             const int64_t task = job * tasks_per_job() + i;
@@ -112,7 +149,8 @@ private:
             core.state = State::kRunnable;
             core.instruction = "the start";
             core.instructions = 0;
-            core.nram.reset();
+            core.nram.reset(card().nram_bytes);
+            core.withheld = {};
             core.fibre.start([] { running->run_task(); });
         }
         do
@@ -123,6 +161,7 @@ private:
 
     void run_task() noexcept {
         try {
+            if (trait() / 15 % 2) flush_subnormals();
             launch_.body();
             core().instruction = "the end";
             core().nram.check_fences();
@@ -181,7 +220,7 @@ private:
     Cluster &cluster_;
     uint64_t random_;
     Moment now_{};
-    RaceDetector gdram_races_, sram_races_;
+    RaceDetector gdram_races_{Space::kGdram}, sram_races_{Space::kSram};
     std::exception_ptr failure_;
 };
 
@@ -201,6 +240,7 @@ Counts &counts() {
 
 void begin_instruction(const char *name) {
     Core &core = running->core();
+    core.withheld.deliver();
     core.instruction = name;
     if (++core.instructions > kMaxInstructionsBetweenBarriers)
         fault(kTrap, "the task seems to loop for ever");
@@ -210,6 +250,9 @@ std::byte *access(Space space, const char *name, const void *address, size_t byt
     return running->access(space, name, address, bytes, writes);
 }
 
+void withhold(void *result, size_t bytes) { running->core().withheld.hide(result, bytes); }
+
+const Card &running_card() { return running->card(); }
 uint64_t hardware_trait() { return running->trait(); }
 uint64_t random_choice() { return running->random(); }
 
@@ -230,6 +273,8 @@ Place grid_size() {
 }
 
 bool intrinsics::__is_mpu() { return running->on_memory_core(); }
+
+void intrinsics::__sync_compute() { begin_instruction(__func__); }
 
 void intrinsics::__sync_all() {
     begin_instruction(__func__);

@@ -4,6 +4,7 @@
 
 #include "bang/sim/gdram.h"
 
+#include <cards.h>
 #include <simulator.h>
 
 namespace infiniop::sim {
@@ -12,6 +13,7 @@ struct KernelLaunch {
     cnrtDim3_t tasks;
     cnrtFunctionType_t type;
     std::function<void()> body;
+    const Card &card;
     uint64_t seed;
 };
 
@@ -26,6 +28,9 @@ Counts &counts();
 void begin_instruction(const char *name);
 // Checks an operand's space, its bounds and for races, and returns where the host keeps it.
 std::byte *access(Space space, const char *name, const void *address, size_t bytes, bool writes);
+// Hides the start of a vector result from scalar loads, until the task's next instruction.
+void withhold(void *result, size_t bytes);
+const Card &running_card();
 // Stands for what the hardware always does in the same way, but in one that we do not know.
 uint64_t hardware_trait();
 // Stands for what may differ each time.

@@ -8,7 +8,18 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <limits>
 #include <numeric>
+
+// The BANG tests spend their time in the functions with this mark, which use AVX2 where they can.
+// They must not throw, which GCC assumes of a clone. The choice is made as the library loads,
+// before a sanitizer is ready for it.
+#if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_ADDRESS__) &&                \
+    !defined(__SANITIZE_THREAD__)
+#define WIDE_LOOPS [[gnu::target_clones("avx2", "default"), gnu::flatten]]
+#else
+#define WIDE_LOOPS
+#endif
 
 namespace infiniop::sim {
 namespace {
@@ -28,12 +39,46 @@ bool overlap(const void *a, size_t a_bytes, const void *b, size_t b_bytes) {
 constexpr uint32_t kBlock = 64;
 
 // No early exit, so that the loop is vectorised.
-template <class Predicate>
-uint32_t count_where(const float *values, uint32_t size, Predicate holds) {
+template <class T, class Predicate>
+WIDE_LOOPS uint32_t count_where(const T *values, uint32_t size, Predicate holds) {
     uint32_t count = 0;
     for (uint32_t i = 0; i < size; ++i)
         count += holds(values[i]);
     return count;
+}
+
+template <class T, class Element>
+WIDE_LOOPS void generate(T *dst, uint32_t size, Element element) {
+    for (uint32_t i = 0; i < size; ++i)
+        dst[i] = element(i);
+}
+
+// What float instructions make of these is not documented.
+constexpr auto is_nan = [](float x) { return x != x; };
+constexpr auto is_unordered = [](float x) {
+    const auto bits = bit_cast<int32_t>(x), magnitude = bits & 0x7fffffff;
+    return (magnitude > 0x7f800000) | ((magnitude < 0x00800000) & (bits != 0));
+};
+
+// What an instruction does with a source, and so which values that may hold.
+enum class Use { kBits, kArithmetic, kComparison, kMask };
+
+template <Use use, class T>
+void check_values(const char *name, const T *values, uint32_t size) {
+    if constexpr (use == Use::kMask) {
+        const auto is_neither = [one = bit_cast<int32_t>(T(1))](T x) {
+            return (bit_cast<int32_t>(x) != 0) & (bit_cast<int32_t>(x) != one);
+        };
+        if (count_where(values, size, is_neither))
+            fault(kTrap,
+                  "a mask holds other values than 0 and 1 of its type, or was never written");
+    } else if constexpr (use != Use::kBits && std::is_same_v<T, float>) {
+        if (use == Use::kComparison && count_where(values, size, is_unordered) == 0) return;
+        if (count_where(values, size, is_nan))
+            fault(kTrap, "%s holds a NaN or was never written", name);
+        if (use == Use::kComparison)
+            fault(kTrap, "%s holds a subnormal or -0, whose order is not promised", name);
+    }
 }
 
 // The checks on one vector instruction. Its destination, if it has one, is declared first.
@@ -44,6 +89,9 @@ public:
         ++counts().vector_instructions;
         if (size == 0) fault(kTrap, "the size is 0");
     }
+    ~Instruction() {
+        if (dst_) withhold(dst_, dst_bytes_);
+    }
 
     Instruction &writes(void *dst, size_t bytes) {
         check_place("the destination", dst, bytes);
@@ -53,31 +101,18 @@ public:
     }
     Instruction &writes(void *dst) { return writes(dst, size_ * sizeof(float)); }
 
-    template <class T>
-    Instruction &reads_bits(const T *src) {
+    // Only the first source may be the destination.
+    template <Use use, class T>
+    Instruction &reads(const T *src) {
         const size_t bytes = size_ * sizeof(T);
         check_place("a source", src, bytes);
-        if (overlap(src, bytes, dst_, dst_bytes_) && (src != dst_ || bytes != dst_bytes_))
-            fault(kTrap, "a source overlaps the destination in part");
-        return *this;
-    }
-
-    Instruction &reads(const float *src) {
-        reads_bits(src);
-        if (count_where(src, size_, [](float x) { return x != x; }))
-            fault(kTrap, "a source holds a NaN or was never written");
-        return *this;
-    }
-
-    // A mask's elements are 0 and 1, as floats or as integers.
-    Instruction &reads_mask(const float *mask) {
-        reads_bits(mask);
-        const auto is_neither = [](float x) {
-            const auto bits = bit_cast<int32_t>(x);
-            return (bits != 0) & (bits != 1) & (bits != bit_cast<int32_t>(1.0f));
-        };
-        if (count_where(mask, size_, is_neither))
-            fault(kTrap, "a mask holds other values than 0 and 1, or was never written");
+        if (overlap(src, bytes, dst_, dst_bytes_)) {
+            if (src != dst_ || bytes != dst_bytes_)
+                fault(kTrap, "a source overlaps the destination in part");
+            if (sources_ > 0) fault(kTrap, "the destination is a later source than the first");
+        }
+        ++sources_;
+        check_values<use>("a source", src, size_);
         return *this;
     }
 
@@ -89,42 +124,59 @@ private:
     }
 
     uint32_t size_;
-    const void *dst_ = nullptr;
+    void *dst_ = nullptr;
     size_t dst_bytes_ = 0;
+    int sources_ = 0;
 };
 
-constexpr auto is_set = [](float flag) { return bit_cast<int32_t>(flag) != 0; };
+constexpr auto is_set = [](auto flag) { return bit_cast<int32_t>(flag) != 0; };
 
-template <class Operation>
-void with_scalar(const char *name, float *dst, const float *src, float value, uint32_t size,
+template <Use use, class T, class Operation>
+void with_scalar(const char *name, T *dst, const T *src, T value, uint32_t size,
                  Operation operation) {
-    Instruction(name, size).writes(dst).reads(src);
-    if (value != value) fault(kTrap, "the scalar is a NaN");
-    for (uint32_t i = 0; i < size; ++i)
-        dst[i] = operation(src[i], value);
+    Instruction instruction(name, size);
+    instruction.writes(dst).template reads<use>(src);
+    check_values<use>("the scalar", &value, 1);
+    generate(dst, size, [=](uint32_t i) { return operation(src[i], value); });
 }
 
-template <class Operation>
-void with_integer(const char *name, int32_t *dst, const int32_t *src, int32_t value, uint32_t size,
-                  Operation operation) {
-    Instruction(name, size).writes(dst).reads_bits(src);
-    for (uint32_t i = 0; i < size; ++i)
-        dst[i] = operation(src[i], value);
+template <Use use, class T, class Operation>
+void with_vector(const char *name, T *dst, const T *a, const T *b, uint32_t size,
+                 Operation operation) {
+    Instruction instruction(name, size);
+    instruction.writes(dst).template reads<use>(a).template reads<use>(b);
+    generate(dst, size, [=](uint32_t i) { return operation(a[i], b[i]); });
 }
 
+// Float arithmetic, as the present card does it.
 template <class Operation>
-void with_masks(const char *name, float *dst, const float *a, const float *b, uint32_t size,
-                Operation operation) {
-    Instruction(name, size).writes(dst).reads_mask(a).reads_mask(b);
-    for (uint32_t i = 0; i < size; ++i)
-        dst[i] = operation(is_set(a[i]), is_set(b[i]));
+auto on_card(Operation operation) {
+    using Limits = std::numeric_limits<float>;
+    const float limit = running_card().saturates ? Limits::max() : Limits::infinity();
+    return [=](float a, float b) {
+        const float exact = operation(a, b), capped = exact > limit ? limit : exact;
+        return capped < -limit ? -limit : capped;
+    };
+}
+
+// Unsigned, so that it wraps.
+template <class Operation>
+auto wrapping(Operation operation) {
+    return [=](uint32_t a, uint32_t b) { return int32_t(operation(a, b)); };
+}
+
+template <class T>
+uint32_t count_set(const T *mask, uint32_t size) {
+    Instruction("__bang_count", size).reads<Use::kMask>(mask);
+    return count_where(mask, size, is_set);
 }
 
 // Writes the value, the index of any element that has it, and poison up to 128 bytes.
 template <class Better>
 void find_extreme(const char *name, float *dst, const float *src, uint32_t size, Better better) {
     constexpr uint32_t kResultBytes = 128;
-    Instruction(name, size).writes(dst, kResultBytes).reads(src);
+    Instruction instruction(name, size);
+    instruction.writes(dst, kResultBytes).reads<Use::kComparison>(src);
     const bool backwards = random_choice() % 2;
     uint32_t winner = backwards ? size - 1 : 0;
     for (uint32_t done = 0; done < size; done += kBlock) {
@@ -143,8 +195,9 @@ void find_extreme(const char *name, float *dst, const float *src, uint32_t size,
 
 float widen(half value) {
     const uint32_t sign = uint32_t(value) >> 15, magnitude = uint32_t(value) & 0x7fff;
-    // The product moves the exponent from half's bias to float's, and normalizes subnormals.
-    const float finite = bit_cast<float>(magnitude << 13) * 0x1p112f;
+    // No float here is subnormal, since the task may be flushing those.
+    const float normal = bit_cast<float>((magnitude << 13) + ((127 - 15) << 23));
+    const float finite = std::min(normal, 2 * normal - 0x1p-14f);
     const uint32_t special = magnitude >= 0x7c00 ? 0x7f800000 : 0;
     return bit_cast<float>(bit_cast<uint32_t>(finite) | special | sign << 31);
 }
@@ -175,76 +228,91 @@ void intrinsics::__memcpy(void *dst, const void *src, int bytes, mluMemcpyDirect
 }
 
 void intrinsics::__bang_half2float(float *dst, const half *src, uint32_t size) {
-    Instruction(__func__, size).writes(dst).reads_bits(src);
-    for (uint32_t i = 0; i < size; ++i)
-        dst[i] = widen(src[i]);
+    Instruction instruction(__func__, size);
+    instruction.writes(dst).reads<Use::kBits>(src);
+    generate(dst, size, [=](uint32_t i) { return widen(src[i]); });
 }
 
 void intrinsics::__bang_bfloat162float(float *dst, const bfloat16_t *src, uint32_t size) {
-    Instruction(__func__, size).writes(dst).reads_bits(src);
-    for (uint32_t i = 0; i < size; ++i)
-        dst[i] = bit_cast<float>(uint32_t(src[i]) << 16);
+    Instruction instruction(__func__, size);
+    instruction.writes(dst).reads<Use::kBits>(src);
+    generate(dst, size, [=](uint32_t i) { return bit_cast<float>(uint32_t(src[i]) << 16); });
 }
 
 void intrinsics::__bang_add(float *dst, const float *a, const float *b, uint32_t size) {
-    Instruction(__func__, size).writes(dst).reads(a).reads(b);
-    for (uint32_t i = 0; i < size; ++i)
-        dst[i] = a[i] + b[i];
+    with_vector<Use::kArithmetic>(__func__, dst, a, b, size, on_card(std::plus()));
+}
+
+void intrinsics::__bang_sub(float *dst, const float *a, const float *b, uint32_t size) {
+    with_vector<Use::kArithmetic>(__func__, dst, a, b, size, on_card(std::minus()));
+}
+
+void intrinsics::__bang_mul(int32_t *dst, const int32_t *a, const int32_t *b, uint32_t size) {
+    with_vector<Use::kArithmetic>(__func__, dst, a, b, size, wrapping(std::multiplies()));
 }
 
 void intrinsics::__bang_and(float *dst, const float *a, const float *b, uint32_t size) {
-    with_masks(__func__, dst, a, b, size, std::bit_and<int>());
+    with_vector<Use::kMask>(__func__, dst, a, b, size, std::multiplies());
 }
 
 void intrinsics::__bang_or(float *dst, const float *a, const float *b, uint32_t size) {
-    with_masks(__func__, dst, a, b, size, std::bit_or<int>());
+    with_vector<Use::kMask>(__func__, dst, a, b, size,
+                            [](float x, float y) { return x > y ? x : y; });
 }
 
 void intrinsics::__bang_add_scalar(float *dst, const float *src, float value, uint32_t size) {
-    with_scalar(__func__, dst, src, value, size, std::plus());
+    with_scalar<Use::kArithmetic>(__func__, dst, src, value, size, on_card(std::plus()));
+}
+
+void intrinsics::__bang_add_scalar(int32_t *dst, const int32_t *src, int32_t value, uint32_t size) {
+    with_scalar<Use::kArithmetic>(__func__, dst, src, value, size, wrapping(std::plus()));
 }
 
 void intrinsics::__bang_sub_scalar(float *dst, const float *src, float value, uint32_t size) {
-    with_scalar(__func__, dst, src, value, size, std::minus());
+    with_scalar<Use::kArithmetic>(__func__, dst, src, value, size, on_card(std::minus()));
 }
 
 void intrinsics::__bang_mul_scalar(float *dst, const float *src, float value, uint32_t size) {
-    with_scalar(__func__, dst, src, value, size, std::multiplies());
+    with_scalar<Use::kArithmetic>(__func__, dst, src, value, size, on_card(std::multiplies()));
 }
 
 void intrinsics::__bang_eq_scalar(float *dst, const float *src, float value, uint32_t size) {
-    with_scalar(__func__, dst, src, value, size, std::equal_to());
+    with_scalar<Use::kComparison>(__func__, dst, src, value, size, std::equal_to());
 }
 
 void intrinsics::__bang_le_scalar(float *dst, const float *src, float value, uint32_t size) {
-    with_scalar(__func__, dst, src, value, size, std::less_equal());
+    with_scalar<Use::kComparison>(__func__, dst, src, value, size, std::less_equal());
 }
 
 void intrinsics::__bang_gt_scalar(float *dst, const float *src, float value, uint32_t size) {
-    with_scalar(__func__, dst, src, value, size, std::greater());
+    with_scalar<Use::kComparison>(__func__, dst, src, value, size, std::greater());
 }
 
-void intrinsics::__bang_gt_scalar(int32_t *dst, const int32_t *src, int32_t value, uint32_t size) {
-    with_integer(__func__, dst, src, value, size, std::greater());
+void intrinsics::__bang_ge_scalar(int32_t *dst, const int32_t *src, int32_t value, uint32_t size) {
+    with_scalar<Use::kComparison>(__func__, dst, src, value, size, std::greater_equal());
+}
+
+void intrinsics::__bang_lt_scalar(int32_t *dst, const int32_t *src, int32_t value, uint32_t size) {
+    with_scalar<Use::kComparison>(__func__, dst, src, value, size, std::less());
 }
 
 void intrinsics::__bang_band_scalar(int32_t *dst, const int32_t *src, int32_t value,
                                     uint32_t size) {
-    with_integer(__func__, dst, src, value, size, std::bit_and());
+    with_scalar<Use::kBits>(__func__, dst, src, value, size, std::bit_and());
 }
 
 void intrinsics::__bang_pow2(float *dst, const float *src, uint32_t size) {
-    Instruction(__func__, size).writes(dst).reads(src);
+    Instruction instruction(__func__, size);
+    instruction.writes(dst).reads<Use::kArithmetic>(src);
     if (count_where(src, size, [](float x) { return std::abs(x) > 126; }))
         fault(kTrap, "an exponent lies outside [-126, 126]");
     // The vendor gives no bound. This makes the relative error up to 2e-6.
     const float tilt = 3e-6f * (int(hardware_trait() / 3 % 5) - 2) / 2;
-    for (uint32_t i = 0; i < size; ++i)
-        dst[i] = tilted_pow2(src[i], tilt);
+    generate(dst, size, [=](uint32_t i) { return tilted_pow2(src[i], tilt); });
 }
 
 float intrinsics::__bang_sum(const float *src, uint32_t size) {
-    Instruction(__func__, size).reads(src);
+    Instruction(__func__, size).reads<Use::kArithmetic>(src);
     switch (hardware_trait() % 3) {
     case 0: return std::accumulate(src, src + size, 0.0f);
     case 1:
@@ -265,19 +333,23 @@ void intrinsics::__bang_argmin(float *dst, const float *src, uint32_t size) {
 }
 
 uint32_t intrinsics::__bang_count(const float *mask, uint32_t size) {
-    Instruction(__func__, size).reads_mask(mask);
-    return count_where(mask, size, is_set);
+    return count_set(mask, size);
+}
+
+uint32_t intrinsics::__bang_count(const int32_t *mask, uint32_t size) {
+    return count_set(mask, size);
 }
 
 uint32_t intrinsics::__bang_findfirst1(const float *mask, uint32_t size) {
-    Instruction(__func__, size).reads_mask(mask);
+    Instruction(__func__, size).reads<Use::kMask>(mask);
     const float *found = std::find_if(mask, mask + size, is_set);
     if (found == mask + size) fault(kTrap, "no element is set");
     return found - mask;
 }
 
 uint32_t intrinsics::__bang_filter(float *dst, const float *src, const float *mask, uint32_t size) {
-    Instruction(__func__, size).writes(dst).reads_bits(src).reads_mask(mask);
+    Instruction instruction(__func__, size);
+    instruction.writes(dst).reads<Use::kBits>(src).reads<Use::kMask>(mask);
     uint32_t count = 0;
     for (uint32_t start = 0; start < size; start += kBlock) {
         const uint32_t length = std::min(kBlock, size - start);

@@ -15,10 +15,9 @@ constexpr size_t kFenceBytes = 256, kMaxArrays = kCompilerBytes / kFenceBytes - 
 
 } // namespace
 
-OnChipMemory::OnChipMemory(const char *kind, size_t bytes)
-    : kind_(kind), capacity_(bytes - kCompilerBytes), storage_(new std::byte[bytes]) {}
-
-void OnChipMemory::reset() {
+void OnChipMemory::reset(size_t bytes) {
+    if (capacity_ != bytes - kCompilerBytes) storage_.reset(new std::byte[bytes]);
+    capacity_ = bytes - kCompilerBytes;
     arrays_.clear();
     declared_ = 0;
 }

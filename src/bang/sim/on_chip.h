@@ -9,10 +9,10 @@ namespace infiniop::sim {
 
 class OnChipMemory {
 public:
-    OnChipMemory(const char *kind, size_t bytes);
+    explicit OnChipMemory(const char *kind) : kind_(kind) {}
 
-    // Forgets the arrays of the previous task or job.
-    void reset();
+    // Forgets the arrays of the previous task or job, and takes the size of the present card's.
+    void reset(size_t bytes);
     // A new array is poisoned. Declaring it again, as another task or call does, finds it.
     void *declare(const char *name, size_t bytes);
     // The range must lie within one array. `name` is for the message.
@@ -28,7 +28,7 @@ private:
     };
 
     const char *kind_;
-    size_t capacity_, declared_ = 0;
+    size_t capacity_ = 0, declared_ = 0;
     std::unique_ptr<std::byte[]> storage_;
     std::vector<Array> arrays_;
 };

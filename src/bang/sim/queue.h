@@ -4,6 +4,7 @@
 
 #include "bang/sim/fault.h"
 
+#include <chrono>
 #include <cstdint>
 #include <deque>
 #include <functional>
@@ -14,6 +15,8 @@ namespace infiniop::sim {
 
 class Queue {
 public:
+    std::chrono::steady_clock::duration kernel_time{}; // so far
+
     // Returns the position just after this work.
     uint64_t push(std::function<void()> work) {
         pending_.push_back(std::move(work));

@@ -4,6 +4,8 @@
 
 #include "bang/sim/fault.h"
 
+#include <simulator.h>
+
 #include <algorithm>
 #include <cstdint>
 #include <map>
@@ -11,7 +13,7 @@
 
 namespace infiniop::sim {
 
-// Who touches memory, and after how many of its job's barriers.
+// Who touches memory, and after how many of its launch's barriers.
 struct Moment {
     int64_t job;
     int core;
@@ -22,11 +24,15 @@ struct Moment {
 
 class RaceDetector {
 public:
-    void note(const char *space, const void *address, size_t bytes, bool writes,
-              const Moment &now) {
-        const Access access = {uintptr_t(address), uintptr_t(address) + bytes, now.job, now.core};
-        check(writes_, "wrote", space, access, now);
-        if (writes) check(reads_, "read", space, access, now);
+    // Jobs that meet in SRAM followed each other on one cluster, so its barriers order them. Those
+    // that meet in GDRAM may have run side by side.
+    explicit RaceDetector(Space space) : in_sram_(space == Space::kSram) {}
+
+    void note(const void *address, size_t bytes, bool writes, const Moment &now) {
+        const Access access = {uintptr_t(address), uintptr_t(address) + bytes,
+                               in_sram_ ? 0 : now.job, now.core};
+        check(writes_, "wrote", access, now);
+        if (writes) check(reads_, "read", access, now);
         Log &log = writes ? writes_ : reads_;
         log.latest[access] = now;
         log.longest = std::max(log.longest, bytes);
@@ -39,25 +45,25 @@ private:
         size_t longest = 0;
     };
 
-    static bool ordered(const Moment &a, const Moment &b) {
-        if (a.job != b.job) return false;
+    bool ordered(const Moment &a, const Moment &b) const {
+        if (a.job != b.job && !in_sram_) return false;
         if (a.core == b.core) return true;
         if (a.on_memory_core || b.on_memory_core) return a.full_barriers != b.full_barriers;
         return a.barriers != b.barriers;
     }
 
-    static void check(const Log &log, const char *verb, const char *space, const Access &access,
-                      const Moment &now) {
+    void check(const Log &log, const char *verb, const Access &access, const Moment &now) const {
         const uintptr_t start = std::get<0>(access), end = std::get<1>(access);
         for (auto entry = log.latest.lower_bound({start - log.longest, 0, 0, 0});
              entry != log.latest.end() && std::get<0>(entry->first) < end; ++entry) {
             const Moment &then = entry->second;
             if (std::get<1>(entry->first) <= start || ordered(then, now)) continue;
             fault(kTrap, "race in %s: core %d of job %lld %s these bytes, with no barrier between",
-                  space, then.core, static_cast<long long>(then.job), verb);
+                  in_sram_ ? "SRAM" : "GDRAM", then.core, static_cast<long long>(then.job), verb);
         }
     }
 
+    bool in_sram_;
     Log reads_, writes_;
 };
 

@@ -4,6 +4,13 @@
 
 #include <stddef.h>
 
+// Which names of the asynchronous copy this release has, a bit for each of _V3, _V2 and the plain
+// one. CNRT 6.0.2 has the plain one, and 6.14.1 has all three and announces that only _V3 will
+// stay.
+#ifndef INFINISIM_ASYNC_COPIES
+#define INFINISIM_ASYNC_COPIES 0b111
+#endif
+
 #pragma GCC visibility push(default)
 namespace infiniop::sim {
 inline namespace cnrt {
@@ -16,6 +23,7 @@ enum cnrtRet_t {
     cnrtErrorArgsInvalid = 100006,
     cnrtErrorNoMem = 100100,
     cnrtErrorKernelTrap = 100132,
+    cnrtErrorBusy = 632014,
 };
 enum cnrtMemTransDir_t { cnrtMemcpyHostToDev, cnrtMemcpyDevToDev, cnrtMemcpyDevToHost };
 enum cnrtFunctionType_t { cnrtFuncTypeBlock = 1, cnrtFuncTypeUnion1 = 4 };
@@ -48,8 +56,18 @@ const char *cnrtGetErrorStr(cnrtRet_t code);
 [[nodiscard]] cnrtRet_t cnrtHostMalloc(void **block, size_t bytes);
 [[nodiscard]] cnrtRet_t cnrtFreeHost(void *block);
 [[nodiscard]] cnrtRet_t cnrtMemcpy(void *dst, void *src, size_t bytes, cnrtMemTransDir_t direction);
+#if INFINISIM_ASYNC_COPIES & 0b001
+[[nodiscard]] cnrtRet_t cnrtMemcpyAsync(void *dst, void *src, size_t bytes, cnrtQueue_t queue,
+                                        cnrtMemTransDir_t direction);
+#endif
+#if INFINISIM_ASYNC_COPIES & 0b010
 [[nodiscard]] cnrtRet_t cnrtMemcpyAsync_V2(void *dst, void *src, size_t bytes, cnrtQueue_t queue,
                                            cnrtMemTransDir_t direction);
+#endif
+#if INFINISIM_ASYNC_COPIES & 0b100
+[[nodiscard]] cnrtRet_t cnrtMemcpyAsync_V3(void *dst, void *src, size_t bytes, cnrtQueue_t queue,
+                                           cnrtMemTransDir_t direction);
+#endif
 [[nodiscard]] cnrtRet_t cnrtMemset(void *dst, int byte, size_t bytes);
 [[nodiscard]] cnrtRet_t cnrtMemsetAsync(void *dst, int byte, size_t bytes, cnrtQueue_t queue);
 
@@ -64,6 +82,9 @@ const char *cnrtGetErrorStr(cnrtRet_t code);
 [[nodiscard]] cnrtRet_t cnrtWaitNotifier(cnrtNotifier_t notifier);
 [[nodiscard]] cnrtRet_t cnrtQueueWaitNotifier(cnrtNotifier_t notifier, cnrtQueue_t queue,
                                               unsigned flags);
+[[nodiscard]] cnrtRet_t cnrtNotifierElapsedTime(cnrtNotifier_t start, cnrtNotifier_t end,
+                                                float *milliseconds);
+// The time of the kernels between two notifiers of one queue.
 [[nodiscard]] cnrtRet_t cnrtNotifierDuration(cnrtNotifier_t start, cnrtNotifier_t end,
                                              float *microseconds);
 

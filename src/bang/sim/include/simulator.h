@@ -29,15 +29,15 @@ Array &declare(Space space, const char *name) {
     return *static_cast<Array *>(declare(space, name, sizeof(Array)));
 }
 
-void enqueue_kernel(cnrtDim3_t tasks, cnrtFunctionType_t type, cnrtQueue_t queue,
+void enqueue_kernel(int architecture, cnrtDim3_t tasks, cnrtFunctionType_t type, cnrtQueue_t queue,
                     std::function<void()> body);
 
-// `kernel<<<tasks, type, queue>>>` becomes a call of this.
-template <class... Parameters>
+// `kernel<<<tasks, type, queue>>>` becomes a call of this, with __BANG_ARCH__.
+template <int architecture, class... Parameters>
 auto launcher(void (*kernel)(Parameters...), cnrtDim3_t tasks, cnrtFunctionType_t type,
               cnrtQueue_t queue) {
     return [=](Parameters... arguments) {
-        enqueue_kernel(tasks, type, queue, [=] { kernel(arguments...); });
+        enqueue_kernel(architecture, tasks, type, queue, [=] { kernel(arguments...); });
     };
 }
 
