@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 from .. import Error, Handle, __version__, available_isas, devices, root
 from .._ggml import plugin_path
-from . import array_file, launch, sample
+from . import array_file, launch, sample, selftest
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -71,6 +71,7 @@ def _parser() -> argparse.ArgumentParser:
     sample.add_arguments(command("sample", sample.run))
     launch.add_arguments(command("exec", launch.run))
     command("info", _info)
+    selftest.add_arguments(command("selftest", selftest.run))
 
     config = command("config", _config)
     config.add_argument("--root", action="store_true", help="the folder of lib/ and include/")

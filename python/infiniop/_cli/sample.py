@@ -109,8 +109,8 @@ def run(options: argparse.Namespace) -> None:
     failure = seconds = None
     try:
         result = draw()
-        if not _is_simulated(handle):
-            seconds = _best_time(draw)
+        if not is_simulated(handle):
+            seconds = best_time(draw)
     except Error as error:
         if error.tokens is None:
             raise
@@ -127,7 +127,7 @@ def run(options: argparse.Namespace) -> None:
         "order": settings["order"],
         "seed": settings.get("seed"),
         "device": handle.device,
-        "simulated": _is_simulated(handle),
+        "simulated": is_simulated(handle),
         "isa": handle.isa if on_cpu else None,
         "max_threads": min(handle.threads, count) if on_cpu else None,
         "microseconds_per_token": None if seconds is None else round(seconds / count * 1e6, 2),
@@ -240,13 +240,13 @@ def _result(tokens: Tokens) -> SampleResult:
     return result
 
 
-def _is_simulated(handle: Handle) -> bool:
+def is_simulated(handle: Handle) -> bool:
     """A simulator's time says nothing about the device."""
     names = {(device.type, device.id): device.name for device in devices()}
     return "simulator" in names[handle.device, handle.device_id].lower()
 
 
-def _best_time(call: Callable[[], object]) -> float:
+def best_time(call: Callable[[], object]) -> float:
     times: list[float] = []
     deadline = time.perf_counter() + _TIMING_SECONDS
     while (start := time.perf_counter()) < deadline or not times:
