@@ -29,16 +29,20 @@ rule("bang.toolkit", function ()
         end
 
         local command = {path.join(home, "bin/cncc")}
+        local function compiles_for(arch)
+            local source = os.tmpfile() .. ".mlu"
+            io.writefile(source, "#include <bang.h>\n__mlu_global__ void nothing() {}\n")
+            return try {function ()
+                os.runv(command[1], {"-c", source, "-o", source .. ".o", "--bang-mlu-arch=" .. arch})
+                return true
+            end}
+        end
+
         local archs = get_config("bang-arch")
         if archs == "detect" then
             -- Cambricon's own libraries have dropped the MLU370, and its compiler may follow.
-            local source = os.tmpfile() .. ".mlu"
-            io.writefile(source, "__mlu_global__ void nothing() {}\n")
-            local has_372 = try {function ()
-                os.runv(command[1], {"-c", source, "-o", source .. ".o", "--bang-mlu-arch=mtp_372"})
-                return true
-            end}
-            archs = has_372 and "mtp_372,mtp_592" or "mtp_592"
+            local dropped = not compiles_for("mtp_372") and compiles_for("mtp_592")
+            archs = dropped and "mtp_592" or "mtp_372,mtp_592"
             print("building BANG kernels for %s", archs)
         end
         for _, arch in ipairs((archs .. ","):split(",", {strict = true})) do
@@ -77,8 +81,8 @@ rule("bang.simulator", function ()
     on_config(function (target)
         for _, source in ipairs(table.clone((target:sourcefiles()))) do
             if path.extension(source) == ".mlu" then
-                local text = io.readfile(source):gsub("([%w_]+)<<<(.-)>>>",
-                                                      "::infiniop::sim::launcher<__BANG_ARCH__>(%1, %2)")
+                local text = io.readfile(source):gsub(
+                    "([%w_]+)<<<(.-)>>>", "::infiniop::sim::launcher<__BANG_ARCH__>(%1, %2)")
                 for keyword, space in pairs({__nram__ = "kNram", __mlu_shared__ = "kSram"}) do
                     text = text:gsub(keyword .. " ([%w_]+) ([%w_]+)(%b[]);",
                                      "auto &%2 = ::infiniop::sim::declare<%1%3>(" ..

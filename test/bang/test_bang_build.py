@@ -63,9 +63,9 @@ def test_what_is_missing_is_named(tmp_path, home):
     assert f"{home}, which lacks bin/cncc, lib64/libcnrt.so" in refusal(tmp_path, home, "")
 
 
-@pytest.mark.parametrize(("status", "archs"), [(0, "mtp_372,mtp_592"), (1, "mtp_592")])
-def test_the_mlu370_is_built_for_if_cncc_has_it(tmp_path, home, status, archs):
-    (home / "bin/cncc").write_text(f"#!/bin/sh\nexit {status}\n")
+@pytest.mark.parametrize(("lacks", "archs"), [("290", "mtp_372,mtp_592"), ("372", "mtp_592")])
+def test_the_mlu370_is_built_for_if_cncc_has_it(tmp_path, home, lacks, archs):
+    (home / "bin/cncc").write_text(f'#!/bin/sh\n[ "$5" != --bang-mlu-arch=mtp_{lacks} ]\n')
     (home / "bin/cncc").chmod(0o755)
     configure = "Build(folder / 'build')"
     assert f"kernels for {archs}\n" in build(tmp_path, home, "", configure).stderr

@@ -35,7 +35,7 @@ REFUSED_BY_THE_COMPILER = {
         "kernels/random_sample.h",
         "int32_t row_step",
         "int64_t row_step",
-        'poisoned "int64_t"',
+        "attempt to use poisoned",
     ),
 }
 
@@ -112,15 +112,14 @@ def test_the_compiler_refuses(tmp_path):
     assert complaints(sources, *command) == ""
     for file, sound, faulty, _ in REFUSED_BY_THE_COMPILER.values():
         edit(sources / file, sound, faulty)
-    errors = complaints(sources, *command).replace("poisoned 'int64_t'", 'poisoned "int64_t"')
+    errors = complaints(sources, *command)
     assert [name for name, fault in REFUSED_BY_THE_COMPILER.items() if fault[3] not in errors] == []
 
 
 @pytest.mark.parametrize(("names", "chosen"), [("0b001", ""), ("0b011", "_V2"), ("0b100", "_V3")])
 def test_each_release_has_its_newest_copy_called(tmp_path, names, chosen):
-    source, built = tmp_path / "copy.cc", tmp_path / "copy.o"
-    source.write_text('#include "bang/cnrt_calls.h"\nauto *kept = infiniop::bang::copy_in_queue;\n')
-    options = f"-DINFINISIM_ASYNC_COPIES={names}", "-c", source, "-o", built
+    built = tmp_path / "driver.o"
+    options = f"-DINFINISIM_ASYNC_COPIES={names}", "-c", ROOT / "src/bang/driver.cc", "-o", built
     assert complaints(ROOT / "src/bang", *options) == ""
     assert f"cnrtMemcpyAsync{chosen}(" in run("nm", "--undefined-only", "--demangle", built)
 

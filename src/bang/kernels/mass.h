@@ -12,16 +12,16 @@ struct Mass {
 };
 constexpr int kMassPoint = 38;
 
-__mlu_func__ Mass operator+(Mass a, Mass b) {
+__mlu_func__ Mass plus(Mass a, Mass b) {
     const uint32_t low = a.low + b.low;
     return {a.high + b.high + (low < a.low), low};
 }
 
-__mlu_func__ bool operator>(Mass a, Mass b) {
+__mlu_func__ bool exceeds(Mass a, Mass b) {
     return a.high != b.high ? a.high > b.high : a.low > b.low;
 }
 
-__mlu_func__ Mass operator>>(Mass mass, int places) {
+__mlu_func__ Mass shifted_right(Mass mass, int places) {
     if (places >= 64) return {0, 0};
     if (places >= 32) return {0, mass.high >> (places - 32)};
     if (places == 0) return mass;
@@ -47,8 +47,8 @@ __mlu_func__ Unpacked unpack(float value) {
 // Rounds down. The weight is below 2^26.
 __mlu_func__ Mass to_mass(float weight) {
     const Unpacked parts = unpack(weight);
-    const Mass two_to_63_or_more = {parts.significand << (31 - kFractionWidth), 0};
-    return two_to_63_or_more >> (63 - kMassPoint - parts.exponent);
+    const Mass from_bit_63 = {parts.significand << (31 - kFractionWidth), 0};
+    return shifted_right(from_bit_63, 63 - kMassPoint - parts.exponent);
 }
 
 // floor(fraction * mass), exactly, for a fraction in [0, 1): long multiplication from the last bit.
@@ -56,8 +56,8 @@ __mlu_func__ Mass portion(Mass mass, float fraction) {
     const Unpacked parts = unpack(fraction);
     Mass product = {0, 0};
     for (int bit = 0; bit <= kFractionWidth; ++bit)
-        product = (parts.significand >> bit & 1 ? product + mass : product) >> 1;
-    return product >> (-1 - parts.exponent);
+        product = shifted_right(parts.significand >> bit & 1 ? plus(product, mass) : product, 1);
+    return shifted_right(product, -1 - parts.exponent);
 }
 
 } // namespace infiniop::bang

@@ -38,7 +38,7 @@ struct Prefix {
 __mlu_func__ Tally empty_tally() { return {{0, 0}, 0, kInfinity, -kInfinity}; }
 
 __mlu_func__ Tally joined(const Tally &a, const Tally &b) {
-    return {a.mass + b.mass, a.count + b.count, lesser(a.least, b.least),
+    return {plus(a.mass, b.mass), a.count + b.count, lesser(a.least, b.least),
             greater(a.greatest, b.greatest)};
 }
 
@@ -91,7 +91,7 @@ __mlu_func__ int tie_beyond(Mass before, float weight, int count, Mass target) {
     int first = 0, last = count - 1;
     while (first < last) {
         const int middle = (first + last) / 2;
-        if (before + to_mass(weight * float(middle + 1)) > target)
+        if (exceeds(plus(before, to_mass(weight * float(middle + 1))), target))
             last = middle;
         else
             first = middle + 1;
@@ -108,16 +108,16 @@ __mlu_func__ Prefix prefix_beyond(Task &task, Pool pool, Band band, const Weight
         pool = narrow(task, pool, band);
         const float pivot = pivot_between(band.all.least, band.all.greatest, round);
         const Band upper = measure(task, pool, {pivot, band.all.greatest}, weights);
-        if (before + upper.all.mass > target) {
+        if (exceeds(plus(before, upper.all.mass), target)) {
             band = upper;
         } else {
-            before = before + upper.all.mass;
+            before = plus(before, upper.all.mass);
             band = measure(task, pool, {band.above, pivot}, counting());
         }
     }
     const float weight = weight_of(task, weights, band.all.least);
     const int tie = tie_beyond(before, weight, band.all.count, target);
-    return {{band.all.least, tie}, before + to_mass(weight * float(tie + 1)), band.above};
+    return {{band.all.least, tie}, plus(before, to_mass(weight * float(tie + 1))), band.above};
 }
 
 // The band's k best tokens. The prefix's mass is their number.

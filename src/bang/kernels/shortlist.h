@@ -61,7 +61,7 @@ __mlu_func__ Shortlist own_shortlist(Task &task, const ShortlistMemory &memory, 
         const Tile tile = tile_at(task, slice, start);
         if (needs_mass) {
             const int count = pack(task, tile, softmax.candidates);
-            list.row_mass = list.row_mass + weigh(softmax.weights, task.packed, count);
+            list.row_mass = plus(list.row_mass, weigh(softmax.weights, task.packed, count));
         }
         __bang_gt_scalar(task.mask, tile.logits, bar, tile.size);
         append_marked(task, list.pool, tile);
@@ -91,7 +91,7 @@ __mlu_func__ void merge(Task &task, const ShortlistMemory &memory, Shortlist &li
         __memcpy(pool.logits + pool.size, memory.posted_logits + slot, bytes, SRAM2NRAM);
         __memcpy(pool.ids + pool.size, memory.posted_ids + slot, bytes, SRAM2NRAM);
         pool.size += reports[i].size;
-        list.row_mass = list.row_mass + reports[i].mass;
+        list.row_mass = plus(list.row_mass, reports[i].mass);
     }
 }
 
