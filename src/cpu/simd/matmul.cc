@@ -27,8 +27,7 @@ GemvKernel gemv(Factors factors) {
             return {0, nullptr, any_count<float_gemv<W>>};
         } else {
             if (!factors.round_x) return {0, nullptr, exact_gemv<W>};
-            return {sizeof(BiasedChunk), round_row < W::kSplit && W::kHasMinimum ? 1 : W::kBias,
-                    W::kSplit >, any_count<rounded_gemv<W>>};
+            return rounded_kernel<W>(has_dot_product(Isa(kVectorBytes / 32)));
         }
     });
 }

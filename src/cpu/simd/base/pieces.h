@@ -15,7 +15,10 @@ INFINIOP_INLINE V load_pieces(Address address) {
     if constexpr (sizeof(V) == kPieceBytes) return load_as<V>(address(0));
 #ifdef __AVX2__
     [[maybe_unused]] const auto piece = [&](int i) { return load_as<__m128i>(address(i)); };
-    if constexpr (sizeof(V) == 32) return V(_mm256_set_m128i(piece(1), piece(0)));
+    // Zen 3 inserts one piece a cycle, but broadcasts with the load and blends on any port.
+    if constexpr (sizeof(V) == 32)
+        return V(_mm256_blend_epi32(_mm256_castsi128_si256(piece(0)),
+                                    _mm256_broadcastsi128_si256(piece(1)), 0xf0));
 #endif
 #ifdef __AVX512F__
     if constexpr (sizeof(V) == 64) {
@@ -35,6 +38,13 @@ INFINIOP_INLINE V repeat_piece(const void *from) {
 #else
     return load_as<V>(from);
 #endif
+}
+
+// The same four lanes in each piece.
+template <class V>
+INFINIOP_INLINE V each_piece(LaneOf<V> a, LaneOf<V> b, LaneOf<V> c, LaneOf<V> d) {
+    const V lane = lane_indices<V>() % 4;
+    return (V(lane == 0) & a) | (V(lane == 1) & b) | (V(lane == 2) & c) | (V(lane == 3) & d);
 }
 
 template <class V>

@@ -10,6 +10,10 @@ namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 
 // Quantized values come in groups with one scale. A piece holds half a group.
 constexpr int kGroup = 32, kGroups = kChunk / kGroup;
+// A quad is four groups, whose scales fill a piece.
+constexpr int kQuadLength = 4 * kGroup;
+template <class T>
+using Four = Vec<T, 4>;
 
 using Bytes = Vec<uint8_t>;
 using Words = Vec<int16_t>;
@@ -19,13 +23,17 @@ using Ints = Vec<int32_t>;
 template <int kCount>
 struct Rows {
     using Codes = Vec<uint8_t, kCount * kPieceBytes>;
+    // The same bytes in wider lanes.
+    using Pairs = Vec<uint16_t, 8 * kCount>;
+    using Lanes = Vec<uint32_t, 4 * kCount>;
+    using Factors = Vec<float, 4 * kCount>;
 
-    // Past the last row of `w`, that one is repeated.
-    INFINIOP_INLINE static Rows of(Weights w, int64_t first, int64_t offset = 0) {
+    // Rows `step` apart. Past the last row of `w`, that one is repeated.
+    INFINIOP_INLINE static Rows of(Weights w, int64_t first, int64_t offset, int64_t step = 1) {
         Rows rows;
         INFINIOP_UNROLL
         for (int i = 0; i < kCount; ++i)
-            rows.at[i] = reinterpret_cast<const uint8_t *>(w.row(first + i) + offset);
+            rows.at[i] = reinterpret_cast<const uint8_t *>(w.row(first + i * step) + offset);
         return rows;
     }
 
@@ -41,7 +49,7 @@ struct Rows {
 
     // Bits [from, from + width) of each byte, moved to start at bit `to`.
     INFINIOP_INLINE Codes field(int offset, int from, int width, int to = 0) const {
-        const auto pairs = Vec<uint16_t, sizeof(Codes) / 2>(bytes(offset));
+        const auto pairs = Pairs(bytes(offset));
         // Named, because g++ -fsanitize=shift loses the type of such a cast beside a vector.
         const uint8_t mask = ((1 << width) - 1) << to;
         return Codes(from >= to ? pairs >> (from - to) : pairs << (to - from)) & mask;
@@ -64,6 +72,37 @@ struct Rows {
 #endif
         const auto places = Codes(Vec<uint64_t, 2 * kCount>{} + 0x8040201008040201);
         return Codes((spread & places) == places) & 16;
+    }
+
+    // The first 32 bits of each block in a quad of short ones. Past `blocks`, the lanes are junk.
+    template <int kBlockBytes>
+    INFINIOP_INLINE Lanes headers(int quad, int blocks) const {
+        // A load that starts 4 * i bytes early has block i's in lane i.
+        const auto at = [&](int i) INFINIOP_INLINE_LAMBDA {
+            return Lanes(bytes(4 * quad * kBlockBytes + min(i, blocks - 1) * (kBlockBytes - 4)));
+        };
+        return shuffle_pieces<0, 1, 6, 7>(shuffle_pieces<0, 5, 2, 7>(at(0), at(1)),
+                                          shuffle_pieces<0, 5, 2, 7>(at(2), at(3)));
+    }
+
+    // Four of each piece's eight F16s.
+    template <int... kFrom>
+    INFINIOP_INLINE static Factors halves(Pairs all) {
+        const auto chosen = Vec<uint64_t, 2 * kCount>(shuffle_pieces<kFrom..., kFrom...>(all, all));
+#ifdef __AVX2__
+        if constexpr (kCount == 1) return _mm_cvtph_ps(__m128i(chosen));
+        if constexpr (kCount == 2)
+            return _mm256_cvtph_ps(
+                _mm256_castsi256_si128(_mm256_permute4x64_epi64(__m256i(chosen), 8)));
+#ifdef __AVX512F__
+        if constexpr (kCount == 4)
+            return _mm512_cvtph_ps(__m256i(__builtin_shufflevector(chosen, chosen, 0, 2, 4, 6)));
+#endif
+#else
+        F16 stored[4];
+        __builtin_memcpy(stored, &chosen, sizeof stored);
+        return load(stored);
+#endif
     }
 
     const uint8_t *at[kCount];
@@ -109,20 +148,23 @@ INFINIOP_INLINE Words pair_products(Bytes w, Bytes x) {
 }
 #endif
 
-// The two halves of some signed bytes, each times a factor.
-INFINIOP_INLINE void scale_bytes(float *low, float *high, Vec<uint8_t, 16> bytes, float low_factor,
-                                 float high_factor) {
-#ifdef __AVX2__
-    const auto widened = [](__m128i v) { return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(v)); };
-    _mm256_storeu_ps(low, widened(__m128i(bytes)) * low_factor);
-    _mm256_storeu_ps(high, widened(_mm_srli_si128(__m128i(bytes), 8)) * high_factor);
+#if defined(__AVX2__) || defined(__aarch64__)
+// Adds each lane's four products, where has_dot_product allows it. Arm's codes are signed, and
+// x86's unsigned. It is spelt in assembly because the code around it has to run on other processors
+// too.
+INFINIOP_INLINE Ints dot_product(Ints sum, Bytes codes, Bytes x) {
+#if defined(__AVX512F__)
+    asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(codes), "v"(x));
+#elif defined(__AVX2__)
+    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(codes), "x"(x));
+#elif defined(__ARM_FEATURE_DOTPROD)
+    asm("sdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(codes), "w"(x));
 #else
-    for (int i = 0; i < 8; ++i) {
-        low[i] = int8_t(bytes[i]) * low_factor;
-        high[i] = int8_t(bytes[8 + i]) * high_factor;
-    }
+    asm(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(codes), "w"(x));
 #endif
+    return sum;
 }
+#endif
 
 INFINIOP_INLINE Vec<float> load_signed_bytes(const int8_t *from) {
 #if defined(__AVX512F__)
@@ -159,48 +201,6 @@ INFINIOP_INLINE void store_codes(Code *out, Vec<uint8_t, kPieceBytes> codes) {
                   8);
 #endif
     }
-}
-
-// The first 16 bits of each of `count` blocks, up to eight; the other lanes are 0.
-template <int kBlockBytes>
-INFINIOP_INLINE Vec<uint16_t, 8> gather_headers(const uint8_t *first, int count) {
-    using Halves = Vec<uint16_t, 8>;
-    Halves halves{};
-    if (count == 8) {
-        // A load that starts 2 * i bytes early has block i's half in lane i.
-        const auto at = [=](int i) { return load_as<Halves>(first + i * (kBlockBytes - 2)); };
-#ifdef __AVX2__
-        // Blends, as a tree. Those of 32 bits can use any port.
-        const auto pair = [=](int i) {
-            return _mm_blend_epi16(__m128i(at(i)), __m128i(at(i + 1)), 0xaa);
-        };
-        halves = Halves(_mm_blend_epi32(_mm_blend_epi32(pair(0), pair(2), 2),
-                                        _mm_blend_epi32(pair(4), pair(6), 8), 12));
-#else
-        INFINIOP_UNROLL
-        for (int i = 0; i < 8; ++i)
-            halves |= at(i) & Halves(lane_indices<Halves>() == uint16_t(i));
-#endif
-    } else {
-        INFINIOP_UNROLL
-        for (int i = 0; i < 7; ++i)
-            if (i < count) halves[i] = load_as<uint16_t>(first + i * kBlockBytes);
-    }
-    return halves;
-}
-
-// One F16 from each of `count` blocks, up to eight; the rest of `out` is 0.
-template <int kBlockBytes>
-INFINIOP_INLINE void gather_halves(float *out, const uint8_t *first, int count) {
-    const auto halves = gather_headers<kBlockBytes>(first, count);
-#ifdef __AVX2__
-    _mm256_storeu_ps(out, _mm256_cvtph_ps(__m128i(halves)));
-#else
-    F16 stored[8];
-    __builtin_memcpy(stored, &halves, sizeof stored);
-    store(out, load(stored));
-    store(out + 4, load(stored + 4));
-#endif
 }
 
 // The lanes of a vector as bytes, which hold them.

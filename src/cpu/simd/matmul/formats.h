@@ -6,7 +6,7 @@
 //   kCodeBits     below 8 and unsigned, or else 8 and signed
 //   kBias, kHasMinimum
 //   kSplit        whether the two halves of a group have different scales and minima
-//   scales(out, chunk, groups)
+//   scales(rows, quad, groups)  of which only the first `groups` need exist
 //   codes(rows, group, half)
 //
 // A format that stores 4-bit indices into a table of codes also has kTable and indices(rows, group,
@@ -18,22 +18,38 @@
 
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 
-// The second rows are for the upper halves of split groups.
+// Those of a quad, with a row of weights in each piece. The second of each is for the upper halves
+// of split groups.
+template <int kCount>
 struct Scales {
-    alignas(32) float scale[2][kGroups];
-    alignas(32) float offset[2][kGroups]; // the minimum, if the format has one
+    typename Rows<kCount>::Factors scale[2], minimum[2];
 };
 
-// The K formats subtract their minima.
-INFINIOP_INLINE float negated_half(const uint8_t *at) {
-    return widen(F16{uint16_t(load_as<uint16_t>(at) ^ 0x8000)});
+// The K formats' scales are small integers times an F16 factor. This is the kIndex-th F16 of the 16
+// bytes at `offset`, in every lane, ready for `scaled`.
+template <int kIndex, int kCount>
+INFINIOP_INLINE auto factor(const Rows<kCount> &rows, int offset) {
+    constexpr int kFirst = kIndex / 4 * 4, kLane = kIndex % 4;
+    const auto four = Rows<kCount>::template halves<kFirst, kFirst + 1, kFirst + 2, kFirst + 3>(
+                          typename Rows<kCount>::Pairs(rows.bytes(offset))) *
+                      0x1p-24f;
+    return shuffle_pieces<kLane, kLane, kLane, kLane>(four, four);
 }
 
-// Spreads the signed bytes of 16 half groups over two rows, each times `factor`.
-INFINIOP_INLINE void scale_halves(float (*out)[kGroups], Vec<uint8_t, 16> pairs, float factor) {
-    scale_bytes(out[0], out[1],
-                shuffle_pieces<0, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7, 9, 11, 13, 15>(pairs, pairs),
-                factor, factor);
+// A quad's signed integers, which are the upper bytes of `pairs` over zeros, times a factor.
+template <class Pairs, class Factors>
+INFINIOP_INLINE Factors scaled(Pairs pairs, int quad, Factors factor) {
+    const Pairs lanes = quad ? shuffle_pieces<4, 12, 5, 13, 6, 14, 7, 15>(Pairs{}, pairs)
+                             : shuffle_pieces<0, 8, 1, 9, 2, 10, 3, 11>(Pairs{}, pairs);
+    return __builtin_convertvector(MaskOf<Factors>(lanes), Factors) * factor;
+}
+
+// The same for both halves of each group, from a byte for each.
+template <class Codes, class Factors>
+INFINIOP_INLINE void scale_halves(Factors (&out)[2], Codes bytes, int quad, Factors factor) {
+    const auto pairs = Vec<uint16_t, sizeof(Codes) / 2>(bytes);
+    out[0] = scaled(pairs << 8, quad, factor);
+    out[1] = scaled(pairs & 0xff00, quad, factor);
 }
 
 // Blocks of 32: an F16 scale, perhaps an F16 minimum, perhaps the fifth bits, then the codes.
@@ -45,9 +61,14 @@ struct SimpleFormat {
     static constexpr int kHeaderBytes = kHasMinimum ? 4 : 2, kBlockBytes = kHeaderBytes + 4 * kBits;
     static constexpr int kBlockLength = kGroup, kChunkBytes = kGroups * kBlockBytes;
 
-    INFINIOP_INLINE static void scales(Scales &out, const uint8_t *chunk, int groups) {
-        gather_halves<kBlockBytes>(out.scale[0], chunk, groups);
-        if constexpr (kHasMinimum) gather_halves<kBlockBytes>(out.offset[0], chunk + 2, groups);
+    template <int kCount>
+    INFINIOP_INLINE static Scales<kCount> scales(const Rows<kCount> &rows, int quad, int groups) {
+        using Chunks = Rows<kCount>;
+        const auto headers =
+            typename Chunks::Pairs(rows.template headers<kBlockBytes>(quad, groups));
+        Scales<kCount> out = {{Chunks::template halves<0, 2, 4, 6>(headers)}, {}};
+        if constexpr (kHasMinimum) out.minimum[0] = Chunks::template halves<1, 3, 5, 7>(headers);
+        return out;
     }
 
     template <class Chunks>
@@ -67,10 +88,12 @@ struct Q2KFormat {
     static constexpr bool kSplit = true, kHasMinimum = true;
     static constexpr int kCodeBits = 2, kBias = 0, kBlockLength = kChunk, kChunkBytes = 84;
 
-    INFINIOP_INLINE static void scales(Scales &out, const uint8_t *chunk, int) {
-        const Rows<1> row = {{chunk}};
-        scale_halves(out.scale, row.field(0, 0, 4), widen(load_as<F16>(chunk + 80)));
-        scale_halves(out.offset, row.field(0, 4, 4), negated_half(chunk + 82));
+    template <int kCount>
+    INFINIOP_INLINE static Scales<kCount> scales(const Rows<kCount> &rows, int quad, int) {
+        Scales<kCount> out;
+        scale_halves(out.scale, rows.field(0, 0, 4), quad, factor<6>(rows, 68));
+        scale_halves(out.minimum, rows.field(0, 4, 4), quad, -factor<7>(rows, 68));
+        return out;
     }
 
     template <class Chunks>
@@ -85,14 +108,19 @@ struct Q3KFormat {
     static constexpr bool kSplit = true, kHasMinimum = false;
     static constexpr int kCodeBits = 3, kBias = 4, kBlockLength = kChunk, kChunkBytes = 110;
 
-    INFINIOP_INLINE static void scales(Scales &out, const uint8_t *chunk, int) {
+    template <int kCount>
+    INFINIOP_INLINE static Scales<kCount> scales(const Rows<kCount> &rows, int quad, int) {
         // Lanes 1 and 2 have the scales' low nibbles, and lane 3 their top pairs of bits.
-        using Four = Vec<uint32_t, 4>;
-        const auto words = load_as<Four>(chunk + 92);
-        const Four low = shuffle_pieces<1, 2, 1, 2>(words, words) >> Four{0, 0, 4, 4},
-                   top = shuffle_pieces<3, 3, 3, 3>(words, words) >> Four{0, 2, 4, 6};
-        const auto six_bits = Vec<uint8_t, 16>((low & 0x0f0f0f0f) | (top & 0x03030303) << 4);
-        scale_halves(out.scale, six_bits - 32, widen(load_as<F16>(chunk + 108)));
+        using Lanes = typename Rows<kCount>::Lanes;
+        const auto words = Lanes(rows.bytes(92));
+        const Lanes lane = lane_indices<Lanes>() % 4;
+        const Lanes low = shuffle_pieces<1, 2, 1, 2>(words, words) >> lane / 2 * 4,
+                    top = shuffle_pieces<3, 3, 3, 3>(words, words) >> lane * 2;
+        const auto six_bits =
+            typename Rows<kCount>::Codes((low & 0x0f0f0f0f) | (top & 0x03030303) << 4);
+        Scales<kCount> out = {};
+        scale_halves(out.scale, six_bits - 32, quad, factor<7>(rows, 94));
+        return out;
     }
 
     template <class Chunks>
@@ -111,18 +139,28 @@ struct KFormat {
     static constexpr int kCodeBits = kBits, kBias = 0;
     static constexpr int kBlockLength = kChunk, kChunkBytes = 16 + kGroup * kBits;
 
-    INFINIOP_INLINE static void scales(Scales &out, const uint8_t *chunk, int) {
+    template <int kCount>
+    INFINIOP_INLINE static Scales<kCount> scales(const Rows<kCount> &rows, int quad, int) {
         // The first four are the low bits of a word. The others are a nibble and those bytes' top
         // bits. The lanes are the scales' two words, and then the minima's.
-        using Four = Vec<uint32_t, 4>;
-        const auto header = load_as<Four>(chunk);
-        const Four low = shuffle_pieces<1, 3, 2, 3>(header, header) >> Four{0, 0, 0, 4},
-                   top = shuffle_pieces<1, 1, 2, 2>(header, header) >> 2;
-        const auto six_bits =
-            Vec<uint8_t, 16>((low & Four{0x3f3f3f3f, 0x0f0f0f0f, 0x3f3f3f3f, 0x0f0f0f0f}) |
-                             (top & Four{0, 0x30303030, 0, 0x30303030}));
-        scale_bytes(out.scale[0], out.offset[0], six_bits, widen(load_as<F16>(chunk)),
-                    negated_half(chunk + 2));
+        using Chunks = Rows<kCount>;
+        using Lanes = typename Chunks::Lanes;
+        const auto header = Lanes(rows.bytes(0));
+        const Lanes low =
+                        shuffle_pieces<1, 3, 2, 3>(header, header) >> each_piece<Lanes>(0, 0, 0, 4),
+                    top = shuffle_pieces<1, 1, 2, 2>(header, header) >> 2;
+        const auto six_bits = typename Chunks::Codes(
+            (low & each_piece<Lanes>(0x3f3f3f3f, 0x0f0f0f0f, 0x3f3f3f3f, 0x0f0f0f0f)) |
+            (top & each_piece<Lanes>(0, 0x30303030, 0, 0x30303030)));
+        const typename Chunks::Codes zeros = {};
+        const auto scales = typename Chunks::Pairs(
+                       shuffle_pieces<0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23>(
+                           zeros, six_bits)),
+                   minima = typename Chunks::Pairs(
+                       shuffle_pieces<8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31>(
+                           zeros, six_bits));
+        return {{scaled(scales, quad, factor<0>(rows, 0))},
+                {scaled(minima, quad, -factor<1>(rows, 0))}};
     }
 
     template <class Chunks>
@@ -138,9 +176,11 @@ struct Q6KFormat {
     static constexpr bool kSplit = true, kHasMinimum = false;
     static constexpr int kCodeBits = 6, kBias = 32, kBlockLength = kChunk, kChunkBytes = 210;
 
-    INFINIOP_INLINE static void scales(Scales &out, const uint8_t *chunk, int) {
-        scale_halves(out.scale, load_as<Vec<uint8_t, 16>>(chunk + 192),
-                     widen(load_as<F16>(chunk + 208)));
+    template <int kCount>
+    INFINIOP_INLINE static Scales<kCount> scales(const Rows<kCount> &rows, int quad, int) {
+        Scales<kCount> out = {};
+        scale_halves(out.scale, rows.bytes(192), quad, factor<7>(rows, 194));
+        return out;
     }
 
     template <class Chunks>
@@ -175,8 +215,9 @@ struct IQ4NLFormat : TableFormat<kNonLinearCodes, 2, 18> {
     static constexpr int kCodeBits = 8, kBias = 0, kBlockLength = kGroup,
                          kChunkBytes = kGroups * 18;
 
-    INFINIOP_INLINE static void scales(Scales &out, const uint8_t *chunk, int groups) {
-        gather_halves<18>(out.scale[0], chunk, groups);
+    template <int kCount>
+    INFINIOP_INLINE static Scales<kCount> scales(const Rows<kCount> &rows, int quad, int groups) {
+        return SimpleFormat<4, false>::scales(rows, quad, groups);
     }
 };
 
@@ -185,15 +226,18 @@ struct IQ4NLFormat : TableFormat<kNonLinearCodes, 2, 18> {
 struct IQ4XSFormat : TableFormat<kNonLinearCodes, 8, 16> {
     static constexpr int kCodeBits = 8, kBias = 0, kBlockLength = kChunk, kChunkBytes = 136;
 
-    INFINIOP_INLINE static void scales(Scales &out, const uint8_t *chunk, int) {
-        using Eight = Vec<uint32_t, kGroups>;
-        const Eight group = {0, 1, 2, 3, 4, 5, 6, 7};
-        const Eight top = load_as<uint32_t>(chunk) >> (16 + 2 * group) & 3,
-                    low = load_as<uint32_t>(chunk + 4) >> 4 * group & 15;
-        const auto scales = __builtin_convertvector(Vec<int32_t, kGroups>(top << 4 | low) - 32,
-                                                    Vec<float, kGroups>) *
-                            widen(load_as<F16>(chunk));
-        __builtin_memcpy(out.scale[0], &scales, sizeof scales);
+    template <int kCount>
+    INFINIOP_INLINE static Scales<kCount> scales(const Rows<kCount> &rows, int quad, int) {
+        using Chunks = Rows<kCount>;
+        using Lanes = typename Chunks::Lanes;
+        const auto header = Lanes(rows.bytes(0));
+        const Lanes group = lane_indices<Lanes>() % 4 + 4 * quad;
+        // The six bits go into each lane's upper byte.
+        const Lanes top = shuffle_pieces<0, 0, 0, 0>(header, header) >> (16 + 2 * group) & 3,
+                    low = shuffle_pieces<1, 1, 1, 1>(header, header) >> 4 * group & 15;
+        const auto scales = MaskOf<Lanes>(top << 28 | low << 24) - (32 << 24);
+        return {{__builtin_convertvector(scales, typename Chunks::Factors) * factor<0>(rows, 0)},
+                {}};
     }
 };
 
@@ -205,16 +249,18 @@ struct MXFP4Format : TableFormat<kE2M1Codes, 1, 17> {
     static constexpr int kCodeBits = 5, kBias = 12, kBlockLength = kGroup,
                          kChunkBytes = kGroups * 17;
 
-    INFINIOP_INLINE static void scales(Scales &out, const uint8_t *chunk, int groups) {
-        // The upper halves of the floats. The first two powers are subnormal.
-        using Eight = Vec<int16_t, kGroups>;
-        const auto e = Eight(gather_headers<17>(chunk, groups) & 255);
-        const auto upper =
-            max((e - 1) * 128, (e + 1) * 32) & (lane_indices<Eight>() < int16_t(groups));
-        const Eight floats[] = {shuffle_pieces<0, 8, 1, 9, 2, 10, 3, 11>(Eight{}, upper),
-                                shuffle_pieces<4, 12, 5, 13, 6, 14, 7, 15>(Eight{}, upper)};
-        __builtin_memcpy(out.scale[0], floats, sizeof floats);
+    template <int kCount>
+    INFINIOP_INLINE static Scales<kCount> scales(const Rows<kCount> &rows, int quad, int groups) {
+        // The first two powers are subnormal.
+        using Factors = typename Rows<kCount>::Factors;
+        const auto e = MaskOf<Factors>(rows.template headers<17>(quad, groups) & 255);
+        return {{Factors(max((e - 1) * (1 << 23), (e + 1) * (1 << 21)))}, {}};
     }
+};
+
+// The second rows are for the upper halves of split groups.
+struct ChunkScales {
+    alignas(32) float scale[2][kGroups], offset[2][kGroups];
 };
 
 // A format as scale * code + kOffsetFactor * offset, where the factor stands apart because its
@@ -226,10 +272,24 @@ struct Affine {
                           kHasOffsets = Format::kHasMinimum || (Format::kBias != 0 && !kSplit);
     static constexpr float kOffsetFactor = Format::kHasMinimum ? 1 : -Format::kBias;
 
-    INFINIOP_INLINE static void scales(Scales &out, const uint8_t *chunk, int groups) {
-        Format::scales(out, chunk, groups);
-        if constexpr (kHasOffsets && !Format::kHasMinimum)
-            __builtin_memcpy(out.offset[0], out.scale[0], sizeof out.scale[0]);
+    // Writes those of each row to out(row).
+    template <int kCount, class Out>
+    INFINIOP_INLINE static void scales(Out out, const Rows<kCount> &rows, int groups) {
+        INFINIOP_UNROLL
+        for (int quad = 0; quad < 2; ++quad) {
+            if (4 * quad >= groups) break;
+            const Scales<kCount> all = Format::scales(rows, quad, groups - 4 * quad);
+            over_tile<kCount, kSplit ? 2 : 1>([&](int row, int part) INFINIOP_INLINE_LAMBDA {
+                const auto put = [&](float *to, auto from) INFINIOP_INLINE_LAMBDA {
+                    const Four<float> four = piece_of(from, row);
+                    __builtin_memcpy(to + 4 * quad, &four, sizeof four);
+                };
+                put(out(row).scale[part], all.scale[part]);
+                if constexpr (kHasOffsets)
+                    put(out(row).offset[part],
+                        Format::kHasMinimum ? all.minimum[part] : all.scale[part]);
+            });
+        }
     }
 
     template <class Chunks>
@@ -253,6 +313,12 @@ INFINIOP_INLINE auto for_format(infiniDtype_t dtype, Body body) {
     }
 }
 
+// How many groups the next chunk of `length` values has. With long blocks that is a constant.
+template <class Format>
+INFINIOP_INLINE int groups_in(int64_t length) {
+    return Format::kBlockLength == kChunk ? kGroups : int(min<int64_t>(length / kGroup, kGroups));
+}
+
 // Calls body(group) for each of a chunk's groups, unrolled so that a format's offsets are
 // constants.
 template <class Body>
@@ -268,9 +334,9 @@ template <class Format>
 [[gnu::noinline]] void dequantize(float *out, const std::byte *blocks, int64_t count) {
     Rows<1> chunk = {{reinterpret_cast<const uint8_t *>(blocks)}};
     for (; count > 0; count -= kChunk, out += kChunk) {
-        const int groups = int(min<int64_t>(count / kGroup, kGroups));
-        Scales scales;
-        Format::scales(scales, chunk.at[0], groups);
+        const int groups = groups_in<Format>(count);
+        ChunkScales scales;
+        Affine<Format>::scales([&](int) -> ChunkScales & { return scales; }, chunk, groups);
         Rows<1>::Codes codes[kGroups][2];
         for_groups(groups, [&](int group) INFINIOP_INLINE_LAMBDA {
             codes[group][0] = Format::codes(chunk, group, 0) - uint8_t(Format::kBias);

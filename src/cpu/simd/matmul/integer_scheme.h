@@ -66,7 +66,7 @@ template <class Code>
 struct CodeStrip {
     struct {
         alignas(32) Code codes[kChunk];
-        Scales scales;
+        ChunkScales scales;
     } rows[kStripRows];
     float offset_factor;
 };
@@ -158,10 +158,10 @@ struct CodeDecoder : ChunkOffsets<Format> {
         for (int row = 0; row < kStripRows; row += kPieces) {
             const auto chunks = Rows<kPieces>::of(w, first_row + row, offset);
             auto *out = strip.rows + row;
-            INFINIOP_UNROLL
-            for (int piece = 0; piece < kPieces; ++piece)
-                Affine<Format>::scales(out[piece].scales, chunks.at[piece], length / kGroup);
-            for_groups(length / kGroup, [&](int group) INFINIOP_INLINE_LAMBDA {
+            const int groups = groups_in<Format>(length);
+            Affine<Format>::scales([=](int piece) -> ChunkScales & { return out[piece].scales; },
+                                   chunks, groups);
+            for_groups(groups, [&](int group) INFINIOP_INLINE_LAMBDA {
                 const Bytes halves[] = {Affine<Format>::codes(chunks, group, 0),
                                         Affine<Format>::codes(chunks, group, 1)};
                 over_tile<kPieces, 2>([&](int piece, int half) INFINIOP_INLINE_LAMBDA {
