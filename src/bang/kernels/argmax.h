@@ -26,7 +26,7 @@ __mlu_func__ Best own_best(Task &task, const Pool &slice) {
         if (has_nan(task, tile)) return {0, kRowHasNan};
         const float logit = maximum(task, tile.logits, tile.size);
         if (logit <= best.logit) continue;
-        // __bang_argmax also gives an index, but the sources disagree on its width.
+        // __bang_argmax also gives an index, but Cambricon's own kernels do not trust it in a tie.
         mark_equal(task, tile, logit);
         best = {logit, tile.id_offset + int32_t(__bang_findfirst1(task.mask, tile.size))};
     }

@@ -10,7 +10,7 @@ namespace infiniop::bang {
 constexpr int kTile = 8192;
 // Every vector operand starts on a multiple of 64 bytes.
 constexpr int kAlignedFloats = 16;
-// __bang_argmax may write 128 bytes.
+// __bang_argmax writes 12 bytes, and the simulator wants room for 128.
 constexpr int kResultFloats = 32;
 // Room for a report from each task.
 constexpr int kReportsBytes = kTasksPerRow * 32;
