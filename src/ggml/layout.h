@@ -1,7 +1,7 @@
 // A ggml tensor in infiniop's terms.
 #pragma once
 
-#include "client/owned.h"
+#include "client/client.h"
 #include "ggml/abi.h"
 
 #include <algorithm>
@@ -41,16 +41,15 @@ struct Layout {
     }
 
     infiniStatus_t describe(client::TensorDescriptor &descriptor) const {
+        using client::refuse;
         if (rank == 0) return INFINI_STATUS_SUCCESS;
         size_t block_length, block_bytes, shape[Tensor::kRank];
         ptrdiff_t steps[Tensor::kRank];
-        if (const auto status = infiniopGetDtypeBlock(dtype, &block_length, &block_bytes))
-            return status;
+        if (infiniopGetDtypeBlock(dtype, &block_length, &block_bytes))
+            return refuse("infiniop does not read that type");
         for (int axis = 0; axis < rank; ++axis) {
-            if (strides[axis] % block_bytes != 0) {
-                infiniSetLastError("a stride is not a whole number of elements");
-                return INFINI_STATUS_BAD_TENSOR_STRIDES;
-            }
+            if (strides[axis] % block_bytes != 0)
+                return refuse("a stride is not a whole number of elements");
             shape[rank - 1 - axis] = lengths[axis];
             steps[rank - 1 - axis] = strides[axis] / block_bytes * (axis == 0 ? 1 : block_length);
         }

@@ -1,6 +1,6 @@
 // MindSpore's CPU kernel for mint.linspace. It is a client of the public C API, and links nothing
 // of MindSpore's: the plain arguments of the calling convention say all that it needs.
-#include "client/owned.h"
+#include "client/client.h"
 
 #include <cstring>
 #include <initializer_list>
@@ -34,11 +34,6 @@ infiniStatus_t describe_scalar(TensorDescriptor &tensor, const char *type) {
     const infiniDtype_t dtype = dtype_named(type);
     return infiniopCreateTensorDescriptor(tensor.slot(), 0, nullptr, nullptr,
                                           dtype == INFINI_DTYPE_BOOL ? INFINI_DTYPE_U8 : dtype);
-}
-
-infiniStatus_t refuse(const char *message) {
-    infiniSetLastError(message);
-    return INFINI_STATUS_BAD_PARAM;
 }
 
 } // namespace

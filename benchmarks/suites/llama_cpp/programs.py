@@ -24,7 +24,7 @@ def folder() -> Path:
     if given := os.environ.get("INFINIOP_LLAMA_CPP"):
         return Path(given)
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    [release] = project["optional-dependencies"]["bench"]
+    release: str = project["optional-dependencies"]["bench"][0]
     home = CACHE / release.replace("==", "-")
     if not all((home / "bin" / name).exists() for name in _PROGRAMS):
         _build(release, home)

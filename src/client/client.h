@@ -33,4 +33,9 @@ inline infiniStatus_t thread_handle(infiniopHandle_t *handle) {
     return status;
 }
 
+inline infiniStatus_t refuse(const char *message) {
+    infiniSetLastError(message);
+    return INFINI_STATUS_BAD_PARAM;
+}
+
 } // namespace infiniop::client
