@@ -205,7 +205,9 @@ INFINIOP_INLINE void store_codes(Code *out, Vec<uint8_t, kPieceBytes> codes) {
 
 // The lanes of a vector as bytes, which hold them.
 INFINIOP_INLINE void store_bytes(void *out, Vec<int32_t> v) {
-#if defined(__AVX2__) && !defined(__AVX512F__)
+#if defined(__AVX512F__)
+    _mm_storeu_si128(static_cast<__m128i *>(out), _mm512_cvtepi32_epi8(__m512i(v)));
+#elif defined(__AVX2__)
     const auto words = _mm_packs_epi32(_mm256_castsi256_si128(__m256i(v)),
                                        _mm256_extracti128_si256(__m256i(v), 1));
     _mm_storel_epi64(static_cast<__m128i *>(out), _mm_packs_epi16(words, words));
