@@ -24,7 +24,7 @@ GemvKernel product(infiniDtype_t dtype) {
         using Format = TypeOf<decltype(tag)>;
 #if defined(__AVX2__) || defined(__aarch64__)
         if (has_dot_product(Isa(kVectorBytes / 32)))
-            return packed::kKernel<Format, packed::DotProduct<Format>>;
+            return packed::kKernel<Format, packed::DotProduct>;
 #endif
         return packed::kKernel<Format, packed::BaseArithmetic<Format>>;
     });
@@ -33,7 +33,7 @@ GemvKernel product(infiniDtype_t dtype) {
 Repacking repacking(infiniDtype_t dtype) {
     return for_packed(dtype, [](auto tag) -> Repacking {
         using Format = TypeOf<decltype(tag)>;
-        return {packed::pack_tile<Format>, packed::unpack_tile<Format>};
+        return {packed::Repacker<Format, true>::tile, packed::Repacker<Format, false>::tile};
     });
 }
 

@@ -100,8 +100,8 @@ struct Simple : Block<kGroup, 2 + 2 * kWithMinimum + 4 * kBits, kBits> {
     static constexpr bool kHasMinimum = kWithMinimum;
     static constexpr int kBias = kHasMinimum ? 0 : 1 << (kBits - 1);
     static constexpr Fields kFactors = {0, 1 + kHasMinimum, 2};
-    static constexpr Plane kPlanes[] = {{kFactors.bytes() + 4 * (kBits - 4), 4, 16},
-                                        {kFactors.bytes(), kBits - 4, 1}};
+    static constexpr Plane kPlanes[2] = {{kFactors.bytes() + 4 * (kBits - 4), 4, 16},
+                                         {kFactors.bytes(), kBits - 4, 1}};
 
     template <class Set>
     INFINIOP_INLINE static void scales(Header<Simple> header, Set set) {
@@ -113,7 +113,7 @@ struct Simple : Block<kGroup, 2 + 2 * kWithMinimum + 4 * kBits, kBits> {
 struct Q8_0 : Block<kGroup, 34, 8> {
     static constexpr int kBias = kByteBias;
     static constexpr Fields kFactors = {0, 1, 2};
-    static constexpr Plane kPlanes[] = {{2, 8, 32}};
+    static constexpr Plane kPlanes[2] = {{2, 8, 32}};
 
     template <class Set>
     INFINIOP_INLINE static void scales(Header<Q8_0> header, Set set) {
@@ -124,7 +124,7 @@ struct Q8_0 : Block<kGroup, 34, 8> {
 template <int kLength, int kBytes>
 struct NonLinear : Block<kLength, kBytes, 4> {
     static constexpr int kBias = kByteBias, kLargest = 255;
-    static constexpr Plane kPlanes[] = {{kBytes - kLength / 2, 4, 16}};
+    static constexpr Plane kPlanes[2] = {{kBytes - kLength / 2, 4, 16}};
     INFINIOP_INLINE static Bytes look_up(Bytes codes) {
         return table_entries<kBias, -127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69,
                              89, 113>(codes);
@@ -160,7 +160,7 @@ struct IQ4_XS : NonLinear<kChunk, 136> {
 struct MXFP4 : Block<kGroup, 17, 4> {
     static constexpr int kBias = 12, kLargest = 24;
     static constexpr Fields kFactors = {0, 1, 1};
-    static constexpr Plane kPlanes[] = {{1, 4, 16}};
+    static constexpr Plane kPlanes[2] = {{1, 4, 16}};
     INFINIOP_INLINE static Bytes look_up(Bytes codes) {
         return table_entries<kBias, 0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12>(codes);
     }
@@ -178,7 +178,7 @@ struct Q2_K : Block<kChunk, 84, 2> {
     static constexpr int kParts = 2;
     static constexpr bool kHasMinimum = true;
     static constexpr Fields kFactors = {80, 2, 2}, kScales = {0, 4, 4};
-    static constexpr Plane kPlanes[] = {{16, 2, 32}};
+    static constexpr Plane kPlanes[2] = {{16, 2, 32}};
 
     template <class Set>
     INFINIOP_INLINE static void scales(Header<Q2_K> header, Set set) {
@@ -196,7 +196,7 @@ struct Q2_K : Block<kChunk, 84, 2> {
 struct Q3_K : Block<kChunk, 110, 3> {
     static constexpr int kParts = 2, kBias = 4;
     static constexpr Fields kFactors = {108, 1, 2}, kScales = {96, 3, 4};
-    static constexpr Plane kPlanes[] = {{32, 2, 32}, {0, 1, 32}};
+    static constexpr Plane kPlanes[2] = {{32, 2, 32}, {0, 1, 32}};
 
     template <class Set>
     INFINIOP_INLINE static void scales(Header<Q3_K> header, Set set) {
@@ -218,7 +218,7 @@ template <int kBits>
 struct K : Block<kChunk, 16 + kGroup * kBits, kBits> {
     static constexpr bool kHasMinimum = true;
     static constexpr Fields kFactors = {0, 2, 2}, kScales = {4, 3, 4};
-    static constexpr Plane kPlanes[] = {{16 + kGroup * (kBits - 4), 4, 32}, {16, kBits - 4, 32}};
+    static constexpr Plane kPlanes[2] = {{16 + kGroup * (kBits - 4), 4, 32}, {16, kBits - 4, 32}};
 
     template <class Set>
     INFINIOP_INLINE static void scales(Header<K> header, Set set) {
@@ -243,7 +243,7 @@ struct K : Block<kChunk, 16 + kGroup * kBits, kBits> {
 struct Q6_K : Block<kChunk, 210, 6> {
     static constexpr int kParts = 2, kBias = 32;
     static constexpr Fields kFactors = {208, 1, 2}, kScales = {192, 4, 4};
-    static constexpr Plane kPlanes[] = {{0, 4, 64}, {128, 2, 32}};
+    static constexpr Plane kPlanes[2] = {{0, 4, 64}, {128, 2, 32}};
 
     template <class Set>
     INFINIOP_INLINE static void scales(Header<Q6_K> header, Set set) {
@@ -257,33 +257,29 @@ struct Q6_K : Block<kChunk, 210, 6> {
     }
 };
 
-// Whatever the format, a group of a row is stored in `bits` words. Its first `bits` words of codes
+// Whatever the format, a group of a row is stored in kBits words. Its first kBits words of codes
 // are the low bits of their bytes, where one mask reads them. The others follow one another through
-// the bits that are left.
-struct Place {
-    int word, bit;
-};
-constexpr Place place_in_group(int bits, int word_of_codes, int bit) {
-    if (word_of_codes < bits) return {word_of_codes, bit};
-    const int position = (word_of_codes - bits) * bits + bit, spare = 8 - bits;
-    return {position / spare, bits + position % spare};
+// the bits that are left. This calls body(stored word, its first bit, the code's first bit, width)
+// for each field of a word of codes.
+template <int kBits, class Body>
+INFINIOP_INLINE void for_fields(int word, Body body) {
+    if (word < kBits) return body(word, 0, 0, kBits);
+    const int first = (word - kBits) * kBits, spare = 8 - kBits;
+    INFINIOP_UNROLL
+    for (int i = 0; i < kBits; ++i) {
+        const int begin = max(first, i * spare), end = min(first + kBits, (i + 1) * spare);
+        if (begin < end) body(i, kBits + begin - i * spare, begin - first, end - begin);
+    }
 }
 
 // A word of codes for each row in a vector. `group` points at the first of those rows.
-template <class Format>
-INFINIOP_INLINE Bytes codes_of(const std::byte *group, int word) {
-    constexpr int kBits = Format::kBits, kSpare = 8 - kBits;
-    const auto stored = [=](int i) { return load_as<Bits>(group + i * kTileWordBytes); };
-    if (word < kBits) return Format::look_up(Bytes(byte_fields(stored(word), 0, kBits)));
-    const int first = (word - kBits) * kBits;
+template <int kBits>
+INFINIOP_INLINE Bits codes_of(const std::byte *group, int word) {
     Bits codes{};
-    INFINIOP_UNROLL
-    for (int i = 0; i < kBits; ++i) {
-        const int begin = max(first, i * kSpare), end = min(first + kBits, (i + 1) * kSpare);
-        if (begin < end)
-            codes |= byte_fields(stored(i), kBits + begin - i * kSpare, end - begin, begin - first);
-    }
-    return Format::look_up(Bytes(codes));
+    for_fields<kBits>(word, [&](int stored, int from, int to, int width) INFINIOP_INLINE_LAMBDA {
+        codes |= byte_fields(load_as<Bits>(group + stored * kTileWordBytes), from, width, to);
+    });
+    return codes;
 }
 
 } // namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE::packed

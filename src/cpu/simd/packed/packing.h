@@ -1,50 +1,11 @@
 // Packing and unpacking a tile. Both transpose words between rows and lanes, and move the bits of
-// the codes by a table that follows from the format's description.
+// the codes between ggml's planes and the groups.
 #pragma once
 
 #include "cpu/simd/base/rows.h"
 #include "cpu/simd/packed/formats.h"
 
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE::packed {
-
-// A field of every byte of a word. The plain words are those of the planes, one after another.
-struct Move {
-    uint8_t plain_word, plain_bit, packed_word, packed_bit, width;
-};
-
-template <class Format>
-struct Moves {
-    constexpr Moves() {
-        for (int word = 0; word < Format::kBlockLength / 4; ++word) {
-            int bit = 0, first_word = 0;
-            for (const Plane &plane : Format::kPlanes) {
-                // Runs of 1 have become runs of 4, in spread_bits.
-                const int run = plane.run == 1 ? 4 : plane.run, code = 4 * word;
-                for (int i = 0; i < plane.width; ++i) {
-                    const int field = code / run * plane.width;
-                    const Place to = place_in_group(Format::kBits, word % kGroupWords, bit++);
-                    add({first_word + (field / 8 * run + code % run) / 4, field % 8 + i},
-                        {word / kGroupWords * Format::kBits + to.word, to.bit});
-                }
-                first_word += plane.width * Format::kBlockGroups;
-            }
-        }
-    }
-
-    // One bit, which extends the last move if it can.
-    constexpr void add(Place plain, Place packed) {
-        Move &last = all[count ? count - 1 : 0];
-        if (count && last.plain_word == plain.word && last.plain_bit + last.width == plain.bit &&
-            last.packed_word == packed.word && last.packed_bit + last.width == packed.bit)
-            ++last.width;
-        else
-            all[count++] = {uint8_t(plain.word), uint8_t(plain.bit), uint8_t(packed.word),
-                            uint8_t(packed.bit), 1};
-    }
-
-    Move all[Format::kBlockLength] = {};
-    int count = 0;
-};
 
 // Exchanges bits kHigh and kLow of the number of each bit.
 template <int kHigh, int kLow>
@@ -74,125 +35,167 @@ INFINIOP_INLINE void transpose(Bits (&v)[4]) {
     v[3] = shuffle_pieces<2, 3, 6, 7>(high[0], high[1]);
 }
 
-// One block of a tile, into the packed form if kPack and else out of it.
+// Where a plane has a word of codes: in which of its words, and from which bit of their bytes.
+struct Place {
+    INFINIOP_INLINE Place(Plane plane, unsigned word_of_codes) {
+        const unsigned run = plane.run == 1 ? 1 : plane.run / 4; // after spread_bits
+        const unsigned bits = word_of_codes / run * plane.width;
+        word = bits / 8 * run + word_of_codes % run;
+        bit = bits % 8;
+    }
+
+    unsigned word, bit;
+};
+
+// A vector of a tile's rows, into the packed form if kPack and else out of it.
 template <class Format, bool kPack>
 class Repacker {
     using Plain = std::conditional_t<kPack, const std::byte, std::byte>;
     using Packed = std::conditional_t<kPack, std::byte, const std::byte>;
-    static constexpr int kWords = Format::kBits * Format::kBlockGroups;
-    static constexpr Moves<Format> kMoves = {};
-    static constexpr uint32_t kFlip = Format::kBits == 8 ? 0x01010101u * Format::kBias : 0;
-    using TileWords = Bits[kWords][kTileVectors];
+    static constexpr int kBits = Format::kBits, kBlockGroups = Format::kBlockGroups;
+    static constexpr uint32_t kFlip = kBits == 8 ? 0x01010101u * Format::kBias : 0;
 
 public:
-    INFINIOP_INLINE static void block(Packed *packed, Plain *plain, int64_t step) {
-        constexpr Fields kFactors = Format::kFactors, kScales = Format::kScales;
-        fields<kFactors.size>(packed, plain + kFactors.offset, step, kFactors.count);
-        fields<kScales.size>(packed + kFactors.bytes() * kPackedRows, plain + kScales.offset, step,
-                             kScales.count);
-        Packed *codes = packed + Format::kTileHeaderBytes;
-        TileWords from, to = {};
-        if constexpr (kPack) {
-            planes(from, plain, step);
-            move_codes(to, from);
-            copy_words(codes, to);
-        } else {
-            copy_words(from, codes);
-            move_codes(to, from);
-            planes(to, plain, step);
-        }
+    static void tile(std::byte *to, const std::byte *from, int64_t step, int64_t blocks) {
+        if constexpr (kPack)
+            all_blocks(to, from, step, blocks);
+        else
+            all_blocks(from, to, step, blocks);
     }
 
 private:
-    template <int kSize>
-    INFINIOP_INLINE static void fields(Packed *packed, Plain *plain, int64_t step, int count) {
-        for (int i = 0; i < count; ++i)
-            for (int row = 0; row < kPackedRows; ++row, packed += kSize) {
-                if constexpr (kPack)
-                    __builtin_memcpy(packed, plain + row * step + i * kSize, kSize);
-                else
-                    __builtin_memcpy(plain + row * step + i * kSize, packed, kSize);
-            }
-    }
-
-    INFINIOP_INLINE static void copy_words(void *to, const void *from) {
-        for (size_t at = 0; at < sizeof(TileWords); at += kVectorBytes)
-            store(static_cast<uint8_t *>(to) + at,
-                  Bytes(load_as<Bits>(static_cast<const uint8_t *>(from) + at) ^ kFlip));
-    }
-
-    INFINIOP_INLINE static void move_codes(TileWords &to, const TileWords &from) {
-        for (int i = 0; i < kMoves.count; ++i) {
-            const Move move = kMoves.all[i];
-            const Place plain = {move.plain_word, move.plain_bit},
-                        packed = {move.packed_word, move.packed_bit};
-            const Place in = kPack ? plain : packed, out = kPack ? packed : plain;
-            INFINIOP_UNROLL
-            for (int v = 0; v < kTileVectors; ++v)
-                to[out.word][v] |= byte_fields(from[in.word][v], in.bit, move.width) << out.bit;
+    INFINIOP_INLINE static void all_blocks(Packed *packed, Plain *plain, int64_t step,
+                                           int64_t blocks) {
+        for (int64_t block = 0; block < blocks; ++block) {
+            // The next tile, in the order of memory if the rows adjoin.
+            for (int line = 0; kPack && line < Format::kTileBlockBytes; line += 64)
+                prefetch(plain, kPackedRows * step + block * Format::kTileBlockBytes + line);
+#pragma GCC unroll 1
+            for (int row = 0; row < kPackedRows; row += kRowsInVector)
+                rows(packed + block * Format::kTileBlockBytes, row,
+                     plain + block * Format::kBlockBytes + row * step, step);
         }
     }
 
-    INFINIOP_INLINE static void planes(TileWords &words, Plain *plain, int64_t step) {
-        int first = 0;
-        for (const Plane &plane : Format::kPlanes) {
-            const int count = plane.width * Format::kBlockGroups;
-            if (count == 1)
-                bits_in_a_row(words[first], plain + plane.offset, step);
-            else
-                for (int i = 0; i < count; i += 4)
-                    four_words(words + first + i, plain + plane.offset + 4 * i, step);
-            first += count;
+    INFINIOP_INLINE static void rows(Packed *block, int row, Plain *plain, int64_t step) {
+        constexpr Fields kFactors = Format::kFactors, kScales = Format::kScales;
+        fields<kFactors.size>(block + row * kFactors.size, plain + kFactors.offset, step,
+                              kFactors.count);
+        fields<kScales.size>(block + kFactors.bytes() * kPackedRows + row * kScales.size,
+                             plain + kScales.offset, step, kScales.count);
+        Packed *groups = block + Format::kTileHeaderBytes + 4 * row;
+        Bits words[kBits * kBlockGroups];
+        if constexpr (kPack) {
+            transpose_planes(words, plain, step);
+#pragma GCC unroll 1
+            for (int group = 0; group < kBlockGroups; ++group)
+                pack_group(groups + group * Format::kTileGroupBytes, words, group);
+        } else {
+            __builtin_memset(words, 0, sizeof words);
+#pragma GCC unroll 1
+            for (int group = 0; group < kBlockGroups; ++group)
+                unpack_group(words, groups + group * Format::kTileGroupBytes, group);
+            transpose_planes(words, plain, step);
         }
     }
 
-    INFINIOP_INLINE static void bits_in_a_row(Bits (&word)[kTileVectors], Plain *plain,
-                                              int64_t step) {
-        auto *bytes = reinterpret_cast<std::byte *>(word);
-        if constexpr (kPack) fields<4>(bytes, plain, step, 1);
-        for (Bits &bits : word)
-            bits = kPack ? spread_bits(bits) : gather_bits(bits);
-        if constexpr (!kPack) fields<4>(bytes, plain, step, 1);
+    // Calls body(plane, its first word, the first bit of the codes that it has).
+    template <class Body>
+    INFINIOP_INLINE static void for_planes(Body body) {
+        constexpr Plane kLow = Format::kPlanes[0], kHigh = Format::kPlanes[1];
+        body(kLow, 0, 0);
+        if constexpr (kHigh.width > 0) body(kHigh, kLow.width * kBlockGroups, kLow.width);
     }
 
-    INFINIOP_INLINE static void four_words(Bits (*words)[kTileVectors], Plain *plain,
-                                           int64_t step) {
-        for (int v = 0; v < kTileVectors; ++v, plain += kRowsInVector * step) {
-            Bits four[4];
-            INFINIOP_UNROLL
-            for (int i = 0; i < 4; ++i) {
-                const auto row = [=](int piece) { return plain + (4 * piece + i) * step; };
-                four[i] = kPack ? load_pieces<Bits>(row) : words[i][v];
-            }
-            transpose(four);
-            over_tile<4, kPack ? 1 : kPieces>([&](int i, int piece) INFINIOP_INLINE_LAMBDA {
-                if constexpr (kPack) {
-                    words[i][v] = four[i];
-                } else {
-                    const auto row = piece_of(four[i], piece);
-                    __builtin_memcpy(plain + (4 * piece + i) * step, &row, sizeof row);
-                }
+    // Calls body(index among the planes' words, its first bit, the code's first bit, width).
+    template <class Body>
+    INFINIOP_INLINE static void for_plain_fields(int group, int word, Body body) {
+        for_planes([&](Plane plane, int first, int low) INFINIOP_INLINE_LAMBDA {
+            const Place of_group(plane, group * kGroupWords), within(plane, word);
+            body(first + of_group.word + within.word, of_group.bit + within.bit, low, plane.width);
+        });
+    }
+
+    INFINIOP_INLINE static void pack_group(std::byte *out, const Bits *words, int group) {
+        Bits stored[kBits] = {};
+        INFINIOP_UNROLL
+        for (int word = 0; word < kGroupWords; ++word) {
+            Bits codes{};
+            for_plain_fields(group, word,
+                             [&](int i, int from, int to, int width) INFINIOP_INLINE_LAMBDA {
+                                 codes |= byte_fields(words[i] >> from, 0, width, to);
+                             });
+            for_fields<kBits>(word, [&](int i, int to, int from, int width) INFINIOP_INLINE_LAMBDA {
+                stored[i] |= byte_fields(codes, from, width, to);
             });
         }
+        INFINIOP_UNROLL
+        for (int i = 0; i < kBits; ++i)
+            store(reinterpret_cast<uint8_t *>(out) + i * kTileWordBytes, Bytes(stored[i] ^ kFlip));
+    }
+
+    INFINIOP_INLINE static void unpack_group(Bits *words, const std::byte *in, int group) {
+        INFINIOP_UNROLL
+        for (int word = 0; word < kGroupWords; ++word) {
+            const Bits codes = codes_of<kBits>(in, word) ^ kFlip;
+            for_plain_fields(group, word,
+                             [&](int i, int to, int from, int width) INFINIOP_INLINE_LAMBDA {
+                                 words[i] |= byte_fields(codes, from, width) << to;
+                             });
+        }
+    }
+
+    // `count` fields of each row, which are interleaved as they are.
+    template <int kSize>
+    INFINIOP_INLINE static void fields(Packed *packed, Plain *plain, int64_t step, int count) {
+#pragma GCC unroll 1
+        for (int row = 0; row < kRowsInVector; ++row, packed += kSize, plain += step)
+            for (int i = 0; i < count; ++i) {
+                if constexpr (kPack)
+                    __builtin_memcpy(packed + i * kSize * kPackedRows, plain + i * kSize, kSize);
+                else
+                    __builtin_memcpy(plain + i * kSize, packed + i * kSize * kPackedRows, kSize);
+            }
+    }
+
+    INFINIOP_INLINE static void transpose_planes(Bits *words, Plain *plain, int64_t step) {
+        for_planes([&](Plane plane, int first, int) INFINIOP_INLINE_LAMBDA {
+            if (plane.run == 1) return bits_in_a_row(words[first], plain + plane.offset, step);
+#pragma GCC unroll 1
+            for (int i = 0; i < plane.width * kBlockGroups; i += 4)
+                four_words(words + first + i, plain + plane.offset + 4 * i, step);
+        });
+    }
+
+    // The codes follow, so it is safe to read three more words.
+    INFINIOP_INLINE static void bits_in_a_row(Bits &word, Plain *plain, int64_t step) {
+        if constexpr (kPack) {
+            Bits four[4];
+            four_words(four, plain, step);
+            word = spread_bits(four[0]);
+        } else {
+            word = gather_bits(word);
+            fields<4>(reinterpret_cast<const std::byte *>(&word), plain, step, 1);
+        }
+    }
+
+    INFINIOP_INLINE static void four_words(Bits *words, Plain *plain, int64_t step) {
+        Bits four[4];
+        INFINIOP_UNROLL
+        for (int i = 0; i < 4; ++i) {
+            const auto row = [=](int piece) { return plain + (4 * piece + i) * step; };
+            four[i] = kPack ? load_pieces<Bits>(row) : words[i];
+        }
+        transpose(four);
+        over_tile<4, kPack ? 1 : kPieces>([&](int i, int piece) INFINIOP_INLINE_LAMBDA {
+            if constexpr (kPack) {
+                words[i] = four[i];
+            } else {
+                const auto row = piece_of(four[i], piece);
+                __builtin_memcpy(plain + (4 * piece + i) * step, &row, sizeof row);
+            }
+        });
     }
 };
-
-template <class Format>
-void pack_tile(std::byte *tile, const std::byte *rows, int64_t row_step, int64_t blocks) {
-    for (int64_t block = 0; block < blocks; ++block) {
-        // The next tile, in the order of memory if the rows adjoin.
-        for (int line = 0; line < Format::kTileBlockBytes; line += 64)
-            prefetch(rows, kPackedRows * row_step + block * Format::kTileBlockBytes + line);
-        Repacker<Format, true>::block(tile + block * Format::kTileBlockBytes,
-                                      rows + block * Format::kBlockBytes, row_step);
-    }
-}
-
-template <class Format>
-void unpack_tile(std::byte *rows, const std::byte *tile, int64_t row_step, int64_t blocks) {
-    for (int64_t block = 0; block < blocks; ++block)
-        Repacker<Format, false>::block(tile + block * Format::kTileBlockBytes,
-                                       rows + block * Format::kBlockBytes, row_step);
-}
 
 } // namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE::packed

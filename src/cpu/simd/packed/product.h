@@ -1,308 +1,297 @@
 // Packed weights against x rounded to 8 bits. A lane is a row of weights, so nothing is shuffled or
-// added across lanes. A pass takes a strip of weights along K against up to four rows of x. Each
+// added across lanes. A pass takes strips of weights along K against up to four rows of x. Each
 // result is one chain of the same operations in any pass, so it does not depend on the other rows.
 #pragma once
 
 #include "cpu/simd/base/rows.h"
-#include "cpu/simd/matmul/rounding.h"
-#include "cpu/simd/packed/arithmetic.h"
+#include "cpu/simd/packed/group.h"
 
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE::packed {
 
-// A strip has two vectors of rows at least, which share each broadcast of x.
-constexpr int kStripTiles = kTileVectors == 1 ? 2 : 1, kVectors = kStripTiles * kTileVectors;
 constexpr int kPassRows = kIsFallback ? 1 : 4;
-// Passes over many rows of x go along K in pieces of this many groups, or half as many again at the
-// end, so that the unpacked strip stays in the L1 cache.
+// A single pass reads this many strips by turns. On Zen 3, a core draws half as much again from
+// memory with four streams as with one.
+constexpr int kStreams = kIsFallback ? 1 : 4 / kStripTiles;
+// Several passes go along K in pieces of this many groups, or a few more at the end, so that the
+// unpacked strip stays in the L1 cache.
 constexpr int kPieceGroups = 16, kLongestPiece = 24;
+
+// One tile, or two if a vector has all the rows of one.
+struct Strip {
+    const std::byte *tiles[kStripTiles];
+    int64_t rows[kStripTiles]; // the first of each
+};
+
+// The strips of a block of weights. Each tile of a strip adjoins that of the next.
+struct Strips {
+    INFINIOP_INLINE explicit Strips(Weights weights)
+        : w(weights), count((w.rows / kPackedRows + kStripTiles - 1) / kStripTiles) {}
+
+    // A strip that lacks a second tile repeats its first.
+    INFINIOP_INLINE Strip operator[](int64_t index) const {
+        Strip strip;
+        for (int i = 0; i < kStripTiles; ++i) {
+            const int64_t row = (index + i * count) * kPackedRows;
+            strip.rows[i] = row < w.rows ? row : index * kPackedRows;
+            strip.tiles[i] = w.data + strip.rows[i] * w.row_step;
+        }
+        return strip;
+    }
+
+    Weights w;
+    int64_t count;
+};
+
+// Rows of x, and their sums.
+struct Band {
+    // A pass of four may have only three rows, and then repeats the last.
+    INFINIOP_INLINE int row(int i) const { return i < 3 ? i : min(i, count - 1); }
+    INFINIOP_INLINE float *sums_of(const Strip &strip, int i, int v) const {
+        return sums + row(i) * sums_step + strip.rows[v / kTileVectors] +
+               v % kTileVectors * kRowsInVector;
+    }
+    INFINIOP_INLINE Band from(int first) const {
+        return {sums + first * sums_step, sums_step, x + first * x_step, x_step, count - first};
+    }
+
+    float *sums;
+    int64_t sums_step;
+    const std::byte *x;
+    int64_t x_step;
+    int count;
+};
+
+// Groups along K.
+struct Range {
+    // The first `length`, or all if little would be left.
+    INFINIOP_INLINE Range front(int64_t length) const {
+        return {begin, end - begin <= length + kLongestPiece - kPieceGroups ? end : begin + length};
+    }
+
+    int64_t begin, end;
+};
+
+// A cursor at one group of several rows of x.
+template <class Group, int kCount>
+struct RowsOfX {
+    INFINIOP_INLINE RowsOfX(const Band &band, Range range) {
+        INFINIOP_UNROLL
+        for (int i = 0; i < kCount; ++i)
+            at[i] =
+                reinterpret_cast<const Group *>(band.x + band.row(i) * band.x_step) + range.begin;
+    }
+    INFINIOP_INLINE void advance() {
+        INFINIOP_UNROLL
+        for (int i = 0; i < kCount; ++i)
+            ++at[i];
+    }
+
+    const Group *at[kCount];
+};
+
+// Sums go on from where an earlier range of K left them.
+template <int kCount>
+INFINIOP_INLINE void load_sums(Floats (&sums)[kCount][kVectors], const Strip &strip,
+                               const Band &band, Range range) {
+    over_tile<kCount, kVectors>([&](int i, int v) INFINIOP_INLINE_LAMBDA {
+        sums[i][v] = range.begin ? load(band.sums_of(strip, i, v)) : Floats{};
+    });
+}
+template <int kCount>
+INFINIOP_INLINE void store_sums(const Floats (&sums)[kCount][kVectors], const Strip strip,
+                                const Band &band) {
+    over_tile<kCount, kVectors>(
+        [&](int i, int v) INFINIOP_INLINE_LAMBDA { store(band.sums_of(strip, i, v), sums[i][v]); });
+}
+
+// A piece of a strip, as its first pass leaves it for the others. A single pass has only scales
+// here, a block's for each stream.
+template <class Kernel>
+struct Unpacked {
+    Bytes codes[kLongestPiece][kGroupWords][kVectors];
+    typename Kernel::Scales scales[4 * kGroups];
+    static_assert(kStreams <= 4 && kLongestPiece <= 4 * kGroups);
+};
+
+// Takes all but the last one or two of the band's rows, if those are left over. Returns the rest.
+template <class Kernel>
+[[gnu::noinline]] Band later_passes(const Unpacked<Kernel> &piece, const Strip strip, Band band,
+                                    Range range) {
+    for (; 2 * band.count > kPassRows; band = band.from(kPassRows)) {
+        over_tile<kPassRows, kStripTiles>([&](int i, int tile) INFINIOP_INLINE_LAMBDA {
+            prefetch(band.sums_of(strip, i, tile * kTileVectors),
+                     kPassRows * band.sums_step * int64_t(sizeof(float)));
+        });
+        Floats sums[kPassRows][kVectors];
+        load_sums(sums, strip, band, range);
+        RowsOfX<typename Kernel::Group, kPassRows> x(band, range);
+        for (int64_t group = 0; group < range.end - range.begin; ++group, x.advance())
+            Kernel::add(sums, x.at, piece.scales[group],
+                        [&](int word, int v)
+                            INFINIOP_INLINE_LAMBDA { return piece.codes[group][word][v]; });
+        store_sums(sums, strip, band);
+    }
+    return band;
+}
+
+// How a pass goes through packed weights.
+struct Reading {
+    const Strip *strips;
+    int streams;
+    bool keeps; // all that it unpacks
+    // It prefetches `distance` bytes ahead, and from `end` on, `skip` more.
+    int64_t distance, end, skip;
+};
 
 template <class Format, class Arithmetic>
 class Product {
-    static constexpr int kParts = Format::kParts, kPartWords = kGroupWords / kParts;
-    static constexpr int kRun = Arithmetic::kSteps < kPartWords ? Arithmetic::kSteps : kPartWords;
-    // If its sums fit with the bias left in, Q4_0 takes that off for nothing while scaling them.
-    static constexpr bool kBiasLast =
-        !Arithmetic::kFreeStart && Format::kBias != 0 && Format::kLargest < 16 && kParts == 1;
-    static constexpr bool kStarts = Format::kBias != 0 && !kBiasLast;
+    using Kernel = GroupKernelOf<Format, Arithmetic>;
+    using Group = typename Kernel::Group;
+    using Scales = typename Kernel::Scales;
+    static constexpr int kBlockGroups = Format::kBlockGroups;
 
 public:
-    // A group of x.
-    struct Group {
-        int8_t values[Arithmetic::kSigns ? 2 * kGroup : kGroup]; // or magnitudes, and then signs
-        float scale;
-        struct {
-            int32_t start;
-            float sum; // of the rounded values, times -kBias if kBiasLast
-        } parts[kParts];
-    };
+    static constexpr int64_t kChunkBytes = kGroups * sizeof(Group);
 
     static void round(std::byte *out, const float *x, int64_t depth) {
-        auto *group = reinterpret_cast<Group *>(out);
-        for (int64_t first = 0; first < depth; first += kChunk) {
-            const int count = int(min<int64_t>((depth - first) / kGroup, kGroups));
-            RoundedChunk chunk;
-            round_chunk(chunk, x + first, count);
-            for (int i = 0; i < count; ++i)
-                arrange(*group++, chunk.codes + i * kGroup, chunk.scale[i]);
-        }
+        Kernel::round(out, x, depth, Format::kBias);
     }
 
     static void multiply(float *sums, int64_t sums_step, Weights w, const std::byte *x,
                          int64_t x_step, int count) {
-        // A panel of x, a range of K for all its rows, stays in the L2 cache for all the strips.
-        constexpr int64_t kPanelBytes = 192 << 10, kPieceBytes = kPieceGroups * sizeof(Group);
-        const int64_t groups = w.depth / kGroup, tile_bytes = bytes_of(groups);
-        const int64_t panel = max<int64_t>(kPanelBytes / kPieceBytes / count, 1) * kPieceGroups;
-        Unpacked unpacked[kLongestPiece];
-        int64_t begin = 0;
-        do {
-            const int64_t end = end_of(begin, panel, groups);
-            for (int64_t row = 0; row < w.rows; row += kStripTiles * kPackedRows) {
-                // Past the last tile, that one is repeated.
-                const int64_t second = min<int64_t>(kPackedRows, w.rows - kPackedRows - row);
-                const Strip strip = {w.row(row),
-                                     second,
-                                     second * w.row_step,
-                                     bytes_of(end),
-                                     kStripTiles * tile_bytes - bytes_of(end - begin),
-                                     unpacked};
-                multiply_strip(strip, {sums + row, sums_step, x, x_step, count}, begin, end);
-            }
-            begin = end;
-        } while (begin < groups);
+        const Band band = {sums, sums_step, x, x_step, count};
+        const Range all = {0, w.depth / kGroup};
+        Unpacked<Kernel> unpacked;
+        if (count > kPassRows)
+            several_passes(unpacked, Strips(w), band, all);
+        else if (count > 0)
+            single_pass(unpacked, Strips(w), band, all);
     }
 
 private:
-    struct Scales {
-        Floats scale[kParts][kVectors], minimum[Format::kHasMinimum ? kParts : 0][kVectors];
-    };
-    // A group of a strip, as the first pass leaves it for the others.
-    struct Unpacked {
-        Bytes codes[kGroupWords][kVectors];
-        Scales scales;
-    };
-    struct Strip {
-        const std::byte *tile;
-        int64_t second_row, second_offset; // of its second tile, if it has two
-        // Where prefetching leaves the tile, and what it skips to reach the next strip's panel.
-        int64_t panel_end, skip;
-        Unpacked *unpacked;
-    };
-    // Rows of x, and their sums for a strip.
-    struct Band {
-        float *sums;
-        int64_t sums_step;
-        const std::byte *x;
-        int64_t x_step;
-        int count;
-    };
-    enum Source { kPacked, kPackedAndKeep, kUnpacked };
-
     INFINIOP_INLINE static int64_t bytes_of(uint64_t groups) {
-        return groups / Format::kBlockGroups * Format::kTileBlockBytes;
-    }
-    // The end of `length` groups from `begin`, or `last` if little would be left.
-    INFINIOP_INLINE static int64_t end_of(int64_t begin, int64_t length, int64_t last) {
-        return last - begin <= length + kLongestPiece - kPieceGroups ? last : begin + length;
+        return groups / kBlockGroups * Format::kTileBlockBytes;
     }
 
-    INFINIOP_INLINE static void arrange(Group &group, const int8_t *values, float scale) {
-        constexpr int kLength = kGroup / kParts;
-        if constexpr (Arithmetic::kSigns)
-            Arithmetic::split(group.values, values);
-        else
-            __builtin_memcpy(group.values, values, kGroup);
-        group.scale = scale;
-        INFINIOP_UNROLL
-        for (int i = 0; i < kParts; ++i, values += kLength) {
-            if constexpr (kStarts)
-                group.parts[i].start = Arithmetic::template start<kLength>(values);
-            if constexpr (kBiasLast || Format::kHasMinimum)
-                group.parts[i].sum = scale * float(PairSums::of<kLength>(values).total() *
-                                                   (kBiasLast ? -Format::kBias : 1));
+    INFINIOP_INLINE static void single_pass(Unpacked<Kernel> &unpacked, Strips strips,
+                                            const Band &band, Range all) {
+        const int64_t length = (strips.count + kStreams - 1) / kStreams;
+        for (int64_t first = 0; first < length; ++first) {
+            Strip some[kStreams];
+            int streams = 0;
+            for (int64_t index = first; index < strips.count; index += length)
+                some[streams++] = strips[index];
+            // Prefetching further ahead in several streams hinders the hardware's own.
+            any_pass(unpacked, {some, streams, false, 512, 0, 0}, band, all);
         }
     }
 
-    INFINIOP_INLINE static void multiply_strip(const Strip &strip, Band all, int64_t begin,
-                                               int64_t last) {
-        // Q8_0 has nothing to unpack.
-        constexpr bool kKeeps = Format::kBits < 8;
+    // A panel of x, a range of K for all its rows, stays in the L2 cache for all the strips.
+    INFINIOP_INLINE static void several_passes(Unpacked<Kernel> &unpacked, Strips strips,
+                                               const Band &band, Range all) {
+        constexpr int64_t kPanelPieces = (192 << 10) / (kPieceGroups * sizeof(Group));
+        const int64_t panel_groups = max<int64_t>(kPanelPieces / band.count, 1) * kPieceGroups;
+        const int64_t tile_bytes = bytes_of(all.end);
         do {
-            const int64_t end = all.count > kPassRows ? end_of(begin, kPieceGroups, last) : last;
-            for (Band band = all; band.count > 0; band.count -= kPassRows) {
-                if (band.count < kPassRows && band.count == 1)
-                    pass<1, kPacked>(strip, band, begin, end);
-                else if (band.count < kPassRows && band.count == 2)
-                    pass<kIsFallback ? 1 : 2, kPacked>(strip, band, begin, end);
-                else if (kKeeps && band.count < all.count)
-                    pass<kPassRows, kKeeps ? kUnpacked : kPacked>(strip, band, begin, end);
-                else if (kKeeps && band.count > kPassRows)
-                    pass<kPassRows, kKeeps ? kPackedAndKeep : kPacked>(strip, band, begin, end);
-                else
-                    pass<kPassRows, kPacked>(strip, band, begin, end);
-                if (band.count <= kPassRows) break;
-                band.sums += kPassRows * band.sums_step;
-                band.x += kPassRows * band.x_step;
+            const Range panel = all.front(panel_groups);
+            const int64_t to_next_tile = tile_bytes - bytes_of(panel.end - panel.begin);
+            for (int64_t index = 0; index < strips.count; ++index) {
+                const Strip strip = strips[index];
+                const Reading reading = {&strip, 1, true, 2048, bytes_of(panel.end), to_next_tile};
+                Range rest = panel;
+                do {
+                    const Range piece = rest.front(kPieceGroups);
+                    pass<kPassRows>(unpacked, reading, band, piece);
+                    const Band odd = later_passes(unpacked, strip, band.from(kPassRows), piece);
+                    if (odd.count > 0) any_pass(unpacked, reading, odd, piece);
+                    rest.begin = piece.end;
+                } while (rest.begin < rest.end);
             }
-            begin = end;
-        } while (begin < last);
+            all.begin = panel.end;
+        } while (all.begin < all.end);
     }
 
-    // Adds groups [begin, end) for the band's first kCount rows. If it has fewer, the last repeats.
-    template <int kCount, Source kSource>
-    [[gnu::noinline]] static void pass(const Strip &strip, const Band &band, int64_t begin,
-                                       int64_t end) {
-        const auto row_of = [&](int i) { return i < 3 ? i : min(i, band.count - 1); };
-        const auto sums_at = [&](int i, int v) {
-            return band.sums + row_of(i) * band.sums_step + v / kTileVectors * strip.second_row +
-                   v % kTileVectors * kRowsInVector;
-        };
-        Pass<kCount> state;
-        INFINIOP_UNROLL
-        for (int i = 0; i < kCount; ++i)
-            state.x[i] = reinterpret_cast<const Group *>(band.x + row_of(i) * band.x_step) + begin;
-        over_tile<kCount, kVectors>([&](int i, int v) INFINIOP_INLINE_LAMBDA {
-            if (kCount == kPassRows) prefetch(sums_at(i, v), kCount * band.sums_step * 4);
-            state.sums[i][v] = begin ? load(sums_at(i, v)) : Floats{};
-        });
-        if constexpr (kSource == kUnpacked) {
-            for (const Unpacked *group = strip.unpacked; begin < end; ++begin, ++group)
-                state.add(group->scales, [=](int word, int v) INFINIOP_INLINE_LAMBDA {
-                    return group->codes[word][v];
-                });
-        } else {
-            add_packed<kSource == kPackedAndKeep>(state, strip, bytes_of(begin), bytes_of(end));
-        }
-        over_tile<kCount, kVectors>(
-            [&](int i, int v) INFINIOP_INLINE_LAMBDA { store(sums_at(i, v), state.sums[i][v]); });
+    INFINIOP_INLINE static void any_pass(Unpacked<Kernel> &unpacked, const Reading &reading,
+                                         const Band &band, Range range) {
+        if (kIsFallback || band.count > 2) return pass<kPassRows>(unpacked, reading, band, range);
+        if (band.count == 1) return pass<1>(unpacked, reading, band, range);
+        pass<kIsFallback ? 1 : 2>(unpacked, reading, band, range);
     }
 
-    template <bool kKeep, class State>
-    INFINIOP_INLINE static void add_packed(State &state, const Strip strip, int64_t at,
-                                           int64_t end) {
-        constexpr int kBlockGroups = Format::kBlockGroups;
-        for (Unpacked *kept = strip.unpacked; at < end; at += Format::kTileBlockBytes) {
-            const auto block_of = [&](int v) {
-                return strip.tile + v / kTileVectors * strip.second_offset + at;
-            };
-            Scales own[kBlockGroups];
-            const auto scales_of = [&](int group) -> Scales & {
-                return kKeep ? kept[group].scales : own[group];
-            };
-            if constexpr (kBlockGroups == 1)
-                unpack_scales(&scales_of(0), 0, block_of(0), strip.second_offset);
-            else
-                unpack_many_scales(&scales_of(0), kKeep ? sizeof(Unpacked) : sizeof(Scales),
-                                   block_of(0), strip.second_offset);
+    // A full pass always stores its codes, which costs less than compiling it twice would.
+    template <int kCount>
+    [[gnu::noinline]] static void pass(Unpacked<Kernel> &unpacked, const Reading reading,
+                                       const Band band, Range range) {
+        Floats sums[kStreams][kCount][kVectors];
 #pragma GCC unroll 1
-            for (int group = 0; group < kBlockGroups; ++group) {
-                prefetch_ahead(strip, at + group * (Format::kTileBlockBytes / kBlockGroups));
-                const int offset = Format::kTileHeaderBytes + group * Format::kTileGroupBytes;
-                state.add(scales_of(group), [&](int word, int v) INFINIOP_INLINE_LAMBDA {
-                    const Bytes codes = codes_of<Format>(
-                        block_of(v) + offset + v % kTileVectors * kVectorBytes, word);
-                    if constexpr (kKeep) kept[group].codes[word][v] = codes;
-                    return codes;
-                });
+        for (int s = 0; s < reading.streams; ++s)
+            load_sums(sums[s], reading.strips[s], band, range);
+        RowsOfX<Group, kCount> x(band, range);
+        int64_t kept = 0;
+        for (int64_t at = bytes_of(range.begin); at < bytes_of(range.end);
+             at += Format::kTileBlockBytes) {
+            Scales *const of_block = unpacked.scales + kept;
+#pragma GCC unroll 1
+            for (int group = 0; group < kBlockGroups; ++group, kept += reading.keeps, x.advance()) {
+                constexpr int kShare = Format::kTileBlockBytes / kBlockGroups;
+                int64_t ahead = at + group * kShare + reading.distance;
+                if (ahead >= reading.end) ahead += reading.skip;
+                const int64_t offset =
+                    at + Format::kTileHeaderBytes + group * Format::kTileGroupBytes;
+#pragma GCC unroll 1
+                for (int s = 0; s < reading.streams; ++s) {
+                    const Strip strip = reading.strips[s];
+                    Scales *scales = of_block + s * kBlockGroups;
+                    if (group == 0) unpack_scales(scales, strip, at);
+                    over_tile<kStripTiles, (kShare + 63) / 64>(
+                        [&](int tile, int line) INFINIOP_INLINE_LAMBDA {
+                            prefetch(strip.tiles[tile], ahead + 64 * line);
+                        });
+                    Kernel::add(sums[s], x.at, scales[group],
+                                [&](int word, int v) INFINIOP_INLINE_LAMBDA {
+                                    const Bytes codes = codes_in(strip, offset, word, v);
+                                    if constexpr (kCount == kPassRows)
+                                        unpacked.codes[kept][word][v] = codes;
+                                    return codes;
+                                });
+                }
             }
-            if constexpr (kKeep) kept += kBlockGroups;
         }
+#pragma GCC unroll 1
+        for (int s = 0; s < reading.streams; ++s)
+            store_sums(sums[s], reading.strips[s], band);
     }
 
-    // The Scales of a block's groups lie `step` bytes apart.
-    INFINIOP_INLINE static void unpack_scales(Scales *out, int64_t step, const std::byte *block,
-                                              int64_t second_offset) {
+    INFINIOP_INLINE static Bytes codes_in(const Strip &strip, int64_t group_at, int word, int v) {
+        const std::byte *group = strip.tiles[v / kTileVectors] + group_at;
+        return Format::look_up(
+            Bytes(codes_of<Format::kBits>(group + v % kTileVectors * kVectorBytes, word)));
+    }
+
+    // For all the groups of the block at `at`.
+    INFINIOP_INLINE static void unpack_scales(Scales *out, const Strip &strip, int64_t at) {
         INFINIOP_UNROLL
         for (int v = 0; v < kVectors; ++v) {
-            const Header<Format> header = {block + v / kTileVectors * second_offset,
+            const Header<Format> header = {strip.tiles[v / kTileVectors] + at,
                                            v % kTileVectors * kRowsInVector};
-            Format::scales(header, [=](int i, Floats scale, Floats minimum) INFINIOP_INLINE_LAMBDA {
-                auto &scales = *reinterpret_cast<Scales *>(reinterpret_cast<std::byte *>(out) +
-                                                           i / kParts * step);
-                scales.scale[i % kParts][v] = scale;
-                if constexpr (Format::kHasMinimum) scales.minimum[i % kParts][v] = minimum;
-            });
+            if constexpr (kBlockGroups == 1)
+                read_scales(out, header, v);
+            else
+                read_many_scales(out, header, v);
         }
     }
-    [[gnu::noinline]] static void
-    unpack_many_scales(Scales *out, int64_t step, const std::byte *block, int64_t second_offset) {
-        unpack_scales(out, step, block, second_offset);
-    }
-
-    // A group's worth of lines. Hardware prefetchers stop at each page's end.
-    INFINIOP_INLINE static void prefetch_ahead(const Strip &strip, int64_t at) {
-        constexpr int kDistance = 2048;
-        constexpr int kLines = (Format::kTileBlockBytes / Format::kBlockGroups + 63) / 64;
-        int64_t ahead = at + kDistance;
-        if (ahead >= strip.panel_end) ahead += strip.skip;
-        over_tile<kStripTiles, kLines>([&](int tile, int line) INFINIOP_INLINE_LAMBDA {
-            prefetch(strip.tile, tile * strip.second_offset + ahead + 64 * line);
+    INFINIOP_INLINE static void read_scales(Scales *out, Header<Format> header, int v) {
+        Format::scales(header, [=](int i, Floats scale, Floats minimum) INFINIOP_INLINE_LAMBDA {
+            out[i / Format::kParts].set(i % Format::kParts, v, scale, minimum);
         });
     }
-
-    template <int kCount>
-    struct Pass {
-        // Adds the next group, whose words are codes(word, vector).
-        template <class Codes>
-        INFINIOP_INLINE void add(const Scales &scales, Codes codes) {
-            INFINIOP_UNROLL
-            for (int part = 0; part < kParts; ++part) {
-                Ints totals[kCount][kVectors] = {};
-                INFINIOP_UNROLL
-                for (int word = 0; word < kPartWords; word += kRun)
-                    add_run(totals, part, part * kPartWords + word, codes);
-                over_tile<kCount, kVectors>([&](int i, int v) INFINIOP_INLINE_LAMBDA {
-                    const Floats total = __builtin_convertvector(totals[i][v], Floats),
-                                 scale = scales.scale[part][v], step = splat(x[i]->scale);
-                    Floats &sum = sums[i][v];
-                    if constexpr (kBiasLast)
-                        sum =
-                            mul_add(mul_add(total, step, splat(x[i]->parts[part].sum)), scale, sum);
-                    else
-                        sum = mul_add(total, scale * step, sum);
-                    if constexpr (Format::kHasMinimum)
-                        sum = mul_add(scales.minimum[part][v], splat(x[i]->parts[part].sum), sum);
-                });
-                if constexpr (kCount * kVectors > 4 && kVectorBytes == 32) spill(sums);
-            }
-            INFINIOP_UNROLL
-            for (int i = 0; i < kCount; ++i)
-                ++x[i];
-        }
-
-        template <class Codes>
-        INFINIOP_INLINE void add_run(Ints (&totals)[kCount][kVectors], int part, int first,
-                                     Codes codes_of) const {
-            using Sum = typename Arithmetic::Sum;
-            const auto broadcast = [](const void *word) { return splat(load_as<int32_t>(word)); };
-            Sum products[kCount][kVectors];
-            INFINIOP_UNROLL
-            for (int word = first; word < first + kRun; ++word) {
-                Bytes codes[kVectors];
-                INFINIOP_UNROLL
-                for (int v = 0; v < kVectors; ++v)
-                    codes[v] = in_register(codes_of(word, v));
-                over_tile<kCount, kVectors>([&](int i, int v) INFINIOP_INLINE_LAMBDA {
-                    const int8_t *values = x[i]->values + 4 * word;
-                    if (word == first)
-                        products[i][v] = kStarts ? Sum(broadcast(&x[i]->parts[part].start)) : Sum{};
-                    products[i][v] =
-                        Arithmetic::add(products[i][v], codes[v], Bytes(broadcast(values)),
-                                        Bytes(broadcast(values + Arithmetic::kSigns * kGroup)));
-                });
-            }
-            over_tile<kCount, kVectors>([&](int i, int v) INFINIOP_INLINE_LAMBDA {
-                totals[i][v] += Arithmetic::total(products[i][v]);
-            });
-        }
-
-        const Group *x[kCount];
-        Floats sums[kCount][kVectors];
-    };
+    [[gnu::noinline]] static void read_many_scales(Scales *out, Header<Format> header, int v) {
+        read_scales(out, header, v);
+    }
 };
 
 template <class Format, class Arithmetic>
-constexpr GemvKernel kKernel = {kGroups * sizeof(typename Product<Format, Arithmetic>::Group),
+constexpr GemvKernel kKernel = {Product<Format, Arithmetic>::kChunkBytes,
                                 Product<Format, Arithmetic>::round,
                                 Product<Format, Arithmetic>::multiply};
 

@@ -1,0 +1,152 @@
+// The innermost step of the packed product: a group of 32 values, for a strip of weights against a
+// few rows of x.
+#pragma once
+
+#include "cpu/simd/packed/arithmetic.h"
+
+namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE::packed {
+
+// A strip has at least two vectors of rows, which share each broadcast of x.
+constexpr int kStripTiles = kTileVectors == 1 ? 2 : 1, kVectors = kStripTiles * kTileVectors;
+
+// How the bias of the codes comes off: there is none, or each Sum starts from it, or it is taken
+// off for nothing while they are scaled.
+enum class Bias { kNone, kFirst, kLast };
+
+// Formats that differ only in how they are unpacked share one.
+template <class Arithmetic, int kParts, bool kHasMinimum, Bias kBias>
+class GroupKernel {
+    static constexpr int kPartWords = kGroupWords / kParts;
+    static constexpr int kRun = Arithmetic::kSteps < kPartWords ? Arithmetic::kSteps : kPartWords;
+    static constexpr bool kStarts = kBias == Bias::kFirst, kBiasLast = kBias == Bias::kLast;
+    static_assert(!kStarts || kRun == kPartWords);
+
+public:
+    struct Scales {
+        INFINIOP_INLINE void set(int part, int v, Floats new_scale, Floats new_minimum) {
+            scale[part][v] = new_scale;
+            if constexpr (kHasMinimum) minimum[part][v] = new_minimum;
+        }
+
+        Floats scale[kParts][kVectors], minimum[kHasMinimum ? kParts : 0][kVectors];
+    };
+
+    // A group of x.
+    struct Group {
+        int8_t values[Arithmetic::kSigns ? 2 * kGroup : kGroup]; // or magnitudes, and then signs
+        float scale;
+        struct {
+            int32_t start;
+            float sum; // of the rounded values, times -bias if kBiasLast
+        } parts[kParts];
+    };
+
+    [[gnu::noinline]] static void round(std::byte *out, const float *x, int64_t depth, int bias) {
+        auto *group = reinterpret_cast<Group *>(out);
+        for (int64_t first = 0; first < depth; first += kChunk) {
+            const int count = int(min<int64_t>((depth - first) / kGroup, kGroups));
+            RoundedChunk chunk;
+            round_codes(chunk, x + first, count);
+#pragma GCC unroll 1
+            for (int i = 0; i < count; ++i)
+                arrange(*group++, chunk.codes + i * kGroup, chunk.scale[i], bias);
+        }
+    }
+
+    // The weights are codes(word, vector).
+    template <int kCount, class Codes>
+    INFINIOP_INLINE static void add(Floats (&sums)[kCount][kVectors],
+                                    const Group *const (&x)[kCount], const Scales &scales,
+                                    Codes codes) {
+        INFINIOP_UNROLL
+        for (int part = 0; part < kParts; ++part) {
+            Ints totals[kCount][kVectors] = {};
+            INFINIOP_UNROLL
+            for (int word = 0; word < kPartWords; word += kRun)
+                add_run(totals, x, part, part * kPartWords + word, codes);
+            INFINIOP_UNROLL
+            for (int i = 0; i < kCount; ++i)
+                add_scaled(sums[i], totals[i], *x[i], scales, part);
+            // Sixteen registers cannot hold these too, and the compiler would choose worse.
+            if constexpr (kCount * kVectors > 4 && kVectorBytes == 32) spill(sums);
+        }
+    }
+
+private:
+    INFINIOP_INLINE static void arrange(Group &group, const int8_t *values, float scale, int bias) {
+        constexpr int kLength = kGroup / kParts;
+        if constexpr (Arithmetic::kSigns)
+            Arithmetic::split(group.values, values);
+        else
+            __builtin_memcpy(group.values, values, kGroup);
+        group.scale = scale;
+        INFINIOP_UNROLL
+        for (int i = 0; i < kParts; ++i, values += kLength) {
+            if constexpr (kStarts)
+                group.parts[i].start = Arithmetic::template start<kLength>(values, bias);
+            if constexpr (kBiasLast || kHasMinimum)
+                group.parts[i].sum =
+                    scale * float(PairSums::of<kLength>(values).total() * (kBiasLast ? -bias : 1));
+        }
+    }
+
+    // As many words, from `first`, as one Sum can take.
+    template <int kCount, class Codes>
+    INFINIOP_INLINE static void add_run(Ints (&totals)[kCount][kVectors],
+                                        const Group *const (&x)[kCount], int part, int first,
+                                        Codes codes_of) {
+        using Sum = typename Arithmetic::Sum;
+        const auto broadcast = [](const void *word) { return splat(load_as<int32_t>(word)); };
+        Sum sums[kCount][kVectors];
+        INFINIOP_UNROLL
+        for (int word = first; word < first + kRun; ++word) {
+            Bytes codes[kVectors];
+            INFINIOP_UNROLL
+            for (int v = 0; v < kVectors; ++v)
+                codes[v] = in_register(codes_of(word, v));
+            INFINIOP_UNROLL
+            for (int i = 0; i < kCount; ++i) {
+                const int8_t *values = x[i]->values + 4 * word;
+                const auto four = Bytes(broadcast(values)),
+                           signs = Bytes(broadcast(values + Arithmetic::kSigns * kGroup));
+                const Sum start = kStarts ? Sum(broadcast(&x[i]->parts[part].start)) : Sum{};
+                decltype(Arithmetic::products(four, four, four)) terms[kVectors];
+                INFINIOP_UNROLL
+                for (int v = 0; v < kVectors; ++v)
+                    terms[v] = Arithmetic::products(codes[v], four, signs);
+                INFINIOP_UNROLL
+                for (int v = 0; v < kVectors; ++v)
+                    sums[i][v] = Arithmetic::add(word == first ? start : sums[i][v], terms[v]);
+            }
+        }
+        over_tile<kCount, kVectors>([&](int i, int v) INFINIOP_INLINE_LAMBDA {
+            totals[i][v] += Arithmetic::total(sums[i][v]);
+        });
+    }
+
+    INFINIOP_INLINE static void add_scaled(Floats *sums, const Ints *totals, const Group &x,
+                                           const Scales &scales, int part) {
+        const Floats step = splat(x.scale), sum_of_x = splat(x.parts[part].sum);
+        INFINIOP_UNROLL
+        for (int v = 0; v < kVectors; ++v) {
+            const Floats total = __builtin_convertvector(totals[v], Floats),
+                         scale = scales.scale[part][v];
+            Floats sum = sums[v];
+            if constexpr (kHasMinimum) sum = mul_add(scales.minimum[part][v], sum_of_x, sum);
+            sums[v] = kBiasLast ? mul_add(mul_add(total, step, sum_of_x), scale, sum)
+                                : mul_add(total, scale * step, sum);
+        }
+    }
+};
+
+// Only Q4_0's sums fit in 16 bits with the bias left in.
+template <class Format, class Arithmetic>
+constexpr Bias kBiasOf =
+    !Arithmetic::kFreeStart && Format::kLargest < 16 && Format::kParts == 1 ? Bias::kLast
+                                                                            : Bias::kFirst;
+
+template <class Format, class Arithmetic>
+using GroupKernelOf = GroupKernel<Arithmetic, Format::kParts, Format::kHasMinimum,
+                                  Format::kBias ? kBiasOf<Format, Arithmetic> : Bias::kNone>;
+
+} // namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE::packed
