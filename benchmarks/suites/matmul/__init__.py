@@ -1,4 +1,4 @@
-"""MulMat beside ggml, NumPy, torch and the machine's ceilings."""
+"""MulMat and MulMatId beside ggml, NumPy, torch and the machine's ceilings."""
 
 from .tables import TABLES
 

@@ -60,7 +60,7 @@ extern "C" void repack(void *buffer, void *weights, void *to) {
 
 // One graph that computes each of `nodes` into `y`.
 extern "C" void *create_products(void **nodes, size_t count, void *y, int threads) {
-    const size_t size = count + 1; // the leaves: the weights and x
+    const size_t size = 2 * count + 1; // the leaves: the weights, any ids, and x
     ggml_context *context = ggml_init({ggml_graph_overhead_custom(size, false), nullptr, true});
     ggml_cgraph *graph = ggml_new_graph_custom(context, size, false);
     for (size_t i = 0; i < count; ++i) {

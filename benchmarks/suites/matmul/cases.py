@@ -15,7 +15,7 @@ from infiniop._core.quantized import block_of
 from ... import native
 
 Array = NDArray[Any]
-Shape = tuple[int, int]
+Shape = tuple[int, ...]
 
 FLOATS = {"f32": "float32", "f16": "float16", "bf16": "bfloat16"}
 TYPES = (*FLOATS, "q8_0", "q4_0", "q4_k", "q6_k")
@@ -58,6 +58,10 @@ class Operands(NamedTuple):
 
 def _random_rows(count: int, length: int, type_name: str) -> Array:
     random = np.random.default_rng(0)
+    if type_name == "mxfp4":
+        blocks = random.integers(0, 256, (count, length // 32, 17), np.uint8)
+        blocks[..., 0] = random.integers(118, 122, blocks.shape[:-1])  # the exponents
+        return blocks.reshape(count, -1)
     if scales := _SCALES.get(type_name):
         _, values, size = block_of("type", type_name)
         blocks = random.integers(0, 256, (count, length // values, size), np.uint8)
@@ -73,8 +77,8 @@ def _random_rows(count: int, length: int, type_name: str) -> Array:
 @functools.lru_cache(1)
 def weight_copies(shape: Shape, type_name: str) -> Array:
     # Drawing every row would take longer than timing it. A prime period matches no kernel's tile.
-    rows = _random_rows(61, shape[1], type_name)
-    matrix = np.resize(rows, (shape[0], rows.shape[1]))
+    rows = _random_rows(61, shape[-1], type_name)
+    matrix = np.resize(rows, (*shape[:-1], rows.shape[1]))
     copies = math.ceil(ROTATION_BYTES / matrix.nbytes)
     return native.aligned(np.broadcast_to(matrix, (copies, *matrix.shape)))
 

@@ -82,3 +82,16 @@ extern "C" int mul_mat(void *descriptor, void *workspace, size_t workspace_size,
                 return status;
     return 0;
 }
+
+// A pass makes `calls` calls, each with the next `slots` ids and the next of the weights' copies.
+extern "C" int mul_mat_id(void *descriptor, void *workspace, size_t workspace_size, void *y,
+                          const char *weights, size_t copies, size_t bytes, const void *x,
+                          const int32_t *ids, size_t calls, size_t slots, size_t passes) {
+    for (size_t pass = 0; pass < passes; ++pass)
+        for (size_t call = 0; call < calls; ++call)
+            if (int status = infiniopMulMatId(
+                    static_cast<InfiniopDescriptor *>(descriptor), workspace, workspace_size, y,
+                    weights + call % copies * bytes, x, ids + call * slots, nullptr))
+                return status;
+    return 0;
+}

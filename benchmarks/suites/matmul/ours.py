@@ -20,12 +20,12 @@ from .rounds import best_times
 Pattern = tuple[int, int]  # the streams of a read, and how many bytes ahead it prefetches
 
 
-def _loops() -> Any:
+def loops() -> Any:
     return native.load(Path(__file__).with_name("loops.cc"), "-fopenmp", *native.with_infiniop())
 
 
 @functools.lru_cache(1)
-def _packed_copies(shape: Shape, type_name: str) -> Array:
+def packed_copies(shape: Shape, type_name: str) -> Array:
     plain = weight_copies(shape, type_name)
     one = infiniop.pack(infiniop.QuantizedArray(plain[0], type_name)).data
     return native.aligned(np.broadcast_to(one, plain.shape))
@@ -35,7 +35,7 @@ def mul_mat(case: Case, operands: Operands) -> dict[str, Job]:
     """A job for each layout that the type has."""
     jobs = {"plain": _product(case, operands, FLOATS.get(case.type, case.type))}
     if (dtype := f"{case.type}_packed") in PACKED:
-        weights = _packed_copies(case.shape, case.type)[: len(operands.weights)]
+        weights = packed_copies(case.shape, case.type)[: len(operands.weights)]
         jobs["packed"] = _product(case, operands._replace(weights=weights), dtype)
     return jobs
 
@@ -51,12 +51,12 @@ def _product(case: Case, operands: Operands, dtype: str) -> Job:
         lib.INFINIOP_ACTIVATIONS_Q8,
     )
     copies = weights, len(weights), weights[0].nbytes
-    return native.Runner(descriptor).job(_loops().mul_mat, y, *copies, x, calls=len(weights))
+    return native.Runner(descriptor).job(loops().mul_mat, y, *copies, x, calls=len(weights))
 
 
 def read(copies: Array, threads: int, pattern: Pattern) -> Job:
     memory = native.pointer(copies), copies.nbytes
-    return Job(functools.partial(_loops().read_memory, *memory, threads, *pattern), len(copies))
+    return Job(functools.partial(loops().read_memory, *memory, threads, *pattern), len(copies))
 
 
 @functools.cache
@@ -72,6 +72,6 @@ def fastest_read(threads: int) -> tuple[Pattern, float]:
 @functools.cache
 def peak_rate(threads: int) -> float:
     """GFLOP/s in F32."""
-    loop, steps = functools.partial(_loops().multiply_add, 0.5, threads), 1_000_000
+    loop, steps = functools.partial(loops().multiply_add, 0.5, threads), 1_000_000
     time = best_times({"fma": Job(lambda passes: loop(passes * steps))}, rounds=20)["fma"]
     return int(loop(steps)) / time / 1e3

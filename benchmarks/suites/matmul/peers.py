@@ -3,7 +3,7 @@
 import ctypes
 import functools
 import importlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,6 +24,20 @@ class Way(NamedTuple):
     result: Callable[[], Array]  # of the job's last run
 
 
+def check_agreement(
+    label: str, type_name: str, job: Job, y: Array, ways: Mapping[tuple[str, str], Way]
+) -> None:
+    """Loosely, since ggml rounds x to 8 bits in groups of up to 256, and torch rounds y."""
+    job.run(1)
+    expected = y.copy()
+    limit = (1e-4 if type_name == "f32" else 0.02) * np.linalg.norm(expected)
+    for key, way in ways.items():
+        y.fill(np.nan)
+        way.job.run(1)
+        if not np.linalg.norm(way.result() - expected) <= limit:
+            raise SystemExit(f"{label}: {', '.join(key)} disagrees with infiniop")
+
+
 def _backend() -> Any:
     return native.load(Path(__file__).with_name("backend.cc"), *native.with_llama_cpp())
 
@@ -40,7 +54,11 @@ class _GgmlWeights:
 
         plain = tensors()
         self.layouts = {"plain": plain}
-        product = graph.call("mul_mat", plain[0], graph.tensor(np.zeros((1, shape[1]), np.float32)))
+        x = graph.tensor(np.zeros((1, shape[-1]), np.float32))
+        if len(shape) == 2:
+            product = graph.call("mul_mat", plain[0], x)
+        else:
+            product = graph.call("mul_mat_id", plain[0], x, graph.tensor(np.zeros(1, np.int32)))
         if buffer := backend.create_repack_buffer(product):
             self._buffer = native.ffi.gc(buffer, backend.destroy_buffer)
             size = backend.repacked_bytes(buffer, plain[0])
@@ -53,26 +71,40 @@ class _GgmlWeights:
 _ggml_weights = functools.lru_cache(1)(_GgmlWeights)
 
 
+# From a graph and a tensor for each copy of the weights to the products of one pass.
+Nodes = Callable[[ggml.Graph, list[ggml.Tensor]], list[ggml.Tensor]]
+
+
 class _GgmlProducts:
     """One graph for a whole pass, since a model starts a graph once in hundreds of products."""
 
-    def __init__(self, case: Case, operands: Operands, layout: str) -> None:
+    def __init__(
+        self, weights: _GgmlWeights, layout: str, nodes_of: Nodes, y: Array, threads: int
+    ) -> None:
         backend = self._backend = _backend()
-        self._weights, self._graph = _ggml_weights(case.shape, case.type), ggml.Graph()
-        x, self._y = self._graph.tensor(operands.x), native.pointer(operands.y)
-        weights = self._weights.layouts[layout][: len(operands.weights)]
-        nodes = [self._graph.call("mul_mat", w, x) for w in weights]
-        created = backend.create_products(nodes, len(nodes), self._y, case.threads)
+        self._weights, self._graph, self._y = weights, ggml.Graph(), native.pointer(y)
+        nodes = nodes_of(self._graph, weights.layouts[layout])
+        created = backend.create_products(nodes, len(nodes), self._y, threads)
         self._products = native.ffi.gc(created, backend.destroy_products)
+        self.calls = len(nodes)
 
     def run(self, passes: int) -> None:
         self._backend.compute_products(self._products, passes)
 
 
+def ggml_ways(shape: Shape, type_name: str, threads: int, nodes: Nodes, y: Array) -> Iterator[Way]:
+    weights = _ggml_weights(shape, type_name)
+    for layout in weights.layouts:
+        products = _GgmlProducts(weights, layout, nodes, y, threads)
+        yield Way(layout, Job(products.run, products.calls), lambda: y)
+
+
 def with_ggml(case: Case, operands: Operands) -> Iterator[Way]:
-    for layout in _ggml_weights(case.shape, case.type).layouts:
-        job = Job(_GgmlProducts(case, operands, layout).run, len(operands.weights))
-        yield Way(layout, job, lambda: operands.y)
+    def nodes(graph: ggml.Graph, weights: list[ggml.Tensor]) -> list[ggml.Tensor]:
+        x = graph.tensor(operands.x)
+        return [graph.call("mul_mat", w, x) for w in weights[: len(operands.weights)]]
+
+    return ggml_ways(case.shape, case.type, case.threads, nodes, operands.y)
 
 
 def _python_way(name: str, call: Callable[[Any], Any], weights: Sequence[Any]) -> Way:

@@ -1,18 +1,16 @@
 """The matrix products' tables."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import product
 from statistics import geometric_mean
 from typing import NamedTuple
 
-import numpy as np
-
 from ...bench import Bench
 from ...table import Cell, Row, at_least
-from ...timing import Job
 from . import cases, ours
-from .cases import RARER_TYPES, ROWS, THREADS, TYPES, Array, Case, Shape
-from .peers import PEERS, Way
+from .cases import RARER_TYPES, ROWS, THREADS, TYPES, Case, Shape
+from .experts import experts
+from .peers import PEERS, check_agreement
 from .rounds import best_times
 
 MEAN_LEAD = 1.3
@@ -38,18 +36,6 @@ TARGETS = (
 _figures: dict[Case, dict[str, float]] = {}
 
 
-def _check_agreement(case: Case, job: Job, y: Array, ways: Mapping[tuple[str, str], Way]) -> None:
-    """Loosely, since ggml rounds x to 8 bits in groups of up to 256, and torch rounds y."""
-    job.run(1)
-    expected = y.copy()
-    limit = (1e-4 if case.type == "f32" else 0.02) * np.linalg.norm(expected)
-    for key, way in ways.items():
-        y.fill(np.nan)
-        way.job.run(1)
-        if not np.linalg.norm(way.result() - expected) <= limit:
-            raise SystemExit(f"{case}: {', '.join(key)} disagrees with infiniop")
-
-
 def _row(bench: Bench, case: Case) -> Row:
     operands, peak = cases.operands(case), ours.peak_rate(case.threads)
     layouts = ours.mul_mat(case, operands)
@@ -59,7 +45,7 @@ def _row(bench: Bench, case: Case) -> Row:
     # Checking the long cases would cost as much as a round of timing them.
     if case.operations < 3e9:
         for job in layouts.values():
-            _check_agreement(case, job, operands.y, ways)
+            check_agreement(str(case), case.type, job, operands.y, ways)
     if case.rotates:
         # In the same rounds, because the bandwidth of a shared machine drifts.
         pattern, _ = ours.fastest_read(case.threads)
@@ -143,4 +129,4 @@ def summary(bench: Bench) -> Iterator[Row]:
             yield {"threads": threads, "figure": figure, "value": mean, **at_least(mean, MEAN_LEAD)}
 
 
-TABLES = ceilings, square, tall, small, summary
+TABLES = ceilings, square, tall, small, experts, summary
