@@ -217,13 +217,6 @@ INFINIOP_INLINE void store_bytes(void *out, Vec<int32_t> v) {
 #endif
 }
 
-INFINIOP_INLINE int sum_of_half(const int8_t *codes, int group, int half) {
-    int16_t sum = 0;
-    for (int i = 0; i < kPieceBytes; ++i)
-        sum += codes[group * kGroup + half * kPieceBytes + i];
-    return sum;
-}
-
 // Makes the compiler treat an array as memory: broadcasting from there costs no shuffle.
 template <class T>
 INFINIOP_INLINE void spill(T &array) {

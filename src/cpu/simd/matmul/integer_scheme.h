@@ -97,8 +97,10 @@ struct IntegerScheme {
         fill_lane(panel.words, lane, codes, kGroups * kGroupWords);
         fill_lane(panel.scale, lane, rounded.scale, kGroups);
         for (int part = 0; part < kOffsetParts; ++part) {
-            for (int group = 0; kOffsetParts > 1 && group < kGroups; ++group)
-                rounded.sum[group] = rounded.scale[group] * sum_of_half(rounded.codes, group, part);
+            for (int group = 0; kOffsetParts > 1 && group < kGroups; ++group) {
+                const int8_t *half = rounded.codes + group * kGroup + part * kPieceBytes;
+                rounded.sum[group] = rounded.scale[group] * PairSums::of<kPieceBytes>(half).total();
+            }
             fill_lane(panel.sum[part], lane, rounded.sum, kGroups);
         }
     }

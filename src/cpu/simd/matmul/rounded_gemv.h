@@ -98,7 +98,7 @@ public:
         RoundedChunk chunk = {};
         for (int64_t first = 0; first < depth; first += kQuadLength, ++quad) {
             const int64_t start = min(first, max<int64_t>(depth - kQuadLength, 0));
-            round_chunk(chunk, x + start, int(min<int64_t>(depth / kGroup, 4)));
+            round_codes(chunk, x + start, int(min<int64_t>(depth / kGroup, 4)));
             __builtin_memcpy(quad->values, chunk.codes, kQuadLength);
             const int covered = int(first - start) / kGroup;
             quad->scale = lane_indices<Four<int32_t>>() < covered

@@ -38,27 +38,14 @@ struct Widening : WideSums {
 };
 
 #if defined(__AVX2__) || defined(__aarch64__)
-// VNNI, AVX-VNNI and Arm's dot product do it all in one instruction. It is spelt in assembly
-// because the rest of this file has to run on processors without it.
+// VNNI, AVX-VNNI and Arm's dot product do it all in one instruction.
 struct DotProduct : WideSums {
     struct Factors {
         Bytes codes, x;
     };
     INFINIOP_INLINE static Factors products(Bytes codes, Bytes x, Bytes) { return {codes, x}; }
     INFINIOP_INLINE static Ints add(Ints sum, Factors factors) {
-        const auto [codes, x] = factors;
-#if defined(__AVX512F__)
-        asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(codes), "v"(x));
-#elif defined(__AVX2__)
-        asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(codes), "x"(x));
-#elif defined(__ARM_FEATURE_DOTPROD)
-        asm("sdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(codes), "w"(x));
-#else
-        asm(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
-            : "+w"(sum)
-            : "w"(codes), "w"(x));
-#endif
-        return sum;
+        return dot_product(sum, factors.codes, factors.x);
     }
 };
 #endif
