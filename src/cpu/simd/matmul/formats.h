@@ -6,11 +6,8 @@
 //   kCodeBits     below 8 and unsigned, or else 8 and signed
 //   kBias, kHasMinimum
 //   kSplit        whether the two halves of a group have different scales and minima
-//   scales(rows, quad, groups)  of which only the first `groups` need exist
+//   scales(rows, quad, groups)  for a quad of which only the first `groups` need exist
 //   codes(rows, group, half)
-//
-// A format that stores 4-bit indices into a table of codes also has kTable and indices(rows, group,
-// half).
 #pragma once
 
 #include "cpu/simd/base/dispatch.h"
@@ -18,15 +15,15 @@
 
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 
-// Those of a quad, with a row of weights in each piece. The second of each is for the upper halves
-// of split groups.
+// The scales of a quad, with a row of weights in each piece. The second of each is for the upper
+// halves of split groups.
 template <int kCount>
 struct Scales {
     typename Rows<kCount>::Factors scale[2], minimum[2];
 };
 
 // The K formats' scales are small integers times an F16 factor. This is the kIndex-th F16 of the 16
-// bytes at `offset`, in every lane, ready for `scaled`.
+// bytes at `offset`, in every lane, over 2^24 since `scaled` has the integers in upper bytes.
 template <int kIndex, int kCount>
 INFINIOP_INLINE auto factor(const Rows<kCount> &rows, int offset) {
     constexpr int kFirst = kIndex / 4 * 4, kLane = kIndex % 4;
@@ -191,19 +188,15 @@ struct Q6KFormat {
     }
 };
 
-// Formats whose groups are 16 bytes of indices, kGroupBytes apart from kFirstByte on.
+// Formats whose groups are 16 bytes of indices into a table of codes, kGroupBytes apart from
+// kFirstByte on.
 template <const int8_t *kCodes, int kFirstByte, int kGroupBytes>
 struct TableFormat {
     static constexpr bool kSplit = false, kHasMinimum = false;
-    static constexpr const int8_t *kTable = kCodes;
 
     template <class Chunks>
-    INFINIOP_INLINE static auto indices(const Chunks &rows, int group, int half) {
-        return rows.field(kFirstByte + group * kGroupBytes, 4 * half, 4);
-    }
-    template <class Chunks>
     INFINIOP_INLINE static auto codes(const Chunks &rows, int group, int half) {
-        return look_up(kTable, indices(rows, group, half));
+        return look_up(kCodes, rows.field(kFirstByte + group * kGroupBytes, 4 * half, 4));
     }
 };
 
