@@ -169,9 +169,10 @@ target("infiniop", function ()
     add_deps("infinirt")
     hot()
     grouped()
-    add_files("src/core/*.cc", "src/ops/**.cc", "src/bang/*.cc|driver.cc", {unity_group = "plans"})
+    add_files("src/core/*.cc", "src/ops/**.cc", {unity_group = "plans"})
     add_files("src/cpu/**.cc|machine/driver.cc|simd/**", {unity_group = "cpu"})
-    add_files("src/bang/kernels/*.mlu")
+    -- In no group, so that a build for a card finds all the groups in the compiler cache.
+    add_files("src/bang/*.cc|driver.cc", "src/bang/kernels/*.mlu")
     for _, isa in ipairs(isas) do
         add_deps(isa[1])
     end

@@ -28,12 +28,22 @@ rule("bang.toolkit", function ()
             raise("NEUWARE_HOME is %s, which lacks %s", home, table.concat(missing, ", "))
         end
 
-        local command = {path.join(home, "bin/cncc")}
+        -- As in Cambricon's own builds, cncc is told in each way where the rest of its toolkit is.
+        local libraries = path.join(home, "lib64")
+        local cncc, home_flag = path.join(home, "bin/cncc"), "--neuware-path=" .. home
+        local function put_first(folder, variable)
+            local rest = os.getenv(variable)
+            return rest and rest ~= "" and folder .. ":" .. rest or folder
+        end
+        local environment = {PATH = put_first(path.directory(cncc), "PATH"),
+                             LD_LIBRARY_PATH = put_first(libraries, "LD_LIBRARY_PATH")}
+
         local function compiles_for(arch)
             local source = os.tmpfile() .. ".mlu"
             io.writefile(source, "#include <bang.h>\n__mlu_global__ void nothing() {}\n")
             return try {function ()
-                os.runv(command[1], {"-c", source, "-o", source .. ".o", "--bang-mlu-arch=" .. arch})
+                os.runv(cncc, {"-c", source, "-o", source .. ".o", "--bang-mlu-arch=" .. arch,
+                               home_flag}, {envs = environment})
                 return true
             end}
         end
@@ -45,30 +55,33 @@ rule("bang.toolkit", function ()
             archs = dropped and "mtp_592" or "mtp_372,mtp_592"
             print("building BANG kernels for %s", archs)
         end
+        local flags = {}
         for _, arch in ipairs((archs .. ","):split(",", {strict = true})) do
             if arch:match("^mtp_%d+$") and tonumber(arch:sub(5)) >= oldest_arch then
-                table.insert(command, "--bang-mlu-arch=" .. arch)
-            elseif arch ~= "" or #command == 1 then
+                table.insert(flags, "--bang-mlu-arch=" .. arch)
+            elseif arch ~= "" or #flags == 0 then
                 raise('--bang-arch names "%s", expected mtp_372 or a later architecture', arch)
             end
         end
-        table.join2(command, "-O3", "-fPIC", "-Wall", "-std=c++17", "-pthread",
+        table.join2(flags, "-O3", "-fPIC", "-Wall", "-std=c++17", "-pthread", home_flag,
                     "-I" .. path.join(os.projectdir(), "src"), "-I" .. path.join(home, "include"))
-        target:data_set("cncc", command)
+        target:data_set("cncc", {program = cncc, flags = flags, environment = environment})
 
         target:add("sysincludedirs", path.join(home, "include"))
-        target:add("linkdirs", path.join(home, "lib64"))
-        target:add("shflags", "-Wl,-rpath," .. path.join(home, "lib64"), {force = true})
+        target:add("linkdirs", libraries)
+        -- Unlike a RUNPATH, an RPATH also serves CNRT when it looks for the driver's library.
+        target:add("shflags", "-Wl,--disable-new-dtags,-rpath," .. libraries, {force = true})
         target:add("links", "cnrt")
     end)
     on_buildcmd_file(function (target, commands, source, options)
-        local command, object = target:data("cncc"), target:objectfile(source)
+        local cncc, object = target:data("cncc"), target:objectfile(source)
         table.insert(target:objectfiles(), object)
         commands:show_progress(options.progress, "compiling.bang %s", source)
         commands:mkdir(path.directory(object))
-        commands:vrunv(command[1], table.join("-c", source, "-o", object, table.slice(command, 2)))
+        commands:vrunv(cncc.program, table.join("-c", source, "-o", object, cncc.flags),
+                       {envs = cncc.environment})
         commands:add_depfiles(source, os.files("src/bang/kernels/*.h"), "src/ops/sampling_rule.h")
-        commands:add_depvalues(table.concat(command, " "))
+        commands:add_depvalues(cncc.program, table.concat(cncc.flags, " "))
         commands:set_depmtime(os.mtime(object))
         commands:set_depcache(target:dependfile(object))
     end)

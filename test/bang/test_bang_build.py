@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import subprocess
 import sys
 
@@ -16,9 +15,9 @@ pytestmark = [
 ]
 
 PARTS = ["bin/cncc", "include/cnrt.h", "lib64/libcnrt.so"]
-# Records its arguments, and compiles a launcher that does nothing.
+# Records its arguments and where it would look first, and compiles a launcher that does nothing.
 CNCC = """#!/bin/sh
-printf '%s\\n' "$@" >>"$NEUWARE_HOME/calls"
+printf '%s\\n' "$@" "${PATH%%:*}" "${LD_LIBRARY_PATH%%:*}" >>"$NEUWARE_HOME/calls"
 exec g++ -std=c++17 -fPIC -Isrc -I"$NEUWARE_HOME/include" -c "$NEUWARE_HOME/launch.cc" -o "$4"
 """
 LAUNCH = """#include "bang/kernels/random_sample.h"
@@ -71,33 +70,34 @@ def test_the_mlu370_is_built_for_if_cncc_has_it(tmp_path, home, lacks, archs):
     assert f"kernels for {archs}\n" in build(tmp_path, home, "", configure).stderr
 
 
+def install_cnrt(home):
+    """Its calls do nothing, and it needs a library that lies beside it, as CNRT needs CNDrv."""
+    header = (ROOT / "src/bang/sim/include/cnrt.h").read_text()
+    (home / "include/cnrt.h").write_text(header)
+    link = "g++", "-std=c++17", "-shared", "-fPIC", "-Wl,--no-as-needed", f"-L{home / 'lib64'}"
+    run(*link, "-xc++", os.devnull, "-o", home / "lib64/libcndrv.so")
+    (home / "cnrt.cc").write_text(header.replace(");\n", ") { return {}; }\n"))
+    run(*link, home / "cnrt.cc", "-lcndrv", "-o", home / "lib64/libcnrt.so")
+
+
 def test_cncc_compiles_the_kernel_and_cnrt_replaces_the_simulator(tmp_path, home):
-    simulator = ROOT / "src/bang/sim"
     (home / "bin/cncc").write_text(CNCC)
     (home / "bin/cncc").chmod(0o755)
     (home / "launch.cc").write_text(LAUNCH)
-    shutil.copy(simulator / "include/cnrt.h", home / "include")
-    flags = ["-std=c++17", "-shared", "-fPIC", f"-I{ROOT / 'src'}", f"-I{simulator / 'include'}"]
-    run(
-        "g++",
-        *flags,
-        "-D__BANG_ARCH__=592",
-        *simulator.glob("*.cc"),
-        "-o",
-        home / "lib64/libcnrt.so",
-    )
+    install_cnrt(home)
 
     done = build(tmp_path, home, "--bang-arch=mtp_372,mtp_613")
     assert done.returncode == 0, done.stderr
     arguments = (home / "calls").read_text().splitlines()
     assert arguments[:3] == ["-c", "src/bang/kernels/random_sample.mlu", "-o"]
-    *options, sources, toolkit = arguments[4:]
+    *options, sources, toolkit, programs, their_libraries = arguments[4:]
     assert options == [
         *["--bang-mlu-arch=mtp_372", "--bang-mlu-arch=mtp_613"],
-        *["-O3", "-fPIC", "-Wall", "-std=c++17", "-pthread"],
+        *["-O3", "-fPIC", "-Wall", "-std=c++17", "-pthread", f"--neuware-path={home}"],
     ]
     assert re.fullmatch("-I/.*/src", sources)
     assert toolkit == f"-I{home / 'include'}"
+    assert (programs, their_libraries) == (f"{home}/bin", f"{home}/lib64")
     libraries = sorted((tmp_path / "package/lib").glob("*.so"))
     assert [path.name for path in libraries] == [
         "libggml-infiniop.so",
@@ -106,4 +106,8 @@ def test_cncc_compiles_the_kernel_and_cnrt_replaces_the_simulator(tmp_path, home
         "libinfinirt.so",
     ]
     for library in libraries:
-        assert f"libcnrt.so => {home}/lib64/libcnrt.so" in run("ldd", library)
+        found = run("ldd", library, env={"LD_LIBRARY_PATH": None})
+        assert re.findall(r"libcn\w+\.so => (\S+)", found) == [
+            f"{home}/lib64/libcnrt.so",
+            f"{home}/lib64/libcndrv.so",
+        ]

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from harness import CARDS, FLOATS
 from reference.sample import Ranks
 
 UNWRITTEN = 0x55
@@ -28,3 +29,15 @@ def check_draws(target, row, draws, tolerance=None, **options):
     ranks = Ranks(row)
     for draw, token in zip(draws, sample_batch(target, row, draws, **options), strict=True):
         assert token in ranks.acceptable(draw.request(), tolerance), f"{draw} on {len(row)} logits"
+
+
+def deal(target, dtype, draws):
+    """A target's part of a long list: all of it, unless it is one of the simulator's cards.
+
+    Those are slow, and run the same kernel, so they take the draws in turn. The next dtype starts
+    one card on, so that each draw still meets each card and each dtype.
+    """
+    if target.card is None:
+        return draws
+    turn = CARDS.index(target.card) + FLOATS.index(dtype)
+    return draws[turn % len(CARDS) :: len(CARDS)]

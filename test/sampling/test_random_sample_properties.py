@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from harness import LAYOUTS
 from reference.sample import Draw, Ranks
 from sampling import strategies
-from sampling.random_sample_calls import check_draws, sample, sample_batch
+from sampling.random_sample_calls import check_draws, deal, sample, sample_batch
 from sampling.requests import spread_of_draws
 from sampling.rows import SHAPES, make_row
 
@@ -26,7 +26,8 @@ def test_parameters_at_their_edges(target, dtype, data, layout):
 def test_large_rows(target, dtype, shape):
     for seed, (length, count) in enumerate([(700, 100), (4096, 100), (20_011, 100), (151_936, 30)]):
         row = make_row(shape, length, dtype, seed)
-        check_draws(target, row, spread_of_draws(row, count, seed), layout=LAYOUTS[seed])
+        draws = deal(target, dtype, spread_of_draws(row, count, seed))
+        check_draws(target, row, draws, layout=LAYOUTS[seed])
 
 
 @pytest.mark.parametrize("shape", ["normal", "tied", "shifted", "spike", "heavy_tailed"])
@@ -40,7 +41,7 @@ def test_u_and_p_just_off_a_boundary(target, dtype, shape):
         for rank, side in itertools.product([0, 3, 30, 300, 2500], [-margin, margin]):
             draws.append(Draw(np.clip(kept[rank] + side, 0, 1), 1, k, t))
             draws.append(Draw(1, np.clip(whole[rank] + side, 0, 1), k, t))
-    check_draws(target, row, draws)
+    check_draws(target, row, deal(target, dtype, draws))
 
 
 def test_every_tail_length_at_both_page_edges(target, dtype):
@@ -65,7 +66,7 @@ def test_equal_logits_leave_no_tolerance(target, dtype, length, others):
         for u, p in [(x, 1), (1, x), (x, x)]
         for k in (0, 48, length // 2)
     ]
-    check_draws(target, row, draws, tolerance=0)
+    check_draws(target, row, deal(target, dtype, draws), tolerance=0)
 
 
 @pytest.mark.parametrize("shape", ["normal", "spike"])
@@ -90,7 +91,7 @@ def test_a_token_on_a_boundary_ignores_threads_and_alignment(target, dtype):
     """Within the tolerance either neighbour is right, but it must be the same one each time."""
     row = make_row("normal", 70_001, dtype)
     edges = np.exp(Ranks(row).logprobs(None, 1)).cumsum()[:3000:100].tolist()
-    draws = [Draw(edge) for edge in edges] + [Draw(1, edge) for edge in edges]
+    draws = deal(target, dtype, [Draw(edge) for edge in edges] + [Draw(1, edge) for edge in edges])
     tokens = sample_batch(target, row, draws)
     for layout in LAYOUTS[1:]:
         assert sample_batch(target, row, draws, threads=3, layout=layout) == tokens

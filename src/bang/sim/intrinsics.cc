@@ -148,6 +148,13 @@ void with_vector(const char *name, T *dst, const T *a, const T *b, uint32_t size
     generate(dst, size, [=](uint32_t i) { return operation(a[i], b[i]); });
 }
 
+// GCC vectorises this choice, but not a conversion from bool to float.
+template <class T, class Relation>
+void compare(const char *name, T *dst, const T *src, T value, uint32_t size, Relation holds) {
+    with_scalar<Use::kComparison>(name, dst, src, value, size,
+                                  [=](T a, T b) { return holds(a, b) ? T(1) : T(0); });
+}
+
 // Float arithmetic, as the present card does it.
 template <class Operation>
 auto on_card(Operation operation) {
@@ -191,6 +198,29 @@ void find_extreme(const char *name, float *dst, const float *src, uint32_t size,
     std::memset(dst, kPoison, kResultBytes);
     dst[0] = value;
     std::memcpy(dst + 1, &winner, sizeof winner);
+}
+
+// Returns how many it has copied. The mask is read into a word at a time, by a loop that vectorises.
+WIDE_LOOPS uint32_t pack_marked(float *dst, const float *src, const float *mask, size_t size) {
+    constexpr uint32_t kWordBits = 32;
+    float *end = dst;
+    const float *const last = mask + size / kWordBits * kWordBits;
+    for (; mask != last; mask += kWordBits, src += kWordBits) {
+        uint32_t marks = 0;
+#pragma GCC unroll 1
+        for (uint32_t i = 0; i < kWordBits; ++i)
+            marks |= uint32_t(is_set(mask[i])) << i;
+        if (marks == UINT32_MAX) {
+            std::memmove(end, src, kWordBits * sizeof(float));
+            end += kWordBits;
+            continue;
+        }
+        for (; marks; marks &= marks - 1)
+            *end++ = src[__builtin_ctz(marks)];
+    }
+    for (size_t i = 0; i < size % kWordBits; ++i)
+        if (is_set(mask[i])) *end++ = src[i];
+    return end - dst;
 }
 
 float widen(half value) {
@@ -277,23 +307,23 @@ void intrinsics::__bang_mul_scalar(float *dst, const float *src, float value, ui
 }
 
 void intrinsics::__bang_eq_scalar(float *dst, const float *src, float value, uint32_t size) {
-    with_scalar<Use::kComparison>(__func__, dst, src, value, size, std::equal_to());
+    compare(__func__, dst, src, value, size, std::equal_to());
 }
 
 void intrinsics::__bang_le_scalar(float *dst, const float *src, float value, uint32_t size) {
-    with_scalar<Use::kComparison>(__func__, dst, src, value, size, std::less_equal());
+    compare(__func__, dst, src, value, size, std::less_equal());
 }
 
 void intrinsics::__bang_gt_scalar(float *dst, const float *src, float value, uint32_t size) {
-    with_scalar<Use::kComparison>(__func__, dst, src, value, size, std::greater());
+    compare(__func__, dst, src, value, size, std::greater());
 }
 
 void intrinsics::__bang_ge_scalar(int32_t *dst, const int32_t *src, int32_t value, uint32_t size) {
-    with_scalar<Use::kComparison>(__func__, dst, src, value, size, std::greater_equal());
+    compare(__func__, dst, src, value, size, std::greater_equal());
 }
 
 void intrinsics::__bang_lt_scalar(int32_t *dst, const int32_t *src, int32_t value, uint32_t size) {
-    with_scalar<Use::kComparison>(__func__, dst, src, value, size, std::less());
+    compare(__func__, dst, src, value, size, std::less());
 }
 
 void intrinsics::__bang_band_scalar(int32_t *dst, const int32_t *src, int32_t value,
@@ -350,21 +380,7 @@ uint32_t intrinsics::__bang_findfirst1(const float *mask, uint32_t size) {
 uint32_t intrinsics::__bang_filter(float *dst, const float *src, const float *mask, uint32_t size) {
     Instruction instruction(__func__, size);
     instruction.writes(dst).reads<Use::kBits>(src).reads<Use::kMask>(mask);
-    uint32_t count = 0;
-    for (uint32_t start = 0; start < size; start += kBlock) {
-        const uint32_t length = std::min(kBlock, size - start);
-        const uint32_t marked = count_where(mask + start, length, is_set);
-        if (marked == length) {
-            std::memmove(dst + count, src + start, length * sizeof(float));
-            count += length;
-            continue;
-        }
-        for (uint32_t i = start, end = count + marked; count < end; ++i) {
-            const bool kept = is_set(mask[i]);
-            dst[count] = src[i];
-            count += kept;
-        }
-    }
+    const uint32_t count = pack_marked(dst, src, mask, size);
     std::memset(dst + count, kPoison, (size - count) * sizeof(float));
     return count;
 }

@@ -24,4 +24,5 @@ using namespace infiniop::sim::intrinsics;
 #undef INT64_MIN
 #undef UINT64_MAX
 #pragma GCC poison double long int64_t uint64_t INT64_MAX INT64_MIN UINT64_MAX
+#pragma GCC poison size_t ssize_t ptrdiff_t intptr_t uintptr_t intmax_t uintmax_t
 #pragma GCC poison new malloc throw virtual
