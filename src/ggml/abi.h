@@ -13,6 +13,7 @@ struct Device;
 
 // GGUF stores these numbers, so they never change. Operators' numbers do.
 enum Type : int { kF32 = 0, kF16 = 1, kI32 = 26, kBF16 = 30 };
+enum Status : int { kSuccess = 0, kNoMemory = -2 };
 constexpr int kCpuDevice = 0, kUsedForWeights = 1;
 
 // ggml_tensor. Its axes are innermost first, and its strides are in bytes.
@@ -31,8 +32,8 @@ struct Tensor {
     size_t view_offset;
     void *data;
     char name[64];
-    const void *extra; // for the owner of `buffer`
-    void *spare;       // padding, which ggml clears and never reads
+    void *extra; // for the owner of `buffer`
+    void *spare; // padding, which ggml clears and never reads
 };
 
 // ggml_compute_params: one thread's part in computing a node.
@@ -74,7 +75,8 @@ struct Registry {
 struct BufferTable2 {
     void (*free)(Buffer *);
     void *(*base)(Buffer *);
-    void *init_tensor, *memset_tensor;
+    Status (*place)(Buffer *, Tensor *); // called once a tensor has its address
+    void *memset_tensor;
     void (*write)(Buffer *, Tensor *, const void *data, size_t offset, size_t bytes);
     void (*read)(Buffer *, const Tensor *, void *data, size_t offset, size_t bytes);
     void *write_2d, *read_2d, *copy;

@@ -84,7 +84,9 @@ Host Host::find(const void *caller) {
 
     ggml.find(found.op_name, "ggml_op_name");
     ggml.find(found.tensor_bytes, "ggml_nbytes");
+    ggml.find(found.is_dense, "ggml_is_contiguous");
     ggml.find(found.type_name, "ggml_type_name");
+    ggml.find(found.type_of, "ggml_backend_buffer_get_type");
     ggml.find(found.buffer_type_name, "ggml_backend_buft_name");
     ggml.find(found.is_host_memory, "ggml_backend_buffer_is_host");
     ggml.find(found.usage, "ggml_backend_buffer_get_usage");

@@ -32,7 +32,9 @@ struct Host {
 
     const char *(*op_name)(int op);
     size_t (*tensor_bytes)(const Tensor *);
+    bool (*is_dense)(const Tensor *);
     const char *(*type_name)(Type);
+    BufferType *(*type_of)(Buffer *);
     const char *(*buffer_type_name)(BufferType *);
     bool (*is_host_memory)(Buffer *);
     int (*usage)(Buffer *);

@@ -1,6 +1,7 @@
 // The entry points of libggml-infiniop.so. It loads as a backend, but has no device: it joins the
 // extensions of ggml's CPU backend, which offers them each node on its own threads.
 // docs/internals/ggml-plugin.md gives the reasons.
+#include "ggml/crew.h"
 #include "ggml/host.h"
 #include "ggml/runner.h"
 #include "ggml/weights.h"
@@ -21,7 +22,7 @@ class Extension final : public CpuExtension, NodeHook {
             if (source && source->buffer && host.usage(source->buffer) == kUsedForWeights)
                 return true;
         const Operator *op = operator_of(*node);
-        return op && op->reads_packed && can_pack(*node->sources[0]);
+        return op && op->reads_packed && Weight::can_pack(*node->sources[0]);
     }
 
     NodeHook *hook_for(const Tensor *) override { return this; }
@@ -30,17 +31,17 @@ class Extension final : public CpuExtension, NodeHook {
         const Operator *op = operator_of(*node);
         for (int i = 0; i < Tensor::kSources; ++i) {
             const Tensor *source = node->sources[i];
-            if (source && !(i == 0 && op && op->reads_packed && !source->view_of)) unpack(*source);
+            if (!source || (i == 0 && op && op->reads_packed && !source->view_of)) continue;
+            if (Weight *weight = weight_of(*source)) weight->keep_plain();
         }
         return false; // ggml keeps room for its own kernels, in case the node is left to them.
     }
 
     bool compute(ComputeThread *thread, Tensor *node) override {
         const Operator *op = operator_of(*node);
-        if (!op || (thread->wants_reference && !in_weights_buffer(*node->sources[0]))) return false;
+        if (!op || (thread->wants_reference && !weight_of(*node->sources[0]))) return false;
         if (thread->index > 0) return Crew::serve(*node, thread->index);
-        thread_local Runner runner;
-        return runner.lead(*op, *node, thread->count);
+        return Runner::lead(*op, *node, thread->count);
     }
 };
 
@@ -53,9 +54,10 @@ bool flag(const char *name) {
 
 // Returns the instruction set, unless ggml's kernels are likely to be the faster here.
 std::string choose_isa(const Host &found) {
-    infiniopHandle_t handle;
+    infiniopHandle_t &handle = Weight::handle;
     const char *isa;
-    if (client::thread_handle(&handle) || infiniopGetIsa(handle, &isa))
+    if ((!handle && infiniopCreateHandleOnDevice(&handle, INFINI_DEVICE_CPU, 0)) ||
+        infiniopGetIsa(handle, &isa))
         throw Declined(infiniLastError());
     if (flag("INFINIOP_GGML_FORCE")) return isa;
 

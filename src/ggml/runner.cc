@@ -1,16 +1,19 @@
 #include "ggml/runner.h"
 
+#include "ggml/crew.h"
 #include "ggml/host.h"
 #include "ggml/weights.h"
 
-#include <cinttypes>
 #include <cstdio>
+#include <utility>
 
 namespace infiniop::ggml {
 namespace {
 
 // A model has a dozen distinct calls for each size of batch and of cache.
 constexpr size_t kMostCalls = 1024;
+
+thread_local Crew crew;
 
 // What holds for every operator. Returns why the node stays with ggml, or null.
 const char *check_node(const Operator &op, const Tensor &node) {
@@ -20,7 +23,7 @@ const char *check_node(const Operator &op, const Tensor &node) {
         const Tensor *source = node.sources[i];
         if (!source) continue;
         if (i >= op.sources) return "it has an input that is not known";
-        if (source->buffer && !in_weights_buffer(*source) && !host.is_host_memory(source->buffer))
+        if (source->buffer && !weight_of(*source) && !host.is_host_memory(source->buffer))
             return "ggml has repacked an input";
     }
     return nullptr;
@@ -45,15 +48,30 @@ void report(const Operator &op, const Tensor &node, const char *refusal) {
 } // namespace
 
 bool Runner::lead(const Operator &op, Tensor &node, int threads) noexcept {
-    return crew_.lead(node, threads, [&] {
+    return crew.lead(node, threads, [&] {
+        Weight *weight = weight_of(*node.sources[0]);
         try {
-            const std::shared_lock lock(packing_mutex);
-            if (run(op, node, threads)) return true;
+            const auto held = weight ? weight->hold_form() : std::shared_lock<std::shared_mutex>();
+            if (of_this_thread().run(op, node, threads)) return true;
         } catch (const std::bad_alloc &) { // ggml has its memory already.
         }
-        unpack(*node.sources[0]);
+        if (weight) weight->keep_plain();
         return false;
     });
+}
+
+// A host may compute in a destructor or an exit handler, after its thread's runner has gone. The
+// thread then gets another, which is left to the system.
+Runner &Runner::of_this_thread() {
+    thread_local Runner *runner = nullptr;
+    struct Owner {
+        ~Owner() { delete std::exchange(runner, nullptr); }
+    };
+    if (!runner) {
+        runner = new Runner;
+        thread_local Owner owner;
+    }
+    return *runner;
 }
 
 bool Runner::run(const Operator &op, const Tensor &node, int threads) {
@@ -89,7 +107,7 @@ bool Runner::run(const Operator &op, const Tensor &node, int threads) {
 infiniStatus_t Runner::prepare(Prepared &prepared, const Operator &op, const Call &call) {
     infiniStatus_t status = INFINI_STATUS_SUCCESS;
     if (!handle_) status = infiniopCreateHandleOnDevice(handle_.slot(), INFINI_DEVICE_CPU, 0);
-    if (!status) status = infiniopSetParallelFor(handle_, Crew::parallel_for, &crew_);
+    if (!status) status = infiniopSetParallelFor(handle_, Crew::parallel_for, &crew);
     if (!status) status = infiniopSetThreadCount(handle_, call.threads);
     client::TensorDescriptor tensors[Call::kTensors];
     for (int i = 0; i < Call::kTensors && !status; ++i)

@@ -1,7 +1,6 @@
 // Computes nodes for one of the host's threads that run graphs, and keeps their descriptors.
 #pragma once
 
-#include "ggml/crew.h"
 #include "ggml/operators.h"
 
 #include <cstring>
@@ -18,7 +17,7 @@ public:
 
     // The first of `threads` calls this while the others call Crew::serve. If it returns false, the
     // node is ready for ggml to compute.
-    bool lead(const Operator &op, Tensor &node, int threads) noexcept;
+    static bool lead(const Operator &op, Tensor &node, int threads) noexcept;
 
 private:
     struct Prepared {
@@ -35,10 +34,10 @@ private:
         bool operator()(const Call &a, const Call &b) const { return of(a) == of(b); }
     };
 
+    static Runner &of_this_thread();
     bool run(const Operator &op, const Tensor &node, int threads);
     infiniStatus_t prepare(Prepared &prepared, const Operator &op, const Call &call);
 
-    Crew crew_;
     client::Handle handle_;
     std::unordered_map<Call, Prepared, AsBytes, AsBytes> prepared_;
     std::unique_ptr<std::byte[]> workspace_;

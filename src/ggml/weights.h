@@ -1,26 +1,19 @@
-// The buffers in which weights are packed as they load. Packing loses nothing and keeps the size,
-// so a weight that anything but a product reads is unpacked in place, for good.
+// The buffer type in which weights are packed as they load.
 #pragma once
 
-#include "ggml/abi.h"
-
-#include <shared_mutex>
+#include "ggml/weight.h"
 
 namespace infiniop::ggml {
 
-// Makes the buffer type, in the host's layout. Call it once.
+// Makes it, in the host's layout.
 BufferType *make_weights_buffer_type(CpuExtension *extension);
 
-bool can_pack(const Tensor &weight);
+// What holds the tensor's bytes, or those of the tensor that it views. Null in any other buffer.
+Weight *weight_of(const Tensor &tensor);
 
-// Whether the tensor's bytes, or those of the tensor that it views, are in such a buffer.
-bool in_weights_buffer(const Tensor &tensor);
-// Whether they are packed now.
-bool is_packed(const Tensor &tensor);
-// Does nothing unless they are.
-void unpack(const Tensor &tensor);
-
-// Held shared from `is_packed` to the end of a product, since contexts may share a model.
-inline std::shared_mutex packing_mutex;
+inline bool is_packed(const Tensor &tensor) {
+    const Weight *weight = weight_of(tensor);
+    return weight && weight->is_packed();
+}
 
 } // namespace infiniop::ggml

@@ -7,6 +7,7 @@ which would bring an older libstdc++ than ggml may need, and with RTLD_LOCAL, as
 """
 
 import ctypes
+import os
 import sys
 import threading
 from ctypes import c_bool, c_char_p, c_float, c_int, c_int64, c_size_t, c_void_p
@@ -26,7 +27,7 @@ class Settings(ctypes.Structure):
 
 def call(name, *arguments, returns=c_void_p):
     """An int is passed in 64 bits, which serves for every kind of integer, and for pointers."""
-    function = library[f"ggml_{name}"]
+    function = library[name if name.startswith("gguf_") else f"ggml_{name}"]
     function.restype = returns
     kinds = {int: c_int64, float: c_float}
     return function(*(kinds[type(a)](a) if type(a) in kinds else a for a in arguments))
@@ -42,10 +43,14 @@ def cpu():
     return call("backend_dev_by_type", 0)
 
 
-def first_extension():
+def cpu_function(name, *signature):
     registry = call("backend_dev_backend_reg", cpu())
-    address = call("backend_reg_get_proc_address", registry, b"ggml_backend_dev_get_extra_bufts")
-    return ctypes.CFUNCTYPE(ctypes.POINTER(c_void_p), c_void_p)(address)(cpu())[0]
+    address = call("backend_reg_get_proc_address", registry, f"ggml_backend_{name}".encode())
+    return ctypes.CFUNCTYPE(*signature)(address)
+
+
+def first_extension():
+    return cpu_function("dev_get_extra_bufts", ctypes.POINTER(c_void_p), c_void_p)(cpu())[0]
 
 
 def new_context():
@@ -80,7 +85,7 @@ class Weight:
         context, buffer_type = new_context(), first_extension()
         assert call("backend_buft_name", buffer_type, returns=c_char_p) == b"infiniop"
         self.tensor = new_tensor(context, type, shape)
-        call("backend_alloc_ctx_tensors_from_buft", context, buffer_type)
+        self.buffer = call("backend_alloc_ctx_tensors_from_buft", context, buffer_type)
         write(self.tensor, self.blocks)
 
     @property
@@ -92,9 +97,7 @@ class Graph:
     def __init__(self, threads=3):
         self.context, self.inputs = new_context(), []
         self.backend = call("backend_dev_init", cpu(), None)
-        registry = call("backend_dev_backend_reg", cpu())
-        address = call("backend_reg_get_proc_address", registry, b"ggml_backend_set_n_threads")
-        ctypes.CFUNCTYPE(None, c_void_p, c_int)(address)(self.backend, threads)
+        cpu_function("set_n_threads", None, c_void_p, c_int)(self.backend, threads)
 
     def __call__(self, op, *arguments):
         """Adds a node. An array becomes an input."""
@@ -107,13 +110,17 @@ class Graph:
         self.inputs.append((new_tensor(self.context, type, array.shape), array))
         return self.inputs[-1][0]
 
-    def check(self, node, expected, error=0.01, repeats=1):
-        """Activations in 127 steps err by some 0.006 of a product, in the Euclidean norm."""
+    def finish(self, node):
         graph = call("new_graph", self.context)
         call("build_forward_expand", graph, node)
         call("backend_alloc_ctx_tensors", self.context, self.backend)
         for tensor, array in self.inputs:
             write(tensor, array)
+        return graph
+
+    def check(self, node, expected, error=0.01, repeats=1):
+        """Activations in 127 steps err by some 0.006 of a product, in the Euclidean norm."""
+        graph = self.finish(node)
         for _ in range(repeats):
             write(node, np.full(expected.shape, np.nan, np.float32))
             assert call("backend_graph_compute", self.backend, graph, returns=c_int) == 0
@@ -135,6 +142,7 @@ def products():
         weight = Weight(Type[name], 272, 512)
         for rows, threads in (1, 1), (1, 3), (7, 2), (70, 3):
             multiply(weight, rows, threads)
+        assert read(weight.tensor, np.uint8).tobytes() == weight.blocks.tobytes()
 
 
 def experts():
@@ -177,10 +185,43 @@ def viewed():
     graph.check(graph("mul_mat", view, x), x @ weight.values[3:35].T)
 
 
-def read_back():
+def written_after_planning():
+    weight, ids = Weight(Type.Q4_0, 64, 256), np.int32([5, 63, 17])
+    multiply(weight)
+    graph = Graph()
+    node = graph("get_rows", weight.tensor, ids)
+    plan = call("backend_graph_plan_create", graph.backend, graph.finish(node))
+    weight.blocks = weight.blocks[::-1].copy()
+    write(weight.tensor, weight.blocks)
+    assert call("backend_graph_plan_compute", graph.backend, plan, returns=c_int) == 0
+    assert read(node, np.float32).tolist() == weight.values[ids].ravel().tolist()
+    multiply(weight)
+
+
+def cleared():
     weight = Weight(Type.Q4_0, 64, 256)
     multiply(weight)
-    assert read(weight.tensor, np.uint8).tobytes() == weight.blocks.tobytes()
+    weight.blocks[:] = 0x1B
+    call("backend_buffer_clear", weight.buffer, 0x1B)
+    multiply(weight)
+
+
+def read_in_part():
+    weight = Weight(Type.Q4_0, 64, 256)
+    row_bytes = weight.blocks.shape[1]
+    view = call("view_2d", new_context(), weight.tensor, 256, 40, row_bytes, 3 * row_bytes)
+    part = np.zeros(5000, np.uint8)
+    call("backend_tensor_get", view, part.ctypes.data, 7, part.size)
+    assert part.tobytes() == weight.blocks[3:].tobytes()[7:5007]
+    multiply(weight)
+
+
+def saved():
+    """ggml reads the weight through a copy of its tensor."""
+    weight, file = Weight(Type.Q4_0, 64, 256), call("gguf_init_empty")
+    call("gguf_add_tensor", file, call("set_name", weight.tensor, b"w"))
+    assert call("gguf_write_to_file", file, sys.argv[4].encode(), 0, returns=c_bool)
+    assert gguf.GGUFReader(sys.argv[4]).tensors[0].data.tobytes() == weight.blocks.tobytes()
     multiply(weight)
 
 
@@ -193,15 +234,47 @@ def written_in_part():
 
 
 def shared_by_threads():
+    """The lookup unpacks the weight under the others."""
     weight, failures = Weight(Type.Q8_0, 512, 512), []
     threading.excepthook = failures.append
     threads = [threading.Thread(target=multiply, args=(weight, 3, 2, 200)) for _ in range(3)]
     for thread in threads:
         thread.start()
-    read(weight.tensor, np.uint8)  # which unpacks it under them
+    graph = Graph()
+    graph.check(graph("get_rows", weight.tensor, np.int32([9])), weight.values[9:10], error=0)
     for thread in threads:
         thread.join()
     assert failures == []
+
+
+def aborted():
+    weight, graph = Weight(Type.Q4_0, 256, 256), Graph()
+    twice = graph("mul_mat", weight.tensor, graph("mul_mat", weight.tensor, normal(5, 256)))
+    stop = ctypes.CFUNCTYPE(c_bool, c_void_p)(lambda _: True)
+    cpu_function("set_abort_callback", None, *3 * [c_void_p])(graph.backend, stop, None)
+    assert call("backend_graph_compute", graph.backend, graph.finish(twice), returns=c_int) == 1
+    multiply(weight)
+
+
+def unloaded():
+    weight = Weight(Type.Q4_0, 64, 256)
+    call("backend_unload", load_plugin())
+    multiply(weight)
+    call("backend_buffer_free", weight.buffer)
+
+
+def exiting():
+    """C's exit handlers run after the main thread's own objects have been destroyed."""
+
+    @ctypes.CFUNCTYPE(None, c_void_p)
+    def handler(_):
+        multiply(Weight(Type.Q4_0, 64, 256))
+        os._exit(0)
+
+    multiply(Weight(Type.Q4_0, 64, 256))
+    libc = ctypes.CDLL(None)
+    libc["__cxa_atexit"](handler, None, None)
+    libc.exit(1)
 
 
 def too_late():

@@ -29,6 +29,20 @@ def test_an_override_of_the_users_stays():
     assert run(*EXEC, "printenv", name, env={name: "exps=CPU"}) == "exps=CPU"
 
 
+def test_a_program_that_loads_its_backends_gets_no_override(tmp_path):
+    program = tmp_path / "release" / "llama-server"
+    program.parent.mkdir()
+    program.write_text('#!/bin/sh\necho "${LLAMA_ARG_OVERRIDE_TENSOR-none}"')
+    program.chmod(0o755)
+    (tmp_path / "link").symlink_to(program)
+    search = {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+
+    program.with_name("libggml-cpu.so").touch()
+    assert run(*EXEC, "link", env=search) == "^$=CPU"
+    program.with_name("libggml-cpu-haswell.so").touch()
+    assert run(*EXEC, "link", env=search) == "none"
+
+
 @pytest.mark.parametrize("before", [[], ["--"]])
 def test_arguments_pass_unchanged(before):
     words = [b"--help", b"-h", b"--", b"", b"a b", b"--version", b"\xff"]

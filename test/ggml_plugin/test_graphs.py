@@ -45,9 +45,20 @@ def test_attention(scenario):
     assert taken(scenario("attention"), "FLASH_ATTN_EXT") == ["f32"] * 2
 
 
-@pytest.mark.parametrize("use", ["looked_up", "viewed", "read_back", "written_in_part"])
+@pytest.mark.parametrize(
+    "use", ["looked_up", "viewed", "written_in_part", "written_after_planning", "cleared"]
+)
 def test_any_other_use_of_a_weight_unpacks_it(scenario, use):
     assert taken(scenario(use), "MUL_MAT") == ["packed q4_0", "q4_0"]
+
+
+@pytest.mark.parametrize("event", ["read_in_part", "saved", "aborted", "unloaded"])
+def test_a_weight_stays_packed_and_right(scenario, event, tmp_path):
+    assert taken(scenario(event, tmp_path / "saved.gguf"), "MUL_MAT") == ["packed q4_0"]
+
+
+def test_a_host_may_compute_while_it_exits(scenario):
+    assert taken(scenario("exiting"), "MUL_MAT") == ["packed q4_0"] * 2
 
 
 def test_contexts_on_several_threads_share_a_weight(scenario):

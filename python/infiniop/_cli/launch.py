@@ -2,8 +2,10 @@
 
 import argparse
 import os
+import shutil
 import signal
 import sys
+from pathlib import Path
 
 from .._ggml import plugin_path
 
@@ -15,10 +17,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def environment() -> dict[str, str]:
+def loads_its_backends(program: str) -> bool:
+    """Only a build with GGML_BACKEND_DL, such as a release, has variants of the CPU backend."""
+    path = shutil.which(program)
+    return path is not None and any(Path(path).resolve().parent.glob("libggml-cpu-*.so"))
+
+
+def environment(program: str) -> dict[str, str]:
     # A llama.cpp with its backends linked in reads GGML_BACKEND_PATH only when it parses the option
-    # that the first variable sets. The pattern matches no tensor.
-    unless_set = {"LLAMA_ARG_OVERRIDE_TENSOR": "^$=CPU"}
+    # that this variable sets. The pattern matches no tensor, but any pattern keeps --fit from
+    # moving layers, and several GPUs from working as a pipeline.
+    unless_set = {} if loads_its_backends(program) else {"LLAMA_ARG_OVERRIDE_TENSOR": "^$=CPU"}
     return unless_set | dict(os.environ) | {"GGML_BACKEND_PATH": str(plugin_path())}
 
 
@@ -37,7 +46,7 @@ def run(options: argparse.Namespace) -> None:
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
     try:
-        os.execvpe(words[0], words, environment())
+        os.execvpe(words[0], words, environment(words[0]))
     except OSError as error:
         options.complain(f"cannot run {words[0]}: {error.strerror}")
         sys.exit(127 if isinstance(error, FileNotFoundError) else 126)  # as a shell does
