@@ -109,7 +109,11 @@ Product checked_gemm(const Operand &c, const Operand &a, const Operand &b) {
 int64_t Product::few_rows() const {
     if (w.packed()) return INT64_MAX;
     if (w.quantized()) return kFewRows / 2;
-    return w.dense_rows() || dense_columns() ? kFewRows : 0;
+    // Long dot products keep near the peak, so they serve until a pair of panels is nearly full.
+    // BF16 by BF16 leaves them sooner, since its panels may have an instruction of twice the speed.
+    const bool pairs = w.dtype == INFINI_DTYPE_BF16 && x.dtype == INFINI_DTYPE_BF16;
+    if (w.dense_rows()) return k() >= 256 && !pairs ? 28 : kFewRows;
+    return dense_columns() ? kFewRows : 0;
 }
 
 Product::Path Product::path() const {

@@ -142,6 +142,14 @@ declare.rules(
     *[(NAME, "soft_cap", 0.0, cap, PARAM, "expected a finite value of 0 or more") for cap in (-1.0, math.inf, math.nan)],
 )  # fmt: skip
 
+WIDE = {"out q k v": ("[4,3,64]", "[4,3,64]", "[2,9,64]", "[2,9,64]")}
+declare.ggml_cuda_rules(
+    (NAME, "out q", "F32", "F16", DTYPE, "q has dtype F16, but ggml-cuda needs F32", WIDE),
+    (NAME, "mask", "F16", "F32", DTYPE, "mask has dtype F32, but ggml-cuda needs F16", WIDE, MASK),
+    (NAME, "q", "/[64,256,1]", "/[1,4,12]", STRIDES, "ggml-cuda needs a last stride of 1", WIDE),
+    (NAME, "q k", ("[4,3,64]", "[2,9,64]"), ("[4,3,128]", "[2,9,128]"), SHAPE, "needs another width beside keys of 128", WIDE),
+)  # fmt: skip
+
 declare.huge(
     NAME,
     {"out q mask": ("[4,2**44,5]", "[4,2**44,6]", "F16 [2**44,9]")},
@@ -156,7 +164,7 @@ def both_forms_under_a_mask(stored):
         ("sequences", 3, 4, 70),
         ("holes", 3, 23, 150),
     ]:
-        yield NAME, flash_attention_call(*masked_inputs(kind, group, tokens, keys, 35, stored, 1))
+        yield NAME, flash_attention_call(*masked_inputs(kind, group, tokens, keys, 35, stored))
     sinks = np.array([2, -1, 0, 1], F32)
     for tokens in (1, 20):
         arrays = masked_inputs("window", 2, tokens, 70, 8, stored, biased=True)

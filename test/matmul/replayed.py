@@ -45,9 +45,9 @@ def _quantized_products(rng, name, depth):
 
 
 def _routed_products(rng):
-    """The experts get 1, 0, 4 and 17 slots, which reach both kernels, and two slots get none."""
-    ids = rng.permutation(np.repeat(np.int32([-1, 0, 2, 3]), [2, 1, 4, 17])).reshape(12, 2)
-    x = on_grid(rng, (12, 1, 288))
+    """The experts get 1, 0, 4 and 29 slots, which reach both kernels, and two slots get none."""
+    ids = rng.permutation(np.repeat(np.int32([-1, 0, 2, 3]), [2, 1, 4, 29])).reshape(18, 2)
+    x = on_grid(rng, (18, 1, 288))
     for kind in NARROW[1], "Q8_0", "Q4_0_PACKED":
         w = random(rng, (4, 16, 288), kind if kind in NARROW else kind.removesuffix("_PACKED"))
         exact, bound = reference.mul_mat_id(w, x, ids, rounds=False)

@@ -12,7 +12,7 @@ from infiniop._core.native import ffi, lib
 from matmul.calls import create, path_of, run, views
 from reference.matmul import NARROW, ROUNDOFF, assert_within, random, values
 
-both_forms = pytest.mark.parametrize("m", [2, 19])
+both_forms = pytest.mark.parametrize("m", [2, 35])
 
 
 def operands(*shapes, dtype=NARROW[0]):

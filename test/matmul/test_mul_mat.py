@@ -22,7 +22,7 @@ def over(kernels):
 
 
 packable = pytest.mark.parametrize("name", FORMATS)
-both_forms = pytest.mark.parametrize("n", [3, 19])
+both_forms = pytest.mark.parametrize("n", [3, 35])
 
 
 def operands(rng, kind, w_rows, x_rows, k):
@@ -69,7 +69,7 @@ def test_depths_round_vectors_and_chunks(rng, kind, mode):
         256: [256, 512, 768, 2048, 2304],
     }[block_of(kind)[0]]
     for k in depths:
-        for n in 1, 4, 17:  # the default layout ends each input at an unmapped page
+        for n in 1, 4, 33:  # the default layout ends each input at an unmapped page
             check_product(*operands(rng, kind, [5], [n], k), mode)
 
 
@@ -78,6 +78,16 @@ def test_rows_of_x_round_panels(rng, kind, mode):
     check_sizes(
         rng, kind, mode, [13], [*range(1, 10), 12, 13, 15, 16, 17, 24, 25, 32, 33, 49], [65]
     )
+
+
+@pytest.mark.parametrize("kind", NARROW, ids=str)
+def test_up_to_28_rows_of_x_do_not_depend_on_each_other(rng, kind):
+    w, x = operands(rng, kind, [53], [28], 301)
+    check_product(w, x, F32)
+    for cpu in CPUS:
+        together = multiply(cpu, w, x, F32)
+        for n in range(1, 28):
+            assert multiply(cpu, w, x[-n:], F32, threads=2).tobytes() == together[-n:].tobytes()
 
 
 @over(SCHEMES)
@@ -146,7 +156,7 @@ def test_empty_tensors(rng, kind, mode):
             check_product(*operands(rng, kind, [*w_batch, m], [*x_batch, n], k), mode)
 
 
-@pytest.mark.parametrize("n", [1, 3, 19])
+@pytest.mark.parametrize("n", [1, 3, 35])
 @over(SCHEMES)
 def test_batches_of_w_serve_groups(rng, kind, mode, n):
     for w_batch, x_batch in [
@@ -262,7 +272,7 @@ def test_a_nan_weight_spoils_only_its_column(rng, kind, mode, n):
 
 
 @over(SCHEMES)
-@pytest.mark.parametrize(("m", "n"), [(1001, 1), (1001, 4), (250, 21), (37, 130)])
+@pytest.mark.parametrize(("m", "n"), [(1001, 1), (1001, 4), (250, 29), (37, 130)])
 def test_results_do_not_depend_on_the_thread_count(rng, kind, mode, m, n):
     w, x = random(rng, (m, 768), kind), random(rng, (3, n, 768), FLOAT32)
     check_threads(w, x, mode)

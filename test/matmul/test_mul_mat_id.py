@@ -48,14 +48,14 @@ def check_product(both, x, ids, mode, **options):
 
 @pytest.mark.parametrize("kind", [*NARROW, *FORMATS, *PACKED_KINDS], ids=str)
 def test_every_kind_of_weights(rng, kind):
-    ids = routing(rng, [1, 0, 3, 19], 4)
+    ids = routing(rng, [1, 0, 3, 35], 4)
     check_product(weights(rng, (4, 16, 512), kind), on_grid(rng, (len(ids), 1, 512)), ids, Q8)
 
 
 @each_scheme
 @pytest.mark.parametrize("shared", [1, 2, 4])
 def test_loads_round_every_edge(rng, kind, mode, shared):
-    loads = [0, 1, 2, 4, 5, 8, 9, 16, 17, 128, 129, 0, 257]
+    loads = [0, 1, 2, 4, 5, 8, 9, 16, 17, 28, 29, 128, 129, 0, 257]
     ids = routing(rng, loads, 4)
     both, x = weights(rng, (len(loads), 16, 288), kind), on_grid(rng, (len(ids), shared, 288))
     check_product(both, x, ids, mode, layout=LAYOUTS[shared // 2])

@@ -30,6 +30,9 @@ def f32(*shape, strides=None):
         (([2, 5, 64], "Q4_0"), f32(2, 5, 64), "quantised matrix-matrix"),
         (f32(2, 5, 64), f32(2, 9, 64), "batched"),
         (f32(5, 64), f32(9, 64), "general"),
+        (([5, 256], "BF16"), f32(28, 256), "matrix-vector"),
+        (([5, 256], "BF16"), f32(29, 256), "general"),
+        (([5, 256], "BF16"), ([9, 256], "BF16"), "general"),
         (f32(5, 64, strides=[128, 2]), f32(1, 64), "general"),
         (([5, 64], "F32", [1, 5]), f32(8, 64), "matrix-vector"),
         # Batches that share their weights count as rows, if their strides allow it.

@@ -5,10 +5,55 @@ namespace {
 
 // Cohorts share out their segments this many at a time, which bounds the workspace.
 constexpr int64_t kRoundCohorts = 8;
-// The queries, scores and sums of this many rows stay in the L1 or near it.
-constexpr int64_t kTaskRows = 32;
+// The queries, scores and sums of this many rows take little of the L2 cache.
+constexpr int64_t kTaskRows = 64;
+// Enough to cover memory's latency.
+constexpr int64_t kLeadBytes = 2048;
 
 static_assert(kSegment <= kKeySetBits);
+
+// The memory that a task reads, in order: its keys, its values, and the keys that follow.
+class ReadingOrder {
+public:
+    void add(const std::byte *first, int64_t bytes) {
+        const auto begin = uintptr_t(first);
+        if (count_ && runs_[count_ - 1].end == begin)
+            runs_[count_ - 1].end += bytes;
+        else
+            runs_[count_++] = {begin, begin + bytes};
+    }
+    // Some run has to have been added.
+    Readahead start(int64_t lead) const {
+        Readahead ahead = {runs_[0], runs_, runs_ + count_ - 1};
+        for (int64_t done = 0; done < lead; done += 64)
+            ahead.advance(64);
+        return ahead;
+    }
+
+private:
+    Readahead::Run runs_[2 * kSegment + CacheRows::kGroup];
+    int count_ = 0;
+};
+
+// Whether the heads of a key lie side by side.
+bool interleaves_heads(const Tensor &cache) { return cache.strides[1] == cache.shape[3]; }
+
+// The listed rows from `first`, which is a row of `cache`.
+void list_rows(CacheRows &out, ReadingOrder &order, const Tensor &cache, const std::byte *first,
+               int64_t heads, const uint8_t *listed, int count) {
+    out.count = count;
+    out.heads = heads;
+    out.head_step = cache.step(1);
+    out.width = cache.shape[3];
+    const int64_t step = cache.step(2), bytes = heads * out.width * cache.element_bytes;
+    for (int i = 0; i < count; ++i)
+        out.rows[i] = first + listed[i] * step;
+    std::fill_n(out.rows + count, 3, out.rows[count - 1]);
+    if (step == bytes && listed[count - 1] - listed[0] == count - 1)
+        return order.add(out.rows[0], count * bytes);
+    for (int i = 0; i < count; ++i)
+        order.add(out.rows[i], bytes);
+}
 
 } // namespace
 
@@ -17,8 +62,7 @@ SplitKDecode::SplitKDecode(const CpuBackend &backend, WorkspaceLayout &workspace
     : AttentionForm(backend, workspace, problem, together ? Staged::kDense : Staged::kDenseRows),
       tokens_(together ? problem.tokens() : 1), rows_(tokens_ * group_),
       cohorts_(problem.batches() * problem.tokens() / tokens_),
-      // A task takes several heads only if their rows lie together.
-      most_heads_(std::abs(problem.k.strides[1]) < std::abs(problem.k.strides[2])
+      most_heads_(interleaves_heads(problem.k) && interleaves_heads(problem.v)
                       ? std::clamp<int64_t>(kTaskRows / rows_, 1, problem.kv_heads())
                       : 1),
       team_(backend.team_for(INT32_MAX, problem.cost(problem.most_keys(), rows_) *
@@ -120,25 +164,34 @@ void SplitKDecode::attend(const AttentionData &data, const Task &task, const voi
         for (auto bits = uint64_t(seen >> half); bits; bits &= bits - 1)
             listed[count++] = uint8_t(half + __builtin_ctzll(bits));
 
-    // In the order of reading: the keys, their values, and the start of the next segment.
-    const Tensor &k = problem_.k, &v = problem_.v;
-    const std::byte *rows[2 * kSegment + 2 * kKeysAhead],
-        *keys = row_of(k, data.k, cohort.batch, task.first_head, first),
-        *values = row_of(v, data.v, cohort.batch, task.first_head, first);
-    const int64_t key_step = k.step(2), value_step = v.step(2), last = cohort.hull.end - 1 - first;
-    for (int i = 0; i < count; ++i) {
-        rows[i] = keys + listed[i] * key_step;
-        rows[count + i] = values + listed[i] * value_step;
-    }
-    for (int i = 0; i < 2 * kKeysAhead; ++i)
-        rows[2 * count + i] = keys + std::min<int64_t>(kSegment + i, last) * key_step;
-
-    const Tensor &q = queries_.layout();
-    score_(scores, {rows, count, task.heads, k.step(1), key_width_},
-           row_of(q, queries, cohort.batch, task.first_head, cohort.token), q.step(1),
-           q.step(group_ > 1 ? 3 : 2), rows_);
     float *parts = part(launch, task.segment, task.first_head, 0);
     const int64_t part_step = part_bytes_ / sizeof(float);
+    if (!count) {
+        for_rows([&](int64_t row, const Sight &) {
+            new (std::fill_n(parts + row * part_step, value_width_, 0.0f)) Mass{-INFINITY, 0};
+        });
+        return;
+    }
+
+    const Tensor &k = problem_.k, &v = problem_.v;
+    const auto row_at = [&](const Tensor &cache, const void *rows, int64_t key) {
+        return row_of(cache, rows, cohort.batch, task.first_head, key);
+    };
+    CacheRows keys, values;
+    ReadingOrder order;
+    list_rows(keys, order, k, row_at(k, data.k, first), task.heads, listed, count);
+    list_rows(values, order, v, row_at(v, data.v, first), task.heads, listed, count);
+    const int64_t head_bytes = key_width_ * k.element_bytes,
+                  next_end = std::min(first + kSegment + CacheRows::kGroup, cohort.hull.end);
+    for (int64_t key = first + kSegment; key < next_end; ++key)
+        order.add(row_at(k, data.k, key), task.heads * head_bytes);
+    // The first pass over a group of keys needs it whole.
+    Readahead ahead =
+        order.start(kLeadBytes + std::min(count, CacheRows::kGroup) * task.heads * head_bytes);
+
+    const Tensor &q = queries_.layout();
+    score_(scores, keys, row_of(q, queries, cohort.batch, task.first_head, cohort.token), q.step(1),
+           q.step(group_ > 1 ? 3 : 2), rows_, ahead);
     for_rows([&](int64_t row, const Sight &sight) {
         float *own = scores + row * kScoresStep;
         if (adjusts(data)) {
@@ -155,8 +208,7 @@ void SplitKDecode::attend(const AttentionData &data, const Task &task, const voi
         new (parts + row * part_step + value_width_)
             Mass(softmax_.weigh_row(own, count, softmax_scale(data)));
     });
-    mix_(parts, part_step, {rows + count, count, task.heads, v.step(1), value_width_}, scores,
-         rows_);
+    mix_(parts, part_step, values, scores, rows_, ahead);
 }
 
 void SplitKDecode::merge(const AttentionData &data, const Cohort &cohort, int64_t kv_head,

@@ -52,23 +52,41 @@ using ScanMaskFn = Sight (*)(uint64_t *bits, const void *row, int64_t keys);
 constexpr int kSegment = 128;
 // The floats from one query's scores to the next, with room for a tile that overruns the keys.
 constexpr int kScoresStep = kSegment + 16;
-// How many rows of the cache ahead the decode prefetches.
-constexpr int kKeysAhead = 12;
 
 // Keys or values of some heads. A list of rows serves any layout of the cache, and leaves out the
 // hidden keys.
 struct CacheRows {
-    // The first head of `count` rows, and then of 2 * kKeysAhead more that are only prefetched.
-    const std::byte *const *rows;
+    // This many rows meet all the heads and queries before the next rows meet any.
+    static constexpr int kGroup = 24;
+
+    const std::byte *rows[kSegment + 3]; // of the first head; the last is repeated, to fill a tile
     int count;
     int64_t heads, head_step, width; // the step is in bytes
 };
+
+// Prefetches some runs of memory in order, at the pace at which a kernel uses them up. Memory
+// delivers lines much faster in that order than head by head.
+struct Readahead {
+    struct Run {
+        uintptr_t begin, end;
+    };
+    // `bytes` is at most a cache line. The last run repeats.
+    [[gnu::always_inline]] void advance(int bytes) {
+        __builtin_prefetch(reinterpret_cast<const void *>(left.begin), 0, 2);
+        left.begin += bytes;
+        if (__builtin_expect(left.begin >= left.end, 0)) left = *(run += run != last);
+    }
+
+    Run left; // of *run
+    const Run *run, *last;
+};
+
 // Each head has `rows` queries, whose steps are in bytes. Scores, weights and sums are
 // [head][row][...].
 using ScoreKeysFn = void (*)(float *scores, const CacheRows &keys, const std::byte *queries,
-                             int64_t head_step, int64_t row_step, int64_t rows);
+                             int64_t head_step, int64_t row_step, int64_t rows, Readahead &ahead);
 using MixValuesFn = void (*)(float *sums, int64_t sums_step, const CacheRows &values,
-                             const float *weights, int64_t rows);
+                             const float *weights, int64_t rows, Readahead &ahead);
 
 struct AttentionKernels {
     struct ForType {

@@ -106,9 +106,12 @@ void FlashPrefill::attend(const AttentionData &data, const Band &band) const {
     }
 
     for (int row = 0; row < band.rows; ++row) {
-        float *result = band.floats(block_at_);
-        const int64_t head = head_of(band, row);
-        mix_.read_sums(result, band.floats(totals_at_), band.panels, row, value_width_);
+        const int lane = row % mix_.lanes;
+        const int64_t head = head_of(band, row), step = strips_ * kStripRows;
+        if (lane == 0)
+            mix_.read_panel(band.floats(block_at_), step, band.floats(totals_at_), band.panels,
+                            row / mix_.lanes, value_width_);
+        float *result = band.floats(block_at_) + lane * step;
         const float factor = normalizer(data, head, running.top[row], running.sum[row]);
         for (int64_t i = 0; i < value_width_; ++i)
             result[i] *= factor;

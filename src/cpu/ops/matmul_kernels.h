@@ -12,6 +12,7 @@ constexpr int kChunk = 256;
 // The GEMM kernels take this many rows of weights at a time.
 constexpr int kStripRows = 12;
 constexpr int kSpareSums = 8;
+constexpr int kMostLanes = 16; // of floats, in any instruction set
 constexpr int kPackedRows = INFINIOP_PACKED_ROWS;
 
 struct Weights {
@@ -41,16 +42,6 @@ struct GemvKernel {
 // GEMM, for many rows: x is packed into panels, with a row in each lane. A strip of weights is
 // decoded once, and broadcast against every panel.
 struct GemmKernel {
-    // One row of x's results from `multiply`, with `count` rounded up to whole strips.
-    [[gnu::always_inline]] void read_sums(float *out, const float *sums, int panels, int64_t row,
-                                          int64_t count) const {
-        const float *lane = sums + row / lanes * kStripRows * lanes + row % lanes;
-        for (int64_t first = 0; first < count;
-             first += kStripRows, lane += panels * kStripRows * lanes)
-            for (int r = 0; r < kStripRows; ++r)
-                out[first + r] = lane[r * lanes];
-    }
-
     int lanes;
     int64_t panel_bytes; // for one chunk
     // Packs up to `lanes` rows, `x_step` floats apart. A panel's chunks lie `chunk_step` bytes
@@ -60,6 +51,10 @@ struct GemmKernel {
     // `packed` is [chunk][panel], each [k][lane] if x is F32 and not rounded; `sums` becomes
     // [strip][panel][row of the strip][lane].
     void (*multiply)(float *sums, Weights w, const std::byte *packed, int panels);
+    // Sets out[lane * out_step + row] from one panel's sums, with `rows` rounded up to whole
+    // strips.
+    void (*read_panel)(float *out, int64_t out_step, const float *sums, int panels, int panel,
+                       int64_t rows);
 };
 
 // Which way the weights are dense, if any.

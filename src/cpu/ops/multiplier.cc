@@ -63,10 +63,10 @@ Multiplier::Multiplier(const CpuBackend &backend, WorkspaceLayout &workspace,
     if (gemm_.lanes) {
         const int panels = pieces_of(longest_band_);
         for_gemm.reserve(panels * chunks_, gemm_.panel_bytes);
-        for_scratch.reserve(std::max(panels * block_rows, load.listed ? k_ : 0),
+        for_scratch.reserve(std::max(panels * (block_rows + kSpareSums), load.listed ? k_ : 0),
                             gemm_.lanes * sizeof(float));
-    } else if (packed_ && (load.listed || !sums_fit_y_)) {
-        for_scratch.reserve(longest_band_ * block_rows, sizeof(float));
+    } else if (packed_ ? load.listed || !sums_fit_y_ : longest_band_ > Product::kFewRows) {
+        for_scratch.reserve(longest_band_ * (block_rows + kSpareSums), sizeof(float));
     }
     buffer_bytes_ = std::max(for_gemv.size(), for_gemm.size());
     scratch_bytes_ = for_scratch.size();
@@ -85,7 +85,7 @@ Multiplier::Multiplier(const CpuBackend &backend, WorkspaceLayout &workspace,
 int Multiplier::band_length(int64_t rows) const {
     if (rows <= kBandRows) return kBandRows;
     // Of even size, in whole pairs of panels or whole passes of the packed kernel.
-    const int grain = packed_ ? 4 : 2 * gemm_.lanes;
+    const int grain = gemm_.lanes ? 2 * gemm_.lanes : 4;
     return int(divide_up(divide_up(rows, divide_up(rows, kBandRows)), grain) * grain);
 }
 
@@ -123,7 +123,7 @@ void Multiplier::ready_piece(std::byte *buffer, const Band &band, int piece, flo
 void Multiplier::multiply(const Band &band, const std::byte *x, Columns block, Scaling scaling,
                           float *scratch) const {
     constexpr int64_t kSumsStep = kMaxBlockRows + kSpareSums;
-    float sums[Product::kFewRows * kSumsStep];
+    alignas(64) float sums[kMostLanes * kSumsStep];
     if (!band.w || k_ == 0) {
         for (int row = 0; row < band.count; ++row) {
             std::fill_n(sums, block.count, 0.0f);
@@ -140,8 +140,8 @@ void Multiplier::multiply(const Band &band, const std::byte *x, Columns block, S
         return;
     }
     if (takes_gemv(band.count)) {
-        float *out = packed_ ? scratch : sums;
-        const int64_t step = packed_ ? block.count : kSumsStep;
+        float *out = packed_ || band.count > Product::kFewRows ? scratch : sums;
+        const int64_t step = block.count + kSpareSums;
         if (readying_ == kNever)
             gemv_.multiply(out, step, w, band.first.x, x_step_, band.count);
         else
@@ -153,8 +153,10 @@ void Multiplier::multiply(const Band &band, const std::byte *x, Columns block, S
     const int panels = pieces_of(band.count);
     gemm_.multiply(scratch, w, x, panels);
     for (int row = 0; row < band.count; ++row) {
-        gemm_.read_sums(sums, scratch, panels, row, block.count);
-        finish(row_of(band, row), block, sums, scaling);
+        const int lane = row % gemm_.lanes;
+        if (lane == 0)
+            gemm_.read_panel(sums, kSumsStep, scratch, panels, row / gemm_.lanes, block.count);
+        finish(row_of(band, row), block, sums + lane * kSumsStep, scaling);
     }
 }
 

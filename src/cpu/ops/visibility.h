@@ -32,9 +32,11 @@ inline void widen(Sight &hull, const Sight &sight) {
 
 // Which of the `count` keys from `first` are in sight.
 inline KeySet seen_keys(const Sight &sight, int64_t first, int count) {
+    const bool gapless = sight.count == sight.end - sight.begin;
+    if (gapless && sight.begin <= first && first + count <= sight.end) return first_keys(count);
     const KeySet spanned =
         first_keys(std::min<int64_t>(sight.end - first, count)) & ~first_keys(sight.begin - first);
-    if (!spanned || sight.count == sight.end - sight.begin) return spanned;
+    if (gapless || !spanned) return spanned;
     const uint64_t *words = sight.bits + first / 64;
     const int shift = first % 64;
     const KeySet low = (KeySet(words[1]) << 64 | words[0]) >> shift;

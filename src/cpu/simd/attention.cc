@@ -42,58 +42,81 @@ void adjust_scores(float *scores, const float *bias, int64_t count, float scale,
     });
 }
 
-// Both products take kKeysAhead keys through all the heads before the next keys. Where a row of the
-// cache holds every head, that reads it nearly in the order of memory.
-//
-// Calls tile(n, first, keys, head, row) for those `keys` and the constant n rows of queries.
-template <class Tile>
-INFINIOP_INLINE void for_tiles(const CacheRows &cache, int64_t rows, Tile tile) {
-    const int64_t passes = (rows + kTileCount - 1) / kTileCount,
-                  most = (rows + passes - 1) / passes;
-    for (int first = 0; first < cache.count; first += kKeysAhead)
+// Calls pass(n, first, keys, head, row) for some keys of one head, and the constant n rows of
+// queries from `row`.
+template <class Pass>
+INFINIOP_INLINE void for_groups(const CacheRows &cache, int64_t rows, Pass pass) {
+    constexpr int kGroup = CacheRows::kGroup;
+    for (int first = 0; first < cache.count; first += kGroup)
         for (int64_t head = 0; head < cache.heads; ++head)
-            for (int64_t row = 0; row < rows; row += most)
-                for_count(int(min(most, rows - row)), [&](auto n) INFINIOP_INLINE_LAMBDA {
-                    tile(n, first, min(kKeysAhead, cache.count - first), head, row);
-                });
+            for_passes(rows, [&](auto n, int64_t row) INFINIOP_INLINE_LAMBDA {
+                pass(n, first, min(kGroup, cache.count - first), head, row);
+            });
+}
+
+// The passes over the same keys divide their readahead: each moves it this far for a line it reads.
+INFINIOP_INLINE int share_of_line(int64_t rows) { return int(63 / passes_for(rows) + 1); }
+
+// Some rows of the cache, at one head.
+struct HeadRows {
+    const std::byte *const *rows;
+    int64_t offset, count, width;
+};
+
+template <int kCount, class T>
+[[gnu::noinline]] void score_pass(float *scores, HeadRows keys, const std::byte *queries,
+                                  int64_t step, Readahead &shared, int share) {
+    constexpr int kKeys = kTileWeights<kCount>;
+    Readahead ahead = shared;
+    const auto fetch = [&]() INFINIOP_INLINE_LAMBDA {
+        INFINIOP_UNROLL
+        for (int line = 0; line < kKeys; ++line)
+            ahead.advance(share);
+    };
+    for (int64_t key = 0; key < keys.count; key += kKeys)
+        float_dots<kKeys, kCount, T>(
+            scores + key, kScoresStep, [&](int r) { return keys.rows[key + r] + keys.offset; },
+            keys.width, queries, step, fetch);
+    shared = ahead;
 }
 
 template <class T>
 void score_keys(float *scores, const CacheRows &keys, const std::byte *queries, int64_t head_step,
-                int64_t row_step, int64_t rows) {
-    for_tiles(keys, rows,
-              [&](auto n, int first, int count, int64_t head, int64_t row) INFINIOP_INLINE_LAMBDA {
-                  constexpr int kCount = decltype(n)::value, kRows = kDotRows<kCount>;
-                  const int64_t offset = head * keys.head_step;
-                  for (int key = first; key < first + count; key += kRows)
-                      float_dots<kRows, kCount, T>(
-                          scores + (head * rows + row) * kScoresStep + key, kScoresStep,
-                          [&](int r) { return keys.rows[min(key + r, keys.count - 1)] + offset; },
-                          keys.width, queries + head * head_step + row * row_step, row_step,
-                          [&](int r, int64_t at) {
-                              prefetch(keys.rows[key + r + kKeysAhead], offset + at);
-                          });
-              });
+                int64_t row_step, int64_t rows, Readahead &ahead) {
+    const int share = share_of_line(rows);
+    for_groups(keys, rows, [&](auto n, int first, int count, int64_t head, int64_t row) {
+        score_pass<decltype(n)::value, T>(
+            scores + (head * rows + row) * kScoresStep + first,
+            {keys.rows + first, head * keys.head_step, count, keys.width},
+            queries + head * head_step + row * row_step, row_step, ahead, share);
+    });
+}
+
+template <int kCount, class T>
+[[gnu::noinline]] void mix_pass(float *sums, int64_t sums_step, HeadRows values,
+                                const float *weights, Readahead &shared, int share) {
+    Readahead ahead = shared;
+    add_columns<kCount, T>(
+        sums, sums_step, values.width, [&](int64_t k) { return values.rows[k] + values.offset; },
+        values.count, reinterpret_cast<const std::byte *>(weights), kScoresStep * sizeof(float),
+        [&](int64_t, int64_t, int bytes)
+            INFINIOP_INLINE_LAMBDA { ahead.advance(bytes * share / 64); });
+    shared = ahead;
 }
 
 template <class T>
 void mix_values(float *sums, int64_t sums_step, const CacheRows &values, const float *weights,
-                int64_t rows) {
+                int64_t rows, Readahead &ahead) {
     for (int64_t row = 0; row < values.heads * rows; ++row)
         __builtin_memset(sums + row * sums_step, 0, values.width * sizeof(float));
-    for_tiles(values, rows,
-              [&](auto n, int first, int count, int64_t head, int64_t row) INFINIOP_INLINE_LAMBDA {
-                  const std::byte *const *columns = values.rows + first;
-                  const int64_t offset = head * values.head_step, at = head * rows + row;
-                  add_columns<decltype(n)::value, T>(
-                      sums + at * sums_step, sums_step, values.width,
-                      [=](int64_t k) { return columns[k] + offset; }, count,
-                      reinterpret_cast<const std::byte *>(weights + at * kScoresStep + first),
-                      kScoresStep * sizeof(float),
-                      [=](int64_t k, int64_t bytes) {
-                          prefetch(columns[k + kKeysAhead], offset + bytes);
-                      });
-              });
+    const int share = share_of_line(rows);
+    for_groups(values, rows, [&](auto n, int first, int count, int64_t head, int64_t row) {
+        const int64_t at = head * rows + row;
+        mix_pass<decltype(n)::value, T>(
+            sums + at * sums_step, sums_step,
+            {values.rows + first, head * values.head_step, count, values.width},
+            weights + at * kScoresStep + first, ahead, share);
+    });
 }
 
 AttentionKernels::ForType attention_loops(infiniDtype_t dtype) {

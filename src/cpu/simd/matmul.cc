@@ -1,4 +1,5 @@
 #include "cpu/simd/base/dispatch.h"
+#include "cpu/simd/matmul/float_gemv.h"
 #include "cpu/simd/matmul/float_scheme.h"
 #include "cpu/simd/matmul/integer_scheme.h"
 #include "cpu/simd/matmul/rounded_gemv.h"
@@ -24,7 +25,7 @@ GemvKernel gemv(Factors factors) {
         using W = TypeOf<decltype(tag)>;
         if constexpr (kIsFloat<W>) {
             if (factors.layout == Layout::kColumns) return {0, nullptr, any_count<columns_gemv<W>>};
-            return {0, nullptr, any_count<float_gemv<W>>};
+            return {0, nullptr, float_gemv<W>};
         } else {
             if (!factors.round_x) return {0, nullptr, exact_gemv<W>};
             return rounded_kernel<W>(has_dot_product(Isa(kVectorBytes / 32)));

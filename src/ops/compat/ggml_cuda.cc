@@ -122,6 +122,22 @@ void vector_path_strides(const Operand &operand, const Plan &plan) {
     if (chosen && x.dtype == F32) unit_last_stride(operand, plan);
 }
 
+// The widths of a head of keys, and of values, for which there are kernels.
+void head_widths(const Operand &v, const Plan &plan) {
+    const int64_t keys = plan.operand("k").shape[-1], values = v.shape[-1];
+    constexpr std::pair<int, int> kWidths[] = {{40, 40},   {64, 64},   {72, 72},   {80, 80},
+                                               {96, 96},   {112, 112}, {128, 128}, {192, 128},
+                                               {256, 256}, {320, 256}, {512, 512}, {576, 512}};
+    const bool known = std::any_of(std::begin(kWidths), std::end(kWidths), [=](auto widths) {
+        return widths.first == keys && widths.second == values;
+    });
+    need(known, kBadShape, v, "shape", v.shape,
+         "another width beside keys of {}: both 40, 64, 72, 80, 96, 112, 128, 256 or 512, or keys "
+         "of "
+         "192, 320 or 576 with 128, 256 or 512",
+         keys);
+}
+
 // Lists of names are separated by spaces.
 struct Rule {
     std::string_view ops, operands;
@@ -188,6 +204,10 @@ const std::vector<Rule> &rules() {
         {"mul_mat mul_mat_id", "w",             dtype(kNarrowFloats | kQuantized)},
         {"mul_mat",            "x",             batched_activations},
         {"mul_mat",            "y w x",         vector_path_strides},
+        {"flash_attention",    "q",             dtype({F32})},
+        {"flash_attention",    "mask",          dtype({F16})},
+        {"flash_attention",    "q",             unit_last_stride},
+        {"flash_attention",    "v",             head_widths},
         {"mul_mat_id",         "x",             dtype({F32})},
         {"mul_mat_id",         "ids",           dtype({I32})},
         {"mul_mat_id",         "y w x",         unit_last_stride},

@@ -93,6 +93,19 @@ INFINIOP_INLINE V alternate_words(V a, V b) {
                                                                             Vec<float>(b)));
 }
 
+// Transposes the square of 32-bit words that four vectors have in each piece.
+template <class V>
+INFINIOP_INLINE void transpose_pieces(V (&v)[4]) {
+    const V low[] = {shuffle_pieces<0, 4, 1, 5>(v[0], v[1]),
+                     shuffle_pieces<0, 4, 1, 5>(v[2], v[3])},
+            high[] = {shuffle_pieces<2, 6, 3, 7>(v[0], v[1]),
+                      shuffle_pieces<2, 6, 3, 7>(v[2], v[3])};
+    v[0] = shuffle_pieces<0, 1, 4, 5>(low[0], low[1]);
+    v[1] = shuffle_pieces<2, 3, 6, 7>(low[0], low[1]);
+    v[2] = shuffle_pieces<0, 1, 4, 5>(high[0], high[1]);
+    v[3] = shuffle_pieces<2, 3, 6, 7>(high[0], high[1]);
+}
+
 // Adds neighbouring lanes, of a and then of b. Twice over, it sums four vectors into four lanes.
 template <class V>
 INFINIOP_INLINE V fold_pair(V a, V b) {

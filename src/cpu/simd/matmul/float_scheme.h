@@ -11,9 +11,6 @@ namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 // An Arithmetic says how a 32-bit word of weights meets a vector of x. A word is kValues values.
 struct Fma {
     static constexpr int kValues = 1;
-    INFINIOP_INLINE static void pack(Floats *panel, int lane, const float *x, int length) {
-        fill_lane(panel, lane, x, length);
-    }
     INFINIOP_INLINE static Floats add(Floats sum, Floats w, Floats x) { return mul_add(w, x, sum); }
 };
 
@@ -91,6 +88,33 @@ struct FloatScheme {
         });
     }
 };
+
+// Lanes past the last row repeat it.
+inline void pack_floats(std::byte *out, int64_t chunk_step, const float *x, int64_t x_step,
+                        int rows, int64_t depth) {
+    const float *from[kLanes<float>];
+    for (int lane = 0; lane < kLanes<float>; ++lane)
+        from[lane] = x + min(lane, rows - 1) * x_step;
+    for (int64_t first = 0; first < depth; first += kChunk, out += chunk_step) {
+        auto *panel = reinterpret_cast<Floats *>(out);
+        const int64_t end = min(first + kChunk, depth);
+        int64_t k = first;
+        for (; k + 4 <= end; k += 4) {
+            Floats square[4];
+            INFINIOP_UNROLL
+            for (int i = 0; i < 4; ++i)
+                square[i] = load_pieces<Floats>([&](int piece) { return from[4 * piece + i] + k; });
+            transpose_pieces(square);
+            INFINIOP_UNROLL
+            for (int i = 0; i < 4; ++i)
+                *panel++ = square[i];
+        }
+        for (int lane = 0; k < end && lane < kLanes<float>; ++lane)
+            fill_lane(panel, lane, from[lane] + k, int(end - k));
+    }
+}
+template <class Strip>
+constexpr auto kPackPanel<FloatScheme<Strip, Fma>> = pack_floats;
 
 struct FloatOffsets {
     static int64_t bytes_before(Weights w, int64_t column) { return column * w.column_step; }

@@ -44,6 +44,30 @@ void pack_panel(std::byte *out, int64_t chunk_step, const float *x, int64_t x_st
     }
 }
 
+// A Scheme may specialize this, to pack its rows together.
+template <class Scheme>
+constexpr auto kPackPanel = pack_panel<Scheme>;
+
+inline void read_panel(float *out, int64_t out_step, const float *sums, int panels, int panel,
+                       int64_t rows) {
+    for (int64_t first = 0; first < rows; first += kStripRows) {
+        const float *strip = sums + (first * panels + panel * kStripRows) * kLanes<float>;
+        INFINIOP_UNROLL
+        for (int row = 0; row < kStripRows; row += 4) {
+            Vec<float> square[4];
+            INFINIOP_UNROLL
+            for (int i = 0; i < 4; ++i)
+                square[i] = load(strip + (row + i) * kLanes<float>);
+            transpose_pieces(square);
+            over_tile<kPieces, 4>([&](int piece, int i) INFINIOP_INLINE_LAMBDA {
+                const auto four = piece_of(square[i], piece);
+                __builtin_memcpy(out + (4 * piece + i) * out_step + first + row, &four,
+                                 sizeof four);
+            });
+        }
+    }
+}
+
 // The weights that are decoded next. Tiles ask for them a little at a time as they compute: all at
 // once, the requests would fill the queue of misses and stall the arithmetic.
 struct Upcoming {
@@ -85,6 +109,7 @@ void multiply_strips(float *out, Weights w, const std::byte *packed, int panel_c
     for (int64_t start = 0; start < w.depth; start += span) {
         const int64_t end = min(start + span, w.depth);
         for (int64_t first = 0; first < w.rows; first += kStripRows) {
+            const int rows = int(min<int64_t>(kStripRows, w.rows - first));
             StripSums *sums = all_sums + first / kStripRows * panel_count;
             for (int64_t column = start; column < end; column += kChunk) {
                 const int length = int(min<int64_t>(kChunk, end - column));
@@ -99,7 +124,7 @@ void multiply_strips(float *out, Weights w, const std::byte *packed, int panel_c
                     reinterpret_cast<const Panel *>(packed) + column / kChunk * panel_count;
                 int panel = 0;
                 for (; panel + 2 <= panel_count; panel += 2) {
-                    for (int row = 0; row < kStripRows; row += kTileRows)
+                    for (int row = 0; row < rows; row += kTileRows)
                         Scheme::template tile<kTileRows, 2>(sums + panel, strip, row,
                                                             panels + panel, length, upcoming);
                     upcoming.corner = 0; // the first pair has asked for it all
@@ -114,6 +139,7 @@ void multiply_strips(float *out, Weights w, const std::byte *packed, int panel_c
 
 template <class Scheme, class Decoder>
 constexpr GemmKernel kGemmKernel = {kLanes<float>, sizeof(typename Scheme::Panel),
-                                    pack_panel<Scheme>, multiply_strips<Scheme, Decoder>};
+                                    kPackPanel<Scheme>, multiply_strips<Scheme, Decoder>,
+                                    read_panel};
 
 } // namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE
