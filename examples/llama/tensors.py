@@ -14,8 +14,10 @@ Array: TypeAlias = NDArray[Any]
 Weights: TypeAlias = Array | infiniop.QuantizedArray
 
 _FLOATS = "F64", "F32", "F16", "BF16"
-_QUANTIZED = "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "IQ4_NL", "IQ4_XS", "MXFP4"
-_QUANTIZED += "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K"
+_QUANTIZED = (
+    *("Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "IQ4_NL", "IQ4_XS", "MXFP4"),
+    *("Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K"),
+)
 
 
 class Stored(NamedTuple):

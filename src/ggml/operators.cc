@@ -62,7 +62,7 @@ const char *translate_attention(Call &call, const Tensor &node) {
     if (node.parameters[kAlibi] != 0) return "it has ALiBi";
     std::memcpy(&call.parameters[0], &node.parameters[kScale], sizeof(float));
     std::memcpy(&call.parameters[1], &node.parameters[kSoftCap], sizeof(float));
-    auto &[out, q, k, v, mask, sinks] = call.tensors;
+    auto &[out, q, k, v, mask, sinks, rows] = call.tensors;
     out = Layout::of(&node, 4);
     out.swap_axes(1, 2); // ggml's has the heads inside the tokens
     q = Layout::of(node.sources[0], 4);
@@ -71,22 +71,24 @@ const char *translate_attention(Call &call, const Tensor &node) {
     mask = Layout::of(node.sources[3], 4);
     mask.lengths[1] = std::min(mask.lengths[1], q.lengths[1]); // It may have rows to spare.
     sinks = Layout::of(node.sources[4], 1);
+    rows = Layout::of(node.sources[5], 2);
     return nullptr;
 }
 
 constexpr Operator kFlashAttention = {
     "FLASH_ATTN_EXT",
-    5,
+    6,
     kAttentionParameters,
     false,
     translate_attention,
     [](auto handle, auto *descriptor, const auto *t, const float *parameters) {
         return infiniopCreateFlashAttentionDescriptor(handle, descriptor, t[0], t[1], t[2], t[3],
-                                                      t[4], t[5], parameters[0], parameters[1]);
+                                                      t[4], t[5], t[6], parameters[0],
+                                                      parameters[1]);
     },
     [](auto descriptor, void *workspace, size_t bytes, void *const *data) {
         return infiniopFlashAttention(descriptor, workspace, bytes, data[0], data[1], data[2],
-                                      data[3], data[4], data[5], nullptr);
+                                      data[3], data[4], data[5], data[6], nullptr);
     }};
 
 constexpr const Operator *kOperators[] = {&kMulMat, &kMulMatId, &kFlashAttention};

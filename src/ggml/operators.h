@@ -7,7 +7,7 @@ namespace infiniop::ggml {
 
 // All that a descriptor depends on. Calls are compared as bytes.
 struct Call {
-    static constexpr int kTensors = 6;
+    static constexpr int kTensors = 7;
 
     int op, threads;
     float parameters[2];

@@ -77,11 +77,12 @@ int64_t AttentionPlan::checked_position(int64_t value) const {
 }
 
 FlashAttentionPlan::FlashAttentionPlan(Desc out_desc, Desc q_desc, Desc k_desc, Desc v_desc,
-                                       Desc mask_desc, Desc sinks_desc, float given_scale,
-                                       float cap)
+                                       Desc mask_desc, Desc sinks_desc, Desc rows_desc,
+                                       float given_scale, float cap)
     : out(output("out", out_desc)), q(input("q", q_desc)), k(input("k", k_desc)),
       v(input("v", v_desc)), mask(input("mask", mask_desc, kOptional)),
-      sinks(input("sinks", sinks_desc, kOptional)), scale(given_scale), soft_cap(cap) {
+      sinks(input("sinks", sinks_desc, kOptional)), rows(input("rows", rows_desc, kOptional)),
+      scale(given_scale), soft_cap(cap) {
     q.require_dtype(kNarrowFloats);
     q.require_rank(3, 4);
     for (const Operand *cache : {&k, &v}) {
@@ -90,26 +91,36 @@ FlashAttentionPlan::FlashAttentionPlan(Desc out_desc, Desc q_desc, Desc k_desc, 
         cache->require_unit_last_stride();
     }
     require_head_groups(k, q);
-    Dims keys = q.shape;
-    keys[-3] = k.shape[-3];
-    keys[-2] = k.shape[-2];
-    k.require_shape(keys, q);
-    v.require_shape(keys.without_last().with(v.shape[-1]), k);
+    Dims cached = q.shape;
+    cached[-3] = k.shape[-3];
+    cached[-2] = k.shape[-2];
+    if (rows) {
+        rows.require_dtype(kIntegers);
+        rows.require_rank(q.rank() - 2);
+        rows.require_shape(q.shape.without_last().without_last().without_last().with(keys()), q);
+        require(k.length(-4) == 1, kBadShape,
+                "k has shape {}, expected one batch since rows is given", k.shape);
+        if (q.rank() == 4) cached[0] = 1;
+    }
+    k.require_shape(cached, q);
+    v.require_shape(cached.without_last().with(v.shape[-1]), k);
     out.require_dtype_of(q);
     out.require_shape(q.shape.without_last().with(v.shape[-1]),
                       out.length(-1) == v.shape[-1] ? q : v);
     if (mask) {
         mask.require_dtype(kNarrowFloats);
         mask.require_rank(2, 4);
+        const Operand &source = rows ? rows : k;
         const auto broadcasts = [&](int axis) {
             return mask.length(axis) == 1 || mask.length(axis) == q.length(axis);
         };
         require(
             broadcasts(-4) && broadcasts(-3) && mask.shape[-2] == q.shape[-2] &&
-                mask.shape[-1] == k.shape[-2],
+                mask.shape[-1] == keys(),
             kBadShape,
-            "mask has shape {}, expected [1 or {}, 1 or {}, {}, {}] since q has shape {} and k {}",
-            mask.shape, q.length(-4), q.shape[-3], q.shape[-2], k.shape[-2], q.shape, k.shape);
+            "mask has shape {}, expected [1 or {}, 1 or {}, {}, {}] since q has shape {} and {} {}",
+            mask.shape, q.length(-4), q.shape[-3], q.shape[-2], keys(), q.shape, source.name,
+            source.shape);
     }
     if (sinks) {
         sinks.require_dtype({INFINI_DTYPE_F32});
@@ -166,13 +177,14 @@ infiniStatus_t infiniopAttentionAt(InfiniopDescriptor *desc, void *workspace, si
 infiniStatus_t infiniopCreateFlashAttentionDescriptor(infiniopHandle_t handle,
                                                       InfiniopDescriptor **desc, Desc out, Desc q,
                                                       Desc k, Desc v, Desc mask, Desc sinks,
-                                                      float scale, float soft_cap) {
+                                                      Desc rows, float scale, float soft_cap) {
     return create<FlashAttentionPlan>("flash_attention", handle, desc, out, q, k, v, mask, sinks,
-                                      scale, soft_cap);
+                                      rows, scale, soft_cap);
 }
 infiniStatus_t infiniopFlashAttention(InfiniopDescriptor *desc, void *workspace, size_t size,
                                       void *out, const void *q, const void *k, const void *v,
-                                      const void *mask, const void *sinks, void *stream) {
+                                      const void *mask, const void *sinks, const void *rows,
+                                      void *stream) {
     return run<FlashAttentionPlan>("flash_attention", desc, workspace, size, stream, out, q, k, v,
-                                   mask, sinks);
+                                   mask, sinks, rows);
 }

@@ -44,12 +44,14 @@ struct AttentionPlan : Plan {
 struct FlashAttentionPlan : Plan {
     struct Args {
         void *out;
-        const void *q, *k, *v, *mask, *sinks;
+        const void *q, *k, *v, *mask, *sinks, *rows;
     };
-    FlashAttentionPlan(Desc out, Desc q, Desc k, Desc v, Desc mask, Desc sinks, float scale,
-                       float soft_cap);
+    FlashAttentionPlan(Desc out, Desc q, Desc k, Desc v, Desc mask, Desc sinks, Desc rows,
+                       float scale, float soft_cap);
 
-    Operand out, q, k, v, mask, sinks;
+    int64_t keys() const { return rows ? rows.shape[-1] : k.shape[-2]; }
+
+    Operand out, q, k, v, mask, sinks, rows;
     float scale, soft_cap;
 };
 

@@ -10,16 +10,24 @@ from cases.support import declare
 from cases.support.calls import Call, finite
 from cases.support.notation import DTYPE, PARAM, SHAPE, STRIDES
 from cases.unary import FUNCTIONS
-from reference.dtypes import F16, F32, NARROW, wide
+from reference.dtypes import F16, F32, INTEGERS, NARROW, wide
 
 NAME = "flash_attention"
 VALID = {"out": "F32 [4,3,5]", "q": "F32 [4,3,6]", "k": "F16 [2,9,6]", "v": "F16 [2,9,5]"}
-VALID |= {"mask": None, "sinks": None, "scale": 0.5, "soft_cap": 0.0}
+VALID |= {"mask": None, "sinks": None, "rows": None, "scale": 0.5, "soft_cap": 0.0}
+
+
+def gathered(cache, rows):
+    """Each batch's keys. An entry that is no row of the cache stands for any."""
+    if rows is None:
+        return cache
+    return np.moveaxis(cache.reshape(cache.shape[-3:]).take(rows, 1, mode="clip"), 0, -3)
 
 
 @np.errstate(all="ignore")
-def flash_attention_call(q, k, v, mask=None, sinks=None, scale=0.25, soft_cap=0.0):
-    queries, keys, values = wide(q), for_each_head(wide(k), q), for_each_head(wide(v), q)
+def flash_attention_call(q, k, v, mask=None, sinks=None, scale=0.25, soft_cap=0.0, rows=None):
+    queries = wide(q)
+    keys, values = (for_each_head(gathered(wide(cache), rows), q) for cache in (k, v))
     scores = scale * (queries @ keys.swapaxes(-1, -2))
     terms = np.zeros_like(scores)
     terms[...] = 0 if mask is None else wide(mask)
@@ -41,7 +49,7 @@ def flash_attention_call(q, k, v, mask=None, sinks=None, scale=0.25, soft_cap=0.
     weights = np.where(hidden.all(-1, keepdims=True), 0, softmax(scores)[..., :-1])
     absolute = weighing_error(weights, finite(-below_top(scores))[..., :-1], error, abs(values))
     return Call(
-        [q, k, v, mask, sinks], weights @ values, q.dtype, (scale, soft_cap),
+        [q, k, v, mask, sinks, rows], weights @ values, q.dtype, (scale, soft_cap),
         {"scale": scale, "soft_cap": soft_cap}, 1, absolute, dense_rows=(1, 2),
     )  # fmt: skip
 
@@ -77,6 +85,18 @@ def poison(mask, k, v):
     v[..., hidden, ::2], v[..., hidden, 1::2] = -np.inf, np.nan
 
 
+def shared_cache(k, v, rng, cuts):
+    """The batches' keys in one cache, as shuffled runs of rows, and the rows of each batch."""
+    *batch, heads, keys, _ = k.shape
+    count = math.prod(batch) * keys
+    runs = np.split(np.arange(count), np.sort(rng.integers(0, count, cuts)))
+    order = np.concatenate([runs[i] for i in rng.permutation(len(runs))])
+    # As in llama.cpp, a row of the cache holds all its heads.
+    pools = (x.swapaxes(-2, -3).reshape(count, heads, -1)[order].swapaxes(0, 1) for x in (k, v))
+    k, v = (pool[None] if batch else pool for pool in pools)
+    return k, v, np.argsort(order).reshape(*batch, keys).astype(np.int32)
+
+
 @declare.case(NAME, "FlashAttention", VALID, examples=50)
 def flash_attention(source):
     """Small ones, in any layout. operators/test_flash_attention.py has the sizes."""
@@ -90,7 +110,7 @@ def flash_attention(source):
         source.values((*batch, heads, keys, n), source.choice(NARROW), False)
         for n in (width, value_width)
     )
-    mask = sinks = None
+    mask = sinks = rows = None
     if source.integer(0, 3):
         leading = [source.choice([1, n]) for n in q.shape[:-2]][source.integer(0, 2) :]
         kind, dtype, biased = source.choice(MASKS), source.choice(NARROW), source.integer(0, 1)
@@ -99,9 +119,12 @@ def flash_attention(source):
         mask = source.strided(mask, repeats=False)
     if source.integer(0, 1):
         sinks = source.array((heads * group,), F32, False)
+    if source.integer(0, 2) == 0:
+        k, v, rows = shared_cache(k, v, source.rng, source.choice([0, 4]))
+        rows = source.strided(rows.astype(source.choice(INTEGERS)), repeats=False)
     k, v = (source.strided(cache, False, True) for cache in (k, v))
     scale, soft_cap = source.choice([0.25, 1.0, -0.5, 0.0]), source.choice([0.0, 0.0, 3.0])
-    return flash_attention_call(q, k, v, mask, sinks, scale, soft_cap)
+    return flash_attention_call(q, k, v, mask, sinks, scale, soft_cap, rows)
 
 
 def masked_inputs(kind, group, tokens, keys, width=16, stored=F16, heads=2, biased=False):
@@ -116,6 +139,7 @@ def masked_inputs(kind, group, tokens, keys, width=16, stored=F16, heads=2, bias
 
 MASK = {"mask": "F16 [3,9]"}
 BATCHED = {"out q k v": ("[2,4,3,5]", "[2,4,3,6]", "[2,2,9,6]", "[2,2,9,5]")}
+SHARED = {"out q k v rows": ("[2,4,3,5]", "[2,4,3,6]", "[1,2,9,6]", "[1,2,9,5]", "I32 [2,7]")}
 
 declare.rules(
     (NAME, "out q", "BF16", "F64", DTYPE, "q has dtype F64, expected"),
@@ -138,6 +162,11 @@ declare.rules(
     ],
     (NAME, "sinks", "F32 [4]", "F16 [4]", DTYPE, "sinks has dtype F16, expected F32"),
     (NAME, "sinks", "F32 [4]", "F32 [2]", SHAPE, "sinks has shape [2], expected [4]"),
+    (NAME, "rows", "U8 [7]", "F32 [7]", DTYPE, "rows has dtype F32, expected"),
+    (NAME, "rows", "I32 [7]", "I32 [1,7]", SHAPE, "rows has shape [1, 7], expected rank 1"),
+    (NAME, "rows", "", "I32 [1,7]", SHAPE, "rows has shape [1, 7], expected [2, 7] since q", SHARED),
+    (NAME, "k v", ("", ""), ("[2,2,9,6]", "[2,2,9,5]"), SHAPE, "k has shape [2, 2, 9, 6], expected one batch since rows is given", SHARED),
+    (NAME, "mask", "F16 [3,7]", "F16 [3,9]", SHAPE, "3, 7] since q has shape [2, 4, 3, 6] and rows [2, 7]", SHARED),
     (NAME, "scale", -3e38, math.inf, PARAM, "scale is inf, expected a finite value"),
     *[(NAME, "soft_cap", 0.0, cap, PARAM, "expected a finite value of 0 or more") for cap in (-1.0, math.inf, math.nan)],
 )  # fmt: skip
@@ -169,3 +198,6 @@ def both_forms_under_a_mask(stored):
     for tokens in (1, 20):
         arrays = masked_inputs("window", 2, tokens, 70, 8, stored, biased=True)
         yield NAME, flash_attention_call(*arrays, sinks, 0.5, 2.0)
+        q, k, v, mask = arrays
+        k, v, rows = shared_cache(k, v, np.random.default_rng(0), 3)
+        yield NAME, flash_attention_call(q, k, v, mask, rows=rows)

@@ -491,13 +491,17 @@ inline void flash_attention(Call &c) {
     c.runnable = count(batch + Shape{heads, tokens, std::max(width, value_width), keys}) < 1 << 23;
     c.output(dtype, batch + Shape{heads, tokens, value_width});
     c.input(dtype, batch + Shape{heads, tokens, width});
-    c.input(beside(c, dtype), batch + Shape{groups, keys, width}, Tensor::kDenseRows);
-    c.input(beside(c, dtype), batch + Shape{groups, keys, value_width}, Tensor::kDenseRows);
+    const bool listed = c.in.one_in(3);
+    const size_t cache_rows = listed ? c.length() : keys;
+    const Shape cache = (listed ? Shape(batch.size(), 1) : batch) + Shape{groups, cache_rows};
+    c.input(beside(c, dtype), cache + Shape{width}, Tensor::kDenseRows);
+    c.input(beside(c, dtype), cache + Shape{value_width}, Tensor::kDenseRows);
     Shape mask = {tokens, keys};
     if (c.in.one_in(2)) mask = batch + Shape{c.in.one_in(2) ? heads : 1} + mask;
     const Dtype mask_dtype = beside(c, dtype);
     c.input(mask_dtype, mask, c.optional());
     c.input(F32, {heads}, c.optional());
+    c.input(c.index(cache_rows), batch + Shape{keys}, listed ? 0 : Tensor::kAbsent, cache_rows);
     c.at_creation = {coefficient(c), c.in.one_in(3) ? coefficient(c) : 0.0};
 }
 FUZZ(FlashAttention, flash_attention);

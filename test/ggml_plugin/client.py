@@ -169,6 +169,19 @@ def attention():
         graph.check(node, (shares / totals @ v.repeat(3, 0)).swapaxes(0, 1), error=1e-5)
 
 
+def attention_by_rows():
+    """Two sequences take turns in one cache, and the second has padding."""
+    q, k, v = normal(2, 6, 3, 64), *normal(2, 2, 256, 64, dtype=np.float16)
+    rows = np.int32([np.arange(0, 256, 2), np.r_[1:200:2, [-1] * 28]])
+    mask = np.where(rows < 0, -np.inf, 0).astype(np.float16)[:, None, None].repeat(3, 2)
+    graph = Graph()
+    node = graph("flash_attn_ext_rows", q, k, v, mask, rows, 0.2, 0.0, 0.0)
+
+    keys, values = (cache.repeat(3, 0)[:, rows].swapaxes(0, 1) for cache in (k, v))
+    shares = np.exp(0.2 * np.float64(q) @ keys.swapaxes(2, 3) + mask)
+    graph.check(node, (shares / shares.sum(-1, keepdims=True) @ values).swapaxes(1, 2), error=1e-5)
+
+
 def looked_up():
     weight, ids = Weight(Type.Q4_0, 64, 256), np.int32([5, 63, 17])
     multiply(weight)

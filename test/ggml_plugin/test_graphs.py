@@ -45,6 +45,12 @@ def test_attention(scenario):
     assert taken(scenario("attention"), "FLASH_ATTN_EXT") == ["f32"] * 2
 
 
+def test_attention_over_listed_rows_of_the_cache(scenario, libggml):
+    if b"ggml_flash_attn_ext_rows" not in libggml.with_name("libggml-base.so").read_bytes():
+        pytest.skip("this ggml is older than 1.0")
+    assert taken(scenario("attention_by_rows"), "FLASH_ATTN_EXT") == ["f32"]
+
+
 @pytest.mark.parametrize(
     "use", ["looked_up", "viewed", "written_in_part", "written_after_planning", "cleared"]
 )

@@ -182,6 +182,17 @@ void look_ups(infiniopHandle_t handle) {
     race(desc, {turns}, [&](void *workspace, size_t size) {
         return infiniopMulMatId(desc, workspace, size, products, table, rows, ids, nullptr);
     });
+    const Described cache({1, 2, kWidth});
+    for (const size_t tokens : {1, 20}) {
+        const Described queries({1, tokens, kWidth});
+        const Fenced<float> out(tokens * kWidth);
+        OK(infiniopCreateFlashAttentionDescriptor(handle, &desc, queries, queries, cache, cache,
+                                                  nullptr, nullptr, of_ids, 1, 0));
+        race(desc, {turns}, [&](void *workspace, size_t size) {
+            return infiniopFlashAttention(desc, workspace, size, out, rows, table, table, nullptr,
+                                          nullptr, ids, nullptr);
+        });
+    }
     const Described heads({kIds, 1, kWidth}), angles({2, kWidth / 2});
     OK(infiniopCreateRoPEDescriptor(handle, &desc, heads, heads, of_ids, angles, angles,
                                     INFINIOP_ROPE_ALGO_GPT_J));

@@ -10,7 +10,14 @@ import numpy as np
 import pytest
 
 import infiniop
-from cases.flash_attention import MASKS, draw_mask, flash_attention_call, masked_inputs, poison
+from cases.flash_attention import (
+    MASKS,
+    draw_mask,
+    flash_attention_call,
+    masked_inputs,
+    poison,
+    shared_cache,
+)
 from cases.support.calls import assert_same
 from harness import CPUS, LAYOUTS
 from reference.dtypes import BF16, F16, F32
@@ -97,6 +104,32 @@ def test_only_minus_infinity_hides_a_key(form, term):
         assert np.isnan(out[:, -1]).all() if term != -65504 else out[:, -1].all()
 
 
+@both_forms
+@pytest.mark.parametrize("cuts", [0, 5, 1000])
+def test_batches_that_share_a_cache_give_the_bits_of_their_own(form, cuts):
+    rng = np.random.default_rng(cuts)
+    q = rng.normal(size=(3, 6, form[1], 8)).astype(F32)
+    k, v = rng.normal(size=(2, 3, 2, 400, 8)).astype(F16)
+    mask = draw_mask("holes", (3, 1, form[1], 400), rng)
+    poison(mask, k, v)
+    *shared, rows = shared_cache(k, v, rng, cuts)
+    rows[(mask == -np.inf).all((1, 2))] = -1
+    assert_same(check(q, *shared, mask, None, 0.25, 0.0, rows)[-1], check(q, k, v, mask)[-1])
+
+
+@both_forms
+@pytest.mark.parametrize("row", [-1, 300, 2**40])
+def test_a_row_outside_the_cache_is_refused_if_a_query_sees_it(form, row):
+    q, k, v, mask = masked_inputs("causal", *form, 300)
+    rows, out = np.arange(300), np.full(q.shape, 7, F32)
+    last = np.flatnonzero(mask[-1] == 0)[-1]
+    rows[last] = row
+    message = rf"rows holds {row} at position {last}, expected an id in \[0, 300\)"
+    with pytest.raises(infiniop.Error, match=message):
+        infiniop.flash_attention(q, k, v, mask, rows=rows, out=out)
+    assert (out == 7).all()
+
+
 def test_a_sequence_gives_the_same_bits_beside_others_in_the_cache():
     q, k, v, mask = masked_inputs("sequences", 4, 11, 3000, width=8)
     together = check(q, k, v, mask)[-1]
@@ -126,6 +159,8 @@ def test_empty_sizes(tokens, batch, keys, width, value_width):
     arrays = [np.ones((batch, *shape), F32) for shape in shapes]
     for mask in (None, np.zeros((tokens, keys), F16)):
         check(*arrays, mask)
+        shared = [np.ones((1, *shape), F32) for shape in shapes[1:]]
+        check(arrays[0], *shared, mask, None, 1.0, 0.0, np.zeros((batch, keys), np.int32))
 
 
 def test_python_scales_by_the_root_of_the_width_by_default():

@@ -53,7 +53,7 @@ class Run(NamedTuple):
 
 def run(program: str, *arguments: object, plugin: bool = False) -> Run:
     command = [str(word) for word in (folder() / program, *arguments)]
-    environment = launch.environment() if plugin else None
+    environment = launch.environment(command[0]) if plugin else None
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+", errors="replace") as err:
         start = time.perf_counter()
         process = subprocess.Popen(command, env=environment, stdout=out, stderr=err)

@@ -61,25 +61,32 @@ infiniStatus_t infiniopAttentionAt(infiniopOperatorDescriptor_t desc, void *work
                                    const void *v, void *k_cache, void *v_cache, const void *pos,
                                    void *stream);
 
-/* softmax(scores) V, where a score is soft_cap tanh(scale q.k / soft_cap) + mask, or scale q.k +
- * mask if soft_cap is 0. It is ggml's flash_attn_ext. Head h uses the keys and values of h / (Hq /
- * Hkv). out    [B, Hq, S, Dv]            F16, BF16 or F32; any strides; B may be left out of all
- * four q      [B, Hq, S, D]             out's type; any strides k      [B, Hkv, T, D] any of those
- * types; a last stride of 1; Hkv divides Hq v      [B, Hkv, T, Dv]           the same mask   [1 or
- * B, 1 or Hq, S, T]   any of those types, or NULL; leading axes may be left out sinks  [Hq] F32, or
- * NULL; a further score for each head, whose value is 0 A mask of -inf hides a key, and a query
- * that sees none gives zeros. A key that is hidden from every query takes almost no time, and its
- * rows of k and v may hold anything. A value of v that is not finite, and that one query sees, may
- * also make NaN of others that use the same head of v. Scores, weights and sums are F32, and are
- * never all in memory. */
+/* softmax(scores) V, as ggml's flash_attn_ext. A score is scale q.k + mask, or with a soft_cap
+ * above 0, soft_cap tanh(scale q.k / soft_cap) + mask.
+ *   out    [B, Hq, S, Dv]           F16, BF16 or F32; any strides; B may be left out of all
+ *   q      [B, Hq, S, D]            out's type; any strides
+ *   k      [B, Hkv, T, D]           any of those types; a last stride of 1; Hkv divides Hq
+ *   v      [B, Hkv, T, Dv]          the same
+ *   mask   [1 or B, 1 or Hq, S, T]  any of those types, or NULL; leading axes may be left out
+ *   sinks  [Hq]                     F32, or NULL; a further score for each head, whose value is 0
+ *   rows   [B, T]                   any integer type, or NULL
+ * Head h uses the keys and values of head h / (Hq / Hkv). With `rows`, the batches share one cache
+ * of R rows: k is [1, Hkv, R, D], v likewise, and key t of batch b is its row rows[b, t]. An entry
+ * outside [0, R) refuses the run, if a query sees that key.
+ *
+ * A mask of -inf hides a key, and a query that sees none gives zeros. A key that is hidden from
+ * every query takes almost no time, and its rows of k and v may hold anything. A value of v that is
+ * not finite, and that one query sees, may also make NaN of others that use the same head of v.
+ * Scores, weights and sums are F32, and are never all in memory. */
 infiniStatus_t infiniopCreateFlashAttentionDescriptor(
     infiniopHandle_t handle, infiniopOperatorDescriptor_t *desc, infiniopTensorDescriptor_t out,
     infiniopTensorDescriptor_t q, infiniopTensorDescriptor_t k, infiniopTensorDescriptor_t v,
-    infiniopTensorDescriptor_t mask, infiniopTensorDescriptor_t sinks, float scale, float soft_cap);
+    infiniopTensorDescriptor_t mask, infiniopTensorDescriptor_t sinks,
+    infiniopTensorDescriptor_t rows, float scale, float soft_cap);
 infiniStatus_t infiniopFlashAttention(infiniopOperatorDescriptor_t desc, void *workspace,
                                       size_t workspace_size, void *out, const void *q,
                                       const void *k, const void *v, const void *mask,
-                                      const void *sinks, void *stream);
+                                      const void *sinks, const void *rows, void *stream);
 
 INFINI_API_END
 

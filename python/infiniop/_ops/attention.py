@@ -34,8 +34,8 @@ def _plan_attention(q: Spec, *_: Spec | None) -> Planned:
 
 
 def _plan_flash_attention(
-    q: Spec, k: Spec, v: Spec, _mask: Spec | None, _sinks: Spec | None, _out: Spec | None,
-    scale: float | None, soft_cap: float,
+    q: Spec, k: Spec, v: Spec, _mask: Spec | None, _sinks: Spec | None, _rows: Spec | None,
+    _out: Spec | None, scale: float | None, soft_cap: float,
 ) -> Planned:  # fmt: skip
     if scale is None:
         scale = max((1, *q.shape[-1:])) ** -0.5
@@ -50,7 +50,7 @@ _attention = Operator(
     "attention_at", "AttentionAt", "out q k v k_cache! v_cache! pos", _plan_attention
 ).call
 _flash_attention = Operator(
-    "flash_attention", "FlashAttention", "out q k v mask? sinks?", _plan_flash_attention
+    "flash_attention", "FlashAttention", "out q k v mask? sinks? rows?", _plan_flash_attention
 ).run
 
 
@@ -127,6 +127,7 @@ def flash_attention(
     v: Input[T],
     mask: Input[T] | None = None,
     sinks: Input[T] | None = None,
+    rows: Input[T] | None = None,
     *,
     scale: float | None = None,
     soft_cap: float = 0.0,
@@ -142,8 +143,11 @@ def flash_attention(
     A score is scale * q.k, which a ``soft_cap`` above 0 turns into soft_cap * tanh(score /
     soft_cap), plus the mask. ``scale`` is 1 / sqrt(D) by default. A mask of -inf hides a key, and a
     query that sees none gives zeros. Keys that are hidden from every query may hold anything.
+
+    With the integers ``rows``, [B, T], the batches share one cache: k is [1, Hkv, R, D], v
+    likewise, and key t of batch b is its row rows[b, t]. A hidden key's entry may be anything.
     """
     if scale is not None:
         scale = real("flash_attention: scale", scale)
     parameters = scale, real("flash_attention: soft_cap", soft_cap)
-    return _flash_attention(handle, out, parameters, q, k, v, mask, sinks)
+    return _flash_attention(handle, out, parameters, q, k, v, mask, sinks, rows)

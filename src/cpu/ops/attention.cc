@@ -26,14 +26,10 @@ bool prefers_split_k(const AttentionProblem &problem, const Sights &sights) {
     for (int64_t batch = 0; batch < problem.batches(); ++batch) {
         for (int64_t first = 0; first < problem.tokens(); first += band) {
             const int64_t count = std::min(band, problem.tokens() - first);
-            Sight hull = {};
             // A key costs each form something to read, counted here in rows of a band.
-            for (int64_t token = first; token < first + count; ++token) {
-                const Sight sight = sights.of(batch, 0, token);
-                widen(hull, sight);
-                alone += sight.count * (2 + 1.25 * group);
-            }
-            in_bands += hull.count * (16.0 + count * group);
+            for (int64_t token = first; token < first + count; ++token)
+                alone += sights.of(batch, 0, token).count * (2 + 1.25 * group);
+            in_bands += sights.hull(batch, 1, first, count).count * (16.0 + count * group);
         }
     }
     return alone < in_bands;
@@ -41,11 +37,13 @@ bool prefers_split_k(const AttentionProblem &problem, const Sights &sights) {
 
 class Attention {
 public:
-    // `mask` may be NULL.
-    Attention(const CpuBackend &backend, const AttentionProblem &problem, const Tensor *mask)
+    // `mask` and `rows` may be NULL.
+    Attention(const CpuBackend &backend, const AttentionProblem &problem, const Tensor *mask,
+              const Operand *rows)
         : problem_(problem) {
         if (problem.out.empty()) return;
         if (mask) mask_.emplace(backend, workspace_, with_four_axes(*mask));
+        if (rows) rows_.emplace(workspace_, *rows, problem.q, problem.k.shape[2]);
         // Under a mask, the better form depends on what it holds. They share their workspace.
         WorkspaceLayout for_prefill = workspace_;
         const bool few_rows = problem.rows() <= Product::kFewRows;
@@ -56,12 +54,13 @@ public:
     size_t workspace_bytes() const { return workspace_.size(); }
 
     // A mask replaces the sights of `data`.
-    void operator()(AttentionData data, const void *mask, Launch launch) const {
+    void operator()(AttentionData data, const void *mask, const void *rows, Launch launch) const {
         if (problem_.out.empty()) return;
         if (mask_) {
             data.sights = (*mask_)(mask, launch);
             data.mask = &*mask_;
         }
+        if (rows_) data.row_table = (*rows_)(rows, data.sights, launch);
         if (!prefill_ || (decode_ && prefers_split_k(problem_, data.sights)))
             (*decode_)(data, launch);
         else
@@ -72,6 +71,7 @@ private:
     AttentionProblem problem_;
     WorkspaceLayout workspace_;
     std::optional<MaskScan> mask_;
+    std::optional<RowTable> rows_;
     std::optional<SplitKDecode> decode_;
     std::optional<FlashPrefill> prefill_;
 };
@@ -81,16 +81,22 @@ AttentionProblem problem_of(const AttentionPlan &plan) {
                          plan.pos ? plan.capacity() : plan.fixed_pos + plan.tokens(), plan.width()};
     const Dims &strides = plan.out.strides;
     const Tensor out(plan.q.shape, {strides[1], strides[0], strides[2]}, plan.out.dtype);
-    return {
-        with_four_axes(out), with_four_axes(plan.q), with_four_axes(plan.k_cache.resized(cached)),
-        with_four_axes(plan.v_cache.resized(cached)), float(1 / std::sqrt(double(plan.width())))};
+    return {with_four_axes(out),
+            with_four_axes(plan.q),
+            with_four_axes(plan.k_cache.resized(cached)),
+            with_four_axes(plan.v_cache.resized(cached)),
+            cached[1],
+            float(1 / std::sqrt(double(plan.width())))};
 }
 
 AttentionProblem problem_of(const FlashAttentionPlan &plan) {
+    Tensor k = with_four_axes(plan.k), v = with_four_axes(plan.v);
+    if (plan.rows) k.strides[0] = v.strides[0] = 0;
     return {with_four_axes(plan.out),
             with_four_axes(plan.q),
-            with_four_axes(plan.k),
-            with_four_axes(plan.v),
+            k,
+            v,
+            plan.keys(),
             plan.scale,
             plan.soft_cap,
             plan.sinks.strides[0]};
@@ -99,7 +105,7 @@ AttentionProblem problem_of(const FlashAttentionPlan &plan) {
 } // namespace
 
 Kernel<AttentionPlan> CpuBackend::prepare(const AttentionPlan &plan) const {
-    const Attention attend(*this, problem_of(plan), nullptr);
+    const Attention attend(*this, problem_of(plan), nullptr, nullptr);
     const Copy store_k(*this, plan.k_cache.resized(plan.k.shape), plan.k),
         store_v(*this, plan.v_cache.resized(plan.v.shape), plan.v);
     return {
@@ -111,17 +117,18 @@ Kernel<AttentionPlan> CpuBackend::prepare(const AttentionPlan &plan) const {
             store_k(element_at(plan.k_cache, args.k_cache, pos * plan.k_cache.strides[1]), args.k);
             store_v(element_at(plan.v_cache, args.v_cache, pos * plan.v_cache.strides[1]), args.v);
             attend({args.out, args.q, args.k_cache, args.v_cache, {pos + 1, true}}, nullptr,
-                   launch);
+                   nullptr, launch);
         }};
 }
 
 Kernel<FlashAttentionPlan> CpuBackend::prepare(const FlashAttentionPlan &plan) const {
-    const Attention attend(*this, problem_of(plan), plan.mask.empty() ? nullptr : &plan.mask);
+    const Attention attend(*this, problem_of(plan), plan.mask.empty() ? nullptr : &plan.mask,
+                           plan.rows.empty() ? nullptr : &plan.rows);
     return {attend.workspace_bytes(),
             [=, &plan](const FlashAttentionPlan::Args &args, Launch launch) {
                 const auto *sinks = static_cast<const float *>(plan.sinks ? args.sinks : nullptr);
-                attend({args.out, args.q, args.k, args.v, {plan.k.shape[-2], false}, sinks},
-                       args.mask, launch);
+                attend({args.out, args.q, args.k, args.v, {plan.keys(), false}, sinks}, args.mask,
+                       args.rows, launch);
             }};
 }
 

@@ -38,19 +38,40 @@ private:
 // Whether the heads of a key lie side by side.
 bool interleaves_heads(const Tensor &cache) { return cache.strides[1] == cache.shape[3]; }
 
-// The listed rows from `first`, which is a row of `cache`.
+// The keys of a segment that some query sees.
+struct Listed {
+    Listed(KeySet seen, int64_t first, KeyRows key_rows) {
+        int found = 0;
+        for (int half = 0; half < kKeySetBits; half += 64)
+            for (auto bits = uint64_t(seen >> half); bits; bits &= bits - 1, ++found) {
+                const int key = half + __builtin_ctzll(bits);
+                keys[found] = uint8_t(key);
+                rows[found] = key_rows[first + key];
+            }
+        count = found;
+        consecutive = found && keys[found - 1] - keys[0] == found - 1 &&
+                      key_rows.consecutive(first + keys[0], found);
+    }
+
+    uint8_t keys[kSegment]; // from the segment's first
+    int64_t rows[kSegment]; // of the cache
+    int count;
+    bool consecutive;
+};
+
+// `first` is the first row of some heads of `cache`.
 void list_rows(CacheRows &out, ReadingOrder &order, const Tensor &cache, const std::byte *first,
-               int64_t heads, const uint8_t *listed, int count) {
+               int64_t heads, const Listed &listed) {
+    const int count = listed.count;
     out.count = count;
     out.heads = heads;
     out.head_step = cache.step(1);
     out.width = cache.shape[3];
     const int64_t step = cache.step(2), bytes = heads * out.width * cache.element_bytes;
     for (int i = 0; i < count; ++i)
-        out.rows[i] = first + listed[i] * step;
+        out.rows[i] = first + listed.rows[i] * step;
     std::fill_n(out.rows + count, 3, out.rows[count - 1]);
-    if (step == bytes && listed[count - 1] - listed[0] == count - 1)
-        return order.add(out.rows[0], count * bytes);
+    if (step == bytes && listed.consecutive) return order.add(out.rows[0], count * bytes);
     for (int i = 0; i < count; ++i)
         order.add(out.rows[i], bytes);
 }
@@ -65,14 +86,14 @@ SplitKDecode::SplitKDecode(const CpuBackend &backend, WorkspaceLayout &workspace
       most_heads_(interleaves_heads(problem.k) && interleaves_heads(problem.v)
                       ? std::clamp<int64_t>(kTaskRows / rows_, 1, problem.kv_heads())
                       : 1),
-      team_(backend.team_for(INT32_MAX, problem.cost(problem.most_keys(), rows_) *
+      team_(backend.team_for(INT32_MAX, problem.cost(problem.most_keys, rows_) *
                                             std::min(cohorts_, kRoundCohorts))),
       score_(kernels_.for_type(problem.k.dtype).score_keys),
       mix_(kernels_.for_type(problem.v.dtype).mix_values),
       merge_(matmul_kernels(backend.isa())
                  .gemv({INFINI_DTYPE_F32, INFINI_DTYPE_F32, Layout::kColumns})),
       part_bytes_(aligned(value_width_ * sizeof(float) + sizeof(Mass))) {
-    const int64_t most_segments = divide_up(problem.most_keys(), kSegment);
+    const int64_t most_segments = divide_up(problem.most_keys, kSegment);
     WorkspaceLayout segment;
     segment.reserve(problem.kv_heads() * rows_, part_bytes_);
     parts_at_ =
@@ -132,9 +153,7 @@ SplitKDecode::Cohort SplitKDecode::cohort_at(const Sights &sights, int64_t index
     Cohort cohort = {};
     cohort.batch = index * tokens_ / problem_.tokens();
     cohort.token = index * tokens_ % problem_.tokens();
-    for (int64_t head = 0; head < (sights.head_step ? problem_.q.shape[1] : 1); ++head)
-        for (int64_t token = cohort.token; token < cohort.token + tokens_; ++token)
-            widen(cohort.hull, sights.of(cohort.batch, head, token));
+    cohort.hull = sights.hull(cohort.batch, problem_.q.shape[1], cohort.token, tokens_);
     cohort.segments = divide_up(cohort.hull.count, kSegment);
     return cohort;
 }
@@ -158,11 +177,9 @@ void SplitKDecode::attend(const AttentionData &data, const Task &task, const voi
     KeySet seen = seen_keys(data.sights.of(cohort.batch, 0, cohort.token), first, length);
     if (rows_differ)
         for_rows([&](int64_t, const Sight &sight) { seen |= seen_keys(sight, first, length); });
-    uint8_t listed[kSegment];
-    int count = 0;
-    for (int half = 0; half < kKeySetBits; half += 64)
-        for (auto bits = uint64_t(seen >> half); bits; bits &= bits - 1)
-            listed[count++] = uint8_t(half + __builtin_ctzll(bits));
+    const KeyRows rows = key_rows(data, cohort.batch);
+    const Listed listed(seen, first, rows);
+    const int count = listed.count;
 
     float *parts = part(launch, task.segment, task.first_head, 0);
     const int64_t part_step = part_bytes_ / sizeof(float);
@@ -174,17 +191,17 @@ void SplitKDecode::attend(const AttentionData &data, const Task &task, const voi
     }
 
     const Tensor &k = problem_.k, &v = problem_.v;
-    const auto row_at = [&](const Tensor &cache, const void *rows, int64_t key) {
-        return row_of(cache, rows, cohort.batch, task.first_head, key);
+    const auto row_at = [&](const Tensor &cache, const void *base, int64_t row) {
+        return row_of(cache, base, cohort.batch, task.first_head, row);
     };
     CacheRows keys, values;
     ReadingOrder order;
-    list_rows(keys, order, k, row_at(k, data.k, first), task.heads, listed, count);
-    list_rows(values, order, v, row_at(v, data.v, first), task.heads, listed, count);
+    list_rows(keys, order, k, row_at(k, data.k, 0), task.heads, listed);
+    list_rows(values, order, v, row_at(v, data.v, 0), task.heads, listed);
     const int64_t head_bytes = key_width_ * k.element_bytes,
                   next_end = std::min(first + kSegment + CacheRows::kGroup, cohort.hull.end);
     for (int64_t key = first + kSegment; key < next_end; ++key)
-        order.add(row_at(k, data.k, key), task.heads * head_bytes);
+        order.add(row_at(k, data.k, rows[key]), task.heads * head_bytes);
     // The first pass over a group of keys needs it whole.
     Readahead ahead =
         order.start(kLeadBytes + std::min(count, CacheRows::kGroup) * task.heads * head_bytes);
@@ -198,13 +215,13 @@ void SplitKDecode::attend(const AttentionData &data, const Task &task, const voi
             float bias[kSegment];
             if (sight.biased) data.mask->read_terms(bias, sight, first, length);
             for (int i = 0; sight.biased && count < length && i < count; ++i)
-                bias[i] = bias[listed[i]];
+                bias[i] = bias[listed.keys[i]];
             kernels_.adjust_scores(own, sight.biased ? bias : nullptr, count, problem_.scale,
                                    problem_.soft_cap);
         }
         const KeySet hidden = rows_differ ? seen & ~seen_keys(sight, first, length) : 0;
-        for (int i = count - 1; i >= 0 && hidden << (kKeySetBits - 1 - listed[i]); --i)
-            if (hidden >> listed[i] & 1) own[i] = -INFINITY;
+        for (int i = count - 1; i >= 0 && hidden << (kKeySetBits - 1 - listed.keys[i]); --i)
+            if (hidden >> listed.keys[i] & 1) own[i] = -INFINITY;
         new (parts + row * part_step + value_width_)
             Mass(softmax_.weigh_row(own, count, softmax_scale(data)));
     });

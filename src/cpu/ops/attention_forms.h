@@ -4,7 +4,7 @@
 #pragma once
 
 #include "cpu/ops/matmul_kernels.h"
-#include "cpu/ops/visibility.h"
+#include "cpu/ops/row_table.h"
 
 #include <cmath>
 #include <cstring>
@@ -17,7 +17,6 @@ struct AttentionProblem {
     int64_t kv_heads() const { return k.shape[1]; }
     int64_t group() const { return q.shape[1] / kv_heads(); }
     int64_t tokens() const { return q.shape[2]; }
-    int64_t most_keys() const { return k.shape[2]; }
     // A row is one query head of one token. These are the rows of a KV head, token by token.
     int64_t rows() const { return tokens() * group(); }
 
@@ -26,7 +25,8 @@ struct AttentionProblem {
         return keys * kv_heads() * (k.shape[3] + v.shape[3]) * (1 + rows / 2.0);
     }
 
-    Tensor out, q, k, v; // [B, heads, tokens or keys, width]
+    Tensor out, q, k, v; // [B, heads, tokens or rows of the cache, width]
+    int64_t most_keys;
     float scale, soft_cap = 0;
     int64_t sinks_stride = 0;
 };
@@ -37,7 +37,8 @@ struct AttentionData {
     const void *q, *k, *v;
     Sights sights;
     const float *sinks = nullptr;
-    const MaskScan *mask = nullptr; // if the sights come from one
+    const MaskScan *mask = nullptr;     // if the sights come from one
+    const int64_t *row_table = nullptr; // [B, most_keys], if the keys are not the cache's rows
 };
 
 // What the two forms share: the queries as F32, the way into the KV cache, and the way out.
@@ -56,6 +57,10 @@ protected:
                              int64_t row) {
         return pointers(data)[0] + batch * tensor.step(0) + head * tensor.step(1) +
                row * tensor.step(2);
+    }
+
+    KeyRows key_rows(const AttentionData &data, int64_t batch) const {
+        return {data.row_table ? data.row_table + batch * problem_.most_keys : nullptr};
     }
 
     // Scores that only need a positive scale are left as they are: the softmax scales their gaps.
@@ -151,6 +156,7 @@ private:
     struct Band {
         int64_t batch, kv_head, first_row;
         int rows, panels;
+        KeyRows key_rows;
         Sight sights[kQueryBand];
         std::byte *own; // the thread's share of the workspace
 
@@ -165,7 +171,8 @@ private:
     void pack_queries(const Band &band, const void *queries) const;
     void attend(const AttentionData &data, const Band &band) const;
     void adjust(const AttentionData &data, const Band &band, int64_t first, int count) const;
-    Weights values(const AttentionData &data, const Band &band, int64_t first, KeySet seen) const;
+    Weights block_of(const Tensor &cache, const void *data, const Band &band, int64_t first,
+                     KeySet kept) const;
 
     int64_t bands_, strips_;
     Team team_;

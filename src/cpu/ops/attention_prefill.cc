@@ -7,15 +7,16 @@ namespace {
 constexpr int kKeyBlock = 10 * kStripRows;
 static_assert(kKeyBlock <= kChunk && kKeyBlock <= kKeySetBits);
 
+Weights transposed(Weights w) { return {w.data, w.column_step, w.row_step, w.depth, w.rows}; }
+
 } // namespace
 
 FlashPrefill::FlashPrefill(const CpuBackend &backend, WorkspaceLayout &workspace,
                            const AttentionProblem &problem)
     : AttentionForm(backend, workspace, problem, Staged::kDenseRows),
       bands_(divide_up(problem.rows(), kQueryBand)), strips_(divide_up(value_width_, kStripRows)),
-      team_(
-          backend.team_for(problem.batches() * problem.kv_heads() * bands_,
-                           problem.batches() * problem.cost(problem.most_keys(), problem.rows()))),
+      team_(backend.team_for(problem.batches() * problem.kv_heads() * bands_,
+                             problem.batches() * problem.cost(problem.most_keys, problem.rows()))),
       score_(
           matmul_kernels(backend.isa()).gemm({problem.k.dtype, INFINI_DTYPE_F32, Layout::kRows})),
       mix_(matmul_kernels(backend.isa())
@@ -27,7 +28,7 @@ FlashPrefill::FlashPrefill(const CpuBackend &backend, WorkspaceLayout &workspace
     weights_at_ = own.reserve(kChunk, kLineBytes);
     block_at_ = own.reserve(strips_ * kStripRows, kLineBytes);
     totals_at_ = own.reserve(strips_ * kStripRows, kLineBytes);
-    // For a panel of queries, or a block of values.
+    // For a panel of queries, or a block of keys or of values.
     staged_at_ = own.reserve(kKeyBlock, std::max(key_width_, value_width_) * sizeof(float));
     own_bytes_ = own.size();
     own_at_ = workspace.reserve(team_.size(), own_bytes_);
@@ -44,6 +45,7 @@ void FlashPrefill::operator()(const AttentionData &data, Launch launch) const {
         band.first_row = (bands_ - 1 - task % bands_) * kQueryBand;
         band.rows = int(std::min<int64_t>(kQueryBand, problem_.rows() - band.first_row));
         band.panels = int(divide_up(band.rows, score_.lanes));
+        band.key_rows = key_rows(data, band.batch);
         band.own = launch.workspace + own_at_ + member * own_bytes_;
         for (int row = 0; row < band.rows; ++row)
             band.sights[row] = data.sights.of(band.batch, head_of(band, row), token_of(band, row));
@@ -77,7 +79,6 @@ void FlashPrefill::attend(const AttentionData &data, const Band &band) const {
     for (int row = 0; row < band.rows; ++row)
         widen(hull, band.sights[row]);
 
-    const Tensor &k = problem_.k;
     for (int64_t first = hull.begin; first < hull.end;) {
         KeySet seen = 0;
         for (int row = 0; row < band.rows; ++row) {
@@ -92,14 +93,15 @@ void FlashPrefill::attend(const AttentionData &data, const Band &band) const {
             continue;
         }
         const int count = past_highest_key(seen);
-        const Weights keys = {row_of(k, data.k, band.batch, band.kv_head, first), k.step(2),
-                              k.element_bytes, count, key_width_};
+        const Weights keys = block_of(problem_.k, data.k, band, first, first_keys(count));
         score_.multiply(band.floats(scores_at_), keys, band.own + packed_at_, band.panels);
         if (adjusts(data)) adjust(data, band, first, count);
         softmax_.weigh_band(running, band.floats(weights_at_), band.floats(scores_at_), count,
                             band.panels, softmax_scale(data));
-        mix_.multiply(band.floats(block_at_), values(data, band, first, seen),
-                      band.own + weights_at_, band.panels);
+        // Values that no row sees may hold anything, and a weight of 0 does not cancel a NaN.
+        const Weights values = block_of(problem_.v, data.v, band, first, seen);
+        mix_.multiply(band.floats(block_at_), transposed(values), band.own + weights_at_,
+                      band.panels);
         softmax_.add_block(band.floats(totals_at_), band.floats(block_at_), running, strips_,
                            band.panels);
         first += count;
@@ -140,23 +142,25 @@ void FlashPrefill::adjust(const AttentionData &data, const Band &band, int64_t f
                            problem_.soft_cap);
 }
 
-// Values are columns of weights. Those that no row sees may hold anything, and a weight of 0 does
-// not cancel a NaN, so a block that has some is copied without them.
-Weights FlashPrefill::values(const AttentionData &data, const Band &band, int64_t first,
-                             KeySet seen) const {
-    const Tensor &v = problem_.v;
-    const int count = past_highest_key(seen);
-    const std::byte *rows = row_of(v, data.v, band.batch, band.kv_head, first);
-    if (seen == first_keys(count)) return {rows, v.element_bytes, v.step(2), value_width_, count};
-    const int64_t row_bytes = value_width_ * v.element_bytes;
+// The keys from `first`, up to the last that is kept, as rows of weights. They are copied unless
+// all are kept and lie in consecutive rows; the copy has zeros for the others.
+Weights FlashPrefill::block_of(const Tensor &cache, const void *data, const Band &band,
+                               int64_t first, KeySet kept) const {
+    const int count = past_highest_key(kept);
+    const int64_t width = cache.shape[3], row_bytes = width * cache.element_bytes;
+    const auto row = [&](int key) {
+        return row_of(cache, data, band.batch, band.kv_head, band.key_rows[first + key]);
+    };
+    if (kept == first_keys(count) && band.key_rows.consecutive(first, count))
+        return {row(0), cache.step(2), cache.element_bytes, count, width};
     std::byte *staged = band.own + staged_at_;
     for (int key = 0; key < count; ++key) {
-        if (seen >> key & 1)
-            std::memcpy(staged + key * row_bytes, rows + key * v.step(2), row_bytes);
+        if (kept >> key & 1)
+            std::memcpy(staged + key * row_bytes, row(key), row_bytes);
         else
             std::memset(staged + key * row_bytes, 0, row_bytes);
     }
-    return {staged, v.element_bytes, row_bytes, value_width_, count};
+    return {staged, row_bytes, cache.element_bytes, count, width};
 }
 
 } // namespace infiniop::cpu

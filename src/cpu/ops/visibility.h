@@ -50,6 +50,14 @@ struct Sights {
         const int64_t end = keys + (causal ? token : 0);
         return {0, end, end, false, nullptr, nullptr};
     }
+    // The keys that `tokens` tokens from `first` span, in any of `heads` heads.
+    Sight hull(int64_t batch, int64_t heads, int64_t first, int64_t tokens) const {
+        Sight all = {};
+        for (int64_t head = 0; head < (head_step ? heads : 1); ++head)
+            for (int64_t token = first; token < first + tokens; ++token)
+                widen(all, of(batch, head, token));
+        return all;
+    }
 
     // Without a mask, the first token sees this many keys. If `causal`, each next sees one more.
     int64_t keys = 0;
