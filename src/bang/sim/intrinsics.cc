@@ -200,7 +200,7 @@ void find_extreme(const char *name, float *dst, const float *src, uint32_t size,
     std::memcpy(dst + 1, &winner, sizeof winner);
 }
 
-// Returns how many it has copied. The mask is read into a word at a time, by a loop that vectorises.
+// Returns how many it has copied. The mask becomes a word of bits at a time, which vectorises.
 WIDE_LOOPS uint32_t pack_marked(float *dst, const float *src, const float *mask, size_t size) {
     constexpr uint32_t kWordBits = 32;
     float *end = dst;
