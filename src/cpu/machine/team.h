@@ -1,4 +1,4 @@
-// The threads of one kernel, borrowed from the process's pool or the host's for the length of a call.
+// The threads of one kernel, borrowed for a call from the process's pool or the host's.
 #pragma once
 
 #include "cpu/machine/thread_count.h"
