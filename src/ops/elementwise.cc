@@ -11,9 +11,10 @@ Dims broadcast_shape(const Operand &a, const Operand &b) {
     Dims shape;
     for (int axis = -std::max(a.rank(), b.rank()); axis < 0; ++axis) {
         const int64_t length = a.length(axis), tile = b.length(axis);
-        require(length == 1 || tile == 1 || tile == length ||
-                    (tile > 0 && length > 0 && length % tile == 0),
-                kBadShape,
+        require(length > 0 || tile <= 1, kBadShape,
+                "b has shape {}, expected a length of 0 or 1 on axis {} since a has shape {}",
+                b.shape, axis, a.shape);
+        require(length == 1 || tile == length || (tile > 0 && length % tile == 0), kBadShape,
                 "b has shape {}, expected a length that divides {} on axis {} since a has shape {}",
                 b.shape, length, axis, a.shape);
         shape.push_back(length == 1 ? tile : length);

@@ -33,7 +33,8 @@ def binary(source, operation):
     shape, dtype = source.shape(), source.dtype(FLOATS if operation is np.divide else NUMBERS)
     mixed = dtype in FLOATS and source.integer(0, 2) == 2
     dtypes = [source.dtype() if mixed else dtype for _ in "abc"]
-    b_shape = source.choice([shape, source.tile_of(shape)])
+    # As in NumPy, an empty axis takes only a length of 0 or 1.
+    b_shape = source.choice([shape, source.tile_of([n or 1 for n in shape])])
     aligned = (None,) * (len(shape) - len(b_shape)) + b_shape
     a_shape = [
         source.choice([n, n, 1]) if n == m else n for n, m in zip(shape, aligned, strict=True)
@@ -82,6 +83,7 @@ declare.rules(
     ("add", "c", "I32", "F32", DTYPE, "c has dtype F32, expected I32 as for a", {ALL: "I32"}),
     (BINARY, "b", "[2,3]", "[2,4]", SHAPE, "b has shape [2, 4], expected a length that divides 6 on axis -1"),
     (BINARY, "b", "[1,6]", "[0,6]", SHAPE, "divides 4 on axis -2"),
+    (BINARY, "a c", "", "[0,6]", SHAPE, "b has shape [4, 6], expected a length of 0 or 1 on axis -2"),
     (BINARY, "a", "[1,6]", "[2,6]", SHAPE, "divides 2 on axis -2 since a has shape [2, 6]"),
     ([*BINARY, "swiglu"], "c", "[4,6]", "[1,4,6]", SHAPE, "c has shape [1, 4, 6], expected [4, 6]"),
     ("swiglu", "b", "F32", "F16", DTYPE, "b has dtype F16, expected F32 as for a"),

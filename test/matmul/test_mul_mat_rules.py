@@ -59,7 +59,7 @@ def test_only_a_product_has_a_path():
 def test_huge_shapes_do_not_wrap_round(kind):
     assert mul_mat(w=([2**40, 256], kind), x=f32(5, 256)).workspace_size < 2**20
     assert mul_mat(w=([5, 256], kind), x=f32(2**40, 256)).workspace_size < 2**20
-    assert mul_mat(w=([1, 2**40], kind), x=f32(9, 2**40)).workspace_size >= 9 * 2**40
+    assert mul_mat(w=([1, 2**40], kind), x=f32(31, 2**40)).workspace_size >= 31 * 2**40
     assert mul_mat(w=([0, 32], kind), x=f32(2**20, 2**20, 5, 32)).workspace_size == 0
     assert mul_mat(w=([2**25, 0], kind), x=f32(2**25, 0)).workspace_size < 2**20
     with refused(SHAPE, "workspace of more than 2^56 bytes"):

@@ -63,7 +63,8 @@ def test_a_library_never_prints_or_exits(library):
     imports = run("nm", "--dynamic", "--undefined-only", LIBRARIES / library)
     assert "__cxa_finalize" in imports
     pattern = r"\b(?:_*f?printf(?:_chk)?|f?puts|perror|_?exit|__assert_fail|_ZSt4c(?:out|err))\b"
-    assert re.findall(pattern, imports) == []
+    # The plug-in says whether it is active.
+    assert re.findall(pattern, imports) == (["fprintf"] if "ggml" in library else [])
 
 
 @pytest.mark.skipif(run("uname", "-m") != "x86_64", reason="only x86-64 has optional ISAs")
