@@ -61,3 +61,14 @@ COMPARISONS = (
                in_readme=False),
 )
 # fmt: on
+
+# llama.cpp with the plug-in, against the same build without it.
+PLUGIN = tuple(
+    Comparison(work, "C", "llama.cpp", f"llama_cpp.{table}", "{model} {type}, threads={threads}")
+    for work, table in (
+        ("Prefill of 512 tokens", "prefill"),
+        ("Decode", "decode"),
+        ("Decode of 4 and of 8 sequences", "sequences"),
+        ("Decode at a depth of 4,096", "depth"),
+    )
+)

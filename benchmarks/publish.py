@@ -1,12 +1,13 @@
 """Derives the charts and the manual's figures from the results, timing nothing."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from statistics import geometric_mean
 
 from . import ROOT, charts
-from .comparisons import COMPARISONS, Comparison
+from .comparisons import COMPARISONS, PLUGIN, Comparison
 from .results import Results, load
 from .table import Row, markdown
 
@@ -25,8 +26,26 @@ def _summary(results: Mapping[str, Results], comparisons: Iterable[Comparison]) 
         work = {"Work": comparison.work, "From": comparison.language, "Peers": comparison.peers}
         lost = f"{sum(lead < LOSS for lead in leads)} of {len(leads)}"
         rows.append({**work, "Lead": _rounded(geometric_mean(leads)), "Cases lost": lost})
-    machines = sorted({suite["setup"].splitlines()[0] for suite in results.values()})
-    return f"Measured on: {' '.join(machines)}\n\n{markdown(rows)}"
+    return f"{_machines(results)}\n\n{markdown(rows)}"
+
+
+def _machines(results: Mapping[str, Results]) -> str:
+    suites = defaultdict(list)
+    for name, suite in results.items():
+        suites[suite["setup"].splitlines()[0].rstrip(".")].append(name)
+    if len(suites) == 1:
+        return f"Measured on: {next(iter(suites))}."
+    return "Measured on: " + "; ".join(f"{m} ({', '.join(suites[m])})" for m in suites) + "."
+
+
+def _plugin(results: Mapping[str, Results]) -> str:
+    rows: list[Row] = []
+    for comparison in PLUGIN:
+        cases = sorted(comparison.leads(results), key=lambda case: case[1])
+        mean, (name, worst) = geometric_mean(lead for _, lead in cases), cases[0]
+        figures = {"Lead": f"{mean:.2f}", "Best": f"{cases[-1][1]:.2f}", "Worst": f"{worst:.2f}"}
+        rows.append({"Work": comparison.work, **figures, "Worst case": name})
+    return f"{_machines({'llama_cpp': results['llama_cpp']})}\n\n{markdown(rows)}"
 
 
 def _losses(results: Mapping[str, Results]) -> str:
@@ -57,7 +76,12 @@ def _charts(results: Mapping[str, Results]) -> dict[str, str]:
         for row in results["decoder"]["tables"]["speed"]["rows"]
     }
     scales, marks = "a scale for each group", "a dot for each case, a bar for the geometric mean"
+    plugin = {}
+    for each in PLUGIN:
+        gains = [lead for _, lead in each.leads(results)]
+        plugin[f"{each.work}: {_rounded(geometric_mean(gains))} times"] = gains
     return {
+        "llama_cpp": charts.dots(f"llama.cpp's speed with infiniop over without ({marks})", plugin),
         "leads": charts.dots(f"Lead over the fastest peer; below 1 we lose ({marks})", leads),
         "sampling": charts.bars(
             f"Microseconds a token from Python; less is better ({scales})", sampling
@@ -74,9 +98,19 @@ def _filled(page: Path, **blocks: str) -> str:
 
 def derived_files() -> dict[Path, str]:
     results, readme, page = load(), ROOT / "README.md", ROOT / "docs" / "performance.md"
+    kernels = {name: suite for name, suite in results.items() if name != "llama_cpp"}
     files = {
-        readme: _filled(readme, leads=_summary(results, (c for c in COMPARISONS if c.in_readme))),
-        page: _filled(page, leads=_summary(results, COMPARISONS), losses=_losses(results)),
+        readme: _filled(
+            readme,
+            machine=_machines({"llama_cpp": results["llama_cpp"]}),
+            leads=_summary(kernels, (c for c in COMPARISONS if c.in_readme)),
+        ),
+        page: _filled(
+            page,
+            plugin=_plugin(results),
+            leads=_summary(kernels, COMPARISONS),
+            losses=_losses(results),
+        ),
     }
     for name, chart in _charts(results).items():
         files[ROOT / "docs" / "charts" / f"{name}.svg"] = chart
