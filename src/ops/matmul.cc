@@ -38,20 +38,18 @@ Product folded(Product product) {
     return product;
 }
 
-// Returns whether x is rounded.
-bool check_factor_types(const Operand &y, const Operand &w, const Operand &x, int activations) {
-    require(activations == INFINIOP_ACTIVATIONS_Q8 || activations == INFINIOP_ACTIVATIONS_F32,
+void check_factor_types(const Operand &y, const Operand &w, const Operand &x, int activations) {
+    require(activations >= INFINIOP_ACTIVATIONS_Q8 && activations <= INFINIOP_ACTIVATIONS_Q8_FAST,
             kBadParam, "activations is {}, expected an infiniopActivations_t", activations);
     w.require_dtype(kNarrowFloats | kQuantized | kPacked);
-    require(!w.packed() || activations == INFINIOP_ACTIVATIONS_Q8, kBadParam,
+    require(!w.packed() || activations != INFINIOP_ACTIVATIONS_F32, kBadParam,
             "activations is F32, expected Q8 since w has dtype {}", w.dtype);
     x.require_dtype(kNarrowFloats);
     y.require_dtype(kNarrowFloats);
-    return w.quantized() && activations == INFINIOP_ACTIVATIONS_Q8;
 }
 
 Product checked_mul_mat(const Operand &y, const Operand &w, const Operand &x, int activations) {
-    const bool rounds_x = check_factor_types(y, w, x, activations);
+    check_factor_types(y, w, x, activations);
     x.require_rank(1, 4);
     w.require_rank(2, std::max(x.rank(), 2));
     x.require_shape(x.shape.without_last().with(w.shape[-1]), w);
@@ -60,12 +58,12 @@ Product checked_mul_mat(const Operand &y, const Operand &w, const Operand &x, in
                 kBadShape, "w has shape {}, expected batch lengths that divide those of x's {}",
                 w.shape, x.shape);
     y.require_shape(x.shape.without_last().with(w.shape[-2]), x);
-    return {at_rank_4(y), at_rank_4(w), at_rank_4(x), rounds_x};
+    return {at_rank_4(y), at_rank_4(w), at_rank_4(x), activations};
 }
 
 Product checked_mul_mat_id(const Operand &y, const Operand &w, const Operand &x, const Operand &ids,
                            int activations) {
-    const bool rounds_x = check_factor_types(y, w, x, activations);
+    check_factor_types(y, w, x, activations);
     ids.require_dtype(kIntegers);
     w.require_rank(3);
     ids.require_rank(2);
@@ -75,7 +73,7 @@ Product checked_mul_mat_id(const Operand &y, const Operand &w, const Operand &x,
     require(x.shape[1] ? ids.shape[1] % x.shape[1] == 0 : ids.shape[1] == 0, kBadShape,
             "x has shape {}, expected an axis 1 that divides that of ids' {}", x.shape, ids.shape);
     y.require_shape(ids.shape.with(w.shape[1]), y.length(-1) == w.shape[1] ? ids : w);
-    return {at_rank_4(y), at_rank_4(w), at_rank_4(x), rounds_x};
+    return {at_rank_4(y), at_rank_4(w), at_rank_4(x), activations};
 }
 
 Product checked_gemm(const Operand &c, const Operand &a, const Operand &b) {
@@ -101,7 +99,7 @@ Product checked_gemm(const Operand &c, const Operand &a, const Operand &b) {
         x.shape[1] = c.length(-3);
         x.strides[1] = 0;
     }
-    return {at_rank_4(c), w.resized(w.shape), x.resized(x.shape), false};
+    return {at_rank_4(c), w.resized(w.shape), x.resized(x.shape), INFINIOP_ACTIVATIONS_F32};
 }
 
 } // namespace

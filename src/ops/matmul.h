@@ -2,6 +2,8 @@
 
 #include "core/plan.h"
 
+#include <infiniop/ops/matmul.h>
+
 namespace infiniop {
 
 // y = x @ w^T with every tensor at rank 4, which MulMat and Gemm both come down to.
@@ -16,12 +18,13 @@ struct Product {
     int64_t n() const { return x.shape[2]; }
     int64_t k() const { return x.shape[3]; }
     bool dense_columns() const { return m() > 1 && w.strides[2] == 1; }
+    bool rounds_x() const { return w.quantized() && activations != INFINIOP_ACTIVATIONS_F32; }
     // The most rows of x that the matrix-vector kernel takes with these weights.
     int64_t few_rows() const;
     Path path() const;
 
     Tensor y, w, x;
-    bool rounds_x;
+    int activations; // an infiniopActivations_t
 };
 
 struct MulMatPlan : Plan {

@@ -60,7 +60,7 @@ def rows(*shape):
 
 
 declare.rules(
-    ("mul_mat", "activations", 1, 2, PARAM, "activations is 2"),
+    ("mul_mat", "activations", 2, 3, PARAM, "activations is 3"),
     ("mul_mat", "activations", 0, 2**32 - 1, PARAM, "activations is -1"),
     ("mul_mat", "activations", 0, 1, PARAM, "activations is F32", {"w": "Q4_0_PACKED [16,64]", "y": "[3,16]"}),
     ("mul_mat", "w", "BF16", "F64", DTYPE, "w has dtype F64"),
@@ -79,7 +79,7 @@ declare.rules(
     ("mul_mat", "y x", rows(2, 3), rows(1, 3), SHAPE, "divide", {"w": "[2,5,64]"}),
     ("mul_mat", "y x", rows(0, 3), rows(1, 3), SHAPE, "divide", {"w": "[0,5,64]"}),
     ("mul_mat", "y x", rows(4, 3, 3), rows(3, 2, 3), SHAPE, "divide", {"w": "[2,1,5,64]"}),
-    ("mul_mat_id", "activations", 1, 2, PARAM, "activations is 2"),
+    ("mul_mat_id", "activations", 2, 3, PARAM, "activations is 3"),
     ("mul_mat_id", "activations", 0, 1, PARAM, "activations is F32", {"w": "Q4_0_PACKED [4,16,64]", "y": "[3,2,16]"}),
     ("mul_mat_id", "w", "MXFP4", "F64", DTYPE, "w has dtype F64"),
     *[("mul_mat_id", name, "BF16", "Q8_0", DTYPE, f"{name} has dtype Q8_0", {"y": "[3,2,32]", "w": "[4,32,64]"}) for name in "yx"],

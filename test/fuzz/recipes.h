@@ -414,7 +414,7 @@ inline void mul_mat(Call &c) {
     c.output(c.in.pick(kNarrowFloats), rows + Shape{m});
     c.input(dtype, batch + Shape{m, k});
     c.input(c.in.pick(kNarrowFloats), rows + Shape{k});
-    c.at_creation = {c.in.integer(!packed && c.in.one_in(3))};
+    c.at_creation = {c.in.integer(c.in.pick({0, 2, packed ? 0 : 1}))};
 }
 FUZZ(MulMat, mul_mat);
 
@@ -429,7 +429,7 @@ inline void mul_mat_id(Call &c) {
     c.input(dtype, {experts, m, k});
     c.input(c.in.pick(kNarrowFloats), {tokens, shared, k});
     c.ids({tokens, choices}, experts);
-    c.at_creation = {c.in.integer(!packed && c.in.one_in(3))};
+    c.at_creation = {c.in.integer(c.in.pick({0, 2, packed ? 0 : 1}))};
 }
 FUZZ(MulMatId, mul_mat_id);
 

@@ -8,6 +8,7 @@ from infiniop._core.native import ffi, lib
 from reference.matmul import Blocks, block_of
 
 Q8, F32 = lib.INFINIOP_ACTIVATIONS_Q8, lib.INFINIOP_ACTIVATIONS_F32
+Q8_FAST = lib.INFINIOP_ACTIVATIONS_Q8_FAST
 
 
 def run(cpu, name, out, inputs, *settings, **options):

@@ -10,7 +10,7 @@ from reference.dtypes import F32
 from reference.matmul import FORMATS, NARROW, WRITABLE, Blocks, block_of, on_grid, random
 
 # infiniopActivations_t
-ROUNDED, UNROUNDED = 0, 1
+ROUNDED, UNROUNDED, FAST = 0, 1, 2
 
 
 def _weights(rng, rows, depth, name):
@@ -39,9 +39,25 @@ def _quantized_products(rng, name, depth):
     w = _weights(rng, 13, depth, name)  # a strip and a row
     yield from _products(w, x, ROUNDED, grid)
     yield from _products(w, x, UNROUNDED, x)
-    for call in _products(_weights(rng, 48, depth, name), x, ROUNDED, grid):  # three tiles
-        call.inputs[0] = Blocks(call.inputs[0].data, f"{name}_PACKED")
+    w = _weights(rng, 48, depth, name)  # three tiles
+    yield from _packed(_products(w, x, ROUNDED, grid))
+    if name in reference.WIDE:
+        x = reference.on_sparse_grid(rng, x.shape)
+        yield from _packed(_products(w, x, FAST, x))
+
+
+def _packed(calls):
+    for call in calls:
+        call.inputs[0] = Blocks(call.inputs[0].data, f"{call.inputs[0].dtype}_PACKED")
         yield call
+
+
+def _long_packed_products(rng):
+    """Enough tiles for every stream to have two, and depth for several pieces and panels."""
+    for name, (m, n, k) in ("Q4_K", (272, 2, 256)), ("Q8_0", (48, 126, 1312)):
+        w, x = random(rng, (m, k), name), on_grid(rng, (n, k))
+        call = within(*reference.mul_mat(w, x, rounds=False), inputs=[w, x], parameters=(ROUNDED,))
+        yield from _packed([call])
 
 
 def _routed_products(rng):
@@ -81,6 +97,8 @@ def calls():
         yield "Cpy", f"from {name}", within(reference.values(w), 0, inputs=[w])
         w = _weights(rng, 16, depth, name)
         yield "Cpy", f"unpacking {name}", Call([Blocks(w.data, f"{name}_PACKED")], w, name)
+    for call in _long_packed_products(rng):
+        yield "MulMat", call.inputs[0].dtype, call
     yield from _routed_products(rng)
     for name in WRITABLE:
         x = _values_to_quantize(rng)

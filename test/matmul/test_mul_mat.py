@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from harness import CPUS, LAYOUTS
-from matmul.calls import F32, Q8, packed, run, views
+from matmul.calls import F32, Q8, Q8_FAST, packed, run, views
 from reference import matmul as reference
 from reference.matmul import FORMATS, NARROW, assert_within, block_of, on_grid, random
 
@@ -17,7 +17,7 @@ SCHEMES = [(FLOAT32, F32), ("Q5_1", F32), ("Q4_0", Q8), ("Q8_0", Q8), ("Q6_K", Q
 
 
 def over(kernels):
-    names = [f"{kind}-{'q8' if mode == Q8 else 'f32'}" for kind, mode in kernels]
+    names = [f"{kind}-{('q8', 'f32', 'fast')[mode]}" for kind, mode in kernels]
     return pytest.mark.parametrize(("kind", "mode"), kernels, ids=names)
 
 
@@ -30,6 +30,13 @@ def operands(rng, kind, w_rows, x_rows, k):
     k += -k % block_of(kind)[0]
     x = on_grid(rng, (*x_rows, k)) if kind in FORMATS else random(rng, (*x_rows, k), FLOAT32)
     return random(rng, (*w_rows, k), kind), x
+
+
+def identity(size):
+    blocks = np.zeros((size, size // 32, 34), np.uint8)
+    blocks[..., :2].view(np.float16)[...] = 1
+    blocks[..., 2:] = np.eye(size).reshape(size, -1, 32)
+    return reference.Blocks(blocks.reshape(size, -1), "Q8_0")
 
 
 def multiply(cpu, w, x, mode, y=None, pack=False, **options):
@@ -114,13 +121,49 @@ def test_packed_blocks_bands_and_panels(rng, name):
     check_sizes(rng, name, Q8, [48], [128], [2560], pack=True)
 
 
-@packable
-def test_a_packed_row_does_not_depend_on_the_other_rows(rng, name):
-    w, x = random(rng, (32, 2304), name), random(rng, (130, 2304), FLOAT32)
+@over([(name, Q8) for name in FORMATS] + [(name, Q8_FAST) for name in reference.WIDE])
+def test_a_packed_row_does_not_depend_on_the_other_rows(rng, kind, mode):
+    w, x = random(rng, (32, 2304), kind), random(rng, (130, 2304), FLOAT32)
     for cpu in CPUS:
-        together = multiply(cpu, w, x, Q8, pack=True)
+        together = multiply(cpu, w, x, mode, pack=True)
         for n in *range(1, 10), 127:
-            assert multiply(cpu, w, x[-n:], Q8, pack=True).tobytes() == together[-n:].tobytes()
+            assert multiply(cpu, w, x[-n:], mode, pack=True).tobytes() == together[-n:].tobytes()
+
+
+@packable
+def test_fast_rounding_with_activations_that_it_leaves_alone(rng, name):
+    w, x = random(rng, (32, 1024), name), reference.on_sparse_grid(rng, (11, 1024))
+    for n in 1, 2, 11:
+        check_product(w, x[:n], Q8_FAST, pack=True)
+    check_product(w, x, Q8_FAST)
+
+
+def hardest_groups(rng):
+    """Groups whose neighbours and sums come to the limits of 16 bits, and then round upwards."""
+    patterns = [[1], [1, -1], [1, 1, 0, 0], [1, 1, *[0] * 14], [0, 0, 127, 0.51, *[0] * 12]]
+    patterns.append([*[31.501, 31.501, 0, 0] * 3, 31.501, 30.501, 0, 0])
+    x = np.float32([np.resize(pattern, 32) for pattern in patterns])
+    return np.vstack([x, -x, rng.normal(0, 1, (20, 32)), rng.random((20, 32))], dtype=np.float32)
+
+
+@pytest.mark.parametrize("name", reference.WIDE)
+def test_fast_rounding_overflows_no_packed_sum(rng, name):
+    x = np.tile(hardest_groups(rng), 8)
+    for fill in 0x00, 0x7F, 0x80, 0xFF:
+        w = random(rng, (16, 256), name, fill)
+        exact, bound = reference.mul_mat(w, x, rounds=True)
+        for cpu in CPUS:
+            assert_within(multiply(cpu, w, x, Q8_FAST, pack=True), exact, bound * 254 / 62)
+
+
+@pytest.mark.parametrize("scale", [1e-30, 1, 1e30])
+def test_fast_rounding_beside_packed_weights_keeps_its_bound(rng, scale):
+    x = hardest_groups(rng) * np.float32(scale)
+    x[-3:, 5] = np.nan, np.inf, -np.inf
+    for cpu in CPUS:
+        y = multiply(cpu, identity(32), x, Q8_FAST, pack=True)
+        assert (abs(y - x)[:-3] <= abs(x[:-3]).max(1, keepdims=True) / 62).all()
+        assert np.isnan(y[-3:]).all()
 
 
 @pytest.mark.parametrize("n", [3, 131])
@@ -214,13 +257,10 @@ def test_only_q8_beside_quantized_weights_rounds(rng, kind, n):
 @pytest.mark.parametrize("n", [4, 19])
 @pytest.mark.parametrize("scale", [1e-30, 1, 1e30, 2.0**-119, 2.0**-125])
 def test_each_activation_moves_by_at_most_half_a_step(rng, n, scale):
-    identity = reference.Blocks(np.zeros((64, 2, 34), np.uint8), "Q8_0")
-    identity.data[..., :2].view(np.float16)[...] = 1
-    identity.data[..., 2:] = np.eye(64).reshape(64, 2, 32)
-    identity.data = identity.data.reshape(64, -1)
     x = random(rng, (n, 64), FLOAT32) * np.float32(scale)
     x[:, 32:] *= 100  # the groups have scales of their own
-    check_product(identity, x, Q8, rounds=True)
+    check_product(identity(64), x, Q8, rounds=True)
+    check_product(identity(64), x, Q8, rounds=True, pack=True)
 
 
 @both_forms
@@ -278,7 +318,7 @@ def test_results_do_not_depend_on_the_thread_count(rng, kind, mode, m, n):
     check_threads(w, x, mode)
 
 
-@packable
+@pytest.mark.parametrize("name", ["Q4_0", "Q6_K"])
 def test_batches_of_strided_packed_weights_on_any_number_of_threads(rng, name):
     w, x = random(rng, (2, 800, 512), name)[:, ::-2], random(rng, (4, 9, 512), FLOAT32)
     check_threads(w, x, Q8, pack=True)

@@ -16,6 +16,7 @@ WRITABLE = tuple(_BYTES)
 _BYTES |= {"Q2_K": 84, "Q3_K": 110, "Q4_K": 144, "Q5_K": 176, "Q6_K": 210}
 _BYTES |= {"IQ4_NL": 18, "IQ4_XS": 136, "MXFP4": 17}
 FORMATS = tuple(_BYTES)
+WIDE = ("Q8_0", "IQ4_NL", "IQ4_XS")  # whose integer values take 8 bits
 
 ROUNDOFF = 2.0**-24
 # The bytes of a block that hold F16 factors.
@@ -215,5 +216,15 @@ def on_grid(rng, shape):
     """Activations that rounding to 8 bits leaves as they are, so that it hides no fault."""
     codes = rng.integers(-127, 128, (*shape[:-1], shape[-1] // 32, 32))
     np.put_along_axis(codes, rng.integers(0, 32, (*codes.shape[:-1], 1)), 127, -1)
+    steps = rng.choice([-1, 1, -0.5, 0.5, 0.25], (*codes.shape[:-1], 1)) / 64
+    return (codes * steps).reshape(shape).astype(np.float32)
+
+
+def on_sparse_grid(rng, shape):
+    """As on_grid, and so small beside each group's largest that Q8_FAST leaves them as well."""
+    codes = rng.integers(-20, 21, (*shape[:-1], shape[-1] // 32, 32))
+    largest = rng.integers(0, 32, (*codes.shape[:-1], 1))
+    np.put_along_axis(codes, largest, 127, -1)
+    np.put_along_axis(codes, largest ^ 1, -1, -1)
     steps = rng.choice([-1, 1, -0.5, 0.5, 0.25], (*codes.shape[:-1], 1)) / 64
     return (codes * steps).reshape(shape).astype(np.float32)

@@ -12,7 +12,10 @@ typedef enum INFINI_ANY_INT {
      * NaN. */
     INFINIOP_ACTIVATIONS_Q8 = 0,
     /* x stays as it is, which is slower. Float weights always work so, and packed ones never. */
-    INFINIOP_ACTIVATIONS_F32 = 1
+    INFINIOP_ACTIVATIONS_F32 = 1,
+    /* As Q8, but an element may move by up to 1/62 where that is faster: beside packed Q8_0, IQ4_NL
+     * and IQ4_XS, on x86 with AVX2 and without VNNI. */
+    INFINIOP_ACTIVATIONS_Q8_FAST = 2
 } infiniopActivations_t;
 
 /* y = x @ w^T, as ggml's mul_mat.

@@ -21,12 +21,17 @@ from .copy import cpy
 
 __all__ = ["dequantize", "gemm", "mul_mat", "mul_mat_id", "mul_mat_path", "pack", "quantize"]
 
-_ACTIVATIONS = {"q8": lib.INFINIOP_ACTIVATIONS_Q8, "float32": lib.INFINIOP_ACTIVATIONS_F32}
+_ACTIVATIONS = {
+    "q8": lib.INFINIOP_ACTIVATIONS_Q8,
+    "q8_fast": lib.INFINIOP_ACTIVATIONS_Q8_FAST,
+    "float32": lib.INFINIOP_ACTIVATIONS_F32,
+}
 
 
 def _activations(name: str, activations: object) -> int:
     if not isinstance(activations, str) or activations not in _ACTIVATIONS:
-        message = f'{name}: activations is {shown(activations)}, expected "q8" or "float32"'
+        rule = 'expected "q8", "q8_fast" or "float32"'
+        message = f"{name}: activations is {shown(activations)}, {rule}"
         raise refusal(Status.BAD_PARAM, message)
     return int(_ACTIVATIONS[activations])
 
@@ -55,7 +60,7 @@ def mul_mat(
     w: Input[T] | QuantizedArray,
     x: Input[T],
     *,
-    activations: Literal["q8", "float32"] = "q8",
+    activations: Literal["q8", "q8_fast", "float32"] = "q8",
     out: Out[T] = None,
     handle: Handle | None = None,
 ) -> T:
@@ -65,7 +70,8 @@ def mul_mat(
     batches of x, as in grouped-query attention. Both are float16, bfloat16 or float32, and w may be
     a QuantizedArray. The result is float32, unless ``out`` has another of those types.
 
-    Beside quantized weights, x is rounded to 8 bits unless ``activations`` is "float32".
+    Beside quantized weights, x is rounded to 8 bits unless ``activations`` is "float32". With
+    "q8_fast", it may be rounded up to four times as coarsely where that is faster.
     """
     return _mul_mat(handle, out, (activations,), w, x)
 
@@ -75,7 +81,7 @@ def mul_mat_id(
     x: Input[T],
     ids: Input[T],
     *,
-    activations: Literal["q8", "float32"] = "q8",
+    activations: Literal["q8", "q8_fast", "float32"] = "q8",
     out: Out[T] = None,
     handle: Handle | None = None,
 ) -> T:

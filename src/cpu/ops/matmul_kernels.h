@@ -81,7 +81,8 @@ struct Repacking {
 
 struct PackedKernels {
     // Its `multiply` takes whole tiles, and any number of rows of x. It writes no spare sums.
-    GemvKernel (*product)(infiniDtype_t dtype);
+    // `fast` allows the rounding of INFINIOP_ACTIVATIONS_Q8_FAST.
+    GemvKernel (*product)(infiniDtype_t dtype, bool fast);
     Repacking (*repacking)(infiniDtype_t dtype);
 };
 INFINIOP_PER_ISA(PackedKernels, packed_kernels)

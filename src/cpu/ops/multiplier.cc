@@ -11,7 +11,7 @@ constexpr int64_t kMaxBlockRows = 20 * kStripRows;
 Factors factors_of(const Product &product) {
     Layout layout = product.dense_columns() ? Layout::kColumns : Layout::kNeither;
     if (product.w.dense_rows()) layout = Layout::kRows;
-    return {product.w.dtype, product.x.dtype, layout, product.rounds_x};
+    return {product.w.dtype, product.x.dtype, layout, product.rounds_x()};
 }
 
 // Packed weights go two tiles at a time. Dense columns are read in whole vectors.
@@ -45,7 +45,8 @@ Multiplier::Multiplier(const CpuBackend &backend, WorkspaceLayout &workspace,
     if (!load.listed && !takes_gemv(most_rows)) few_rows_ = 0;
     const MatMulKernels &kernels = matmul_kernels(backend.isa());
     if (packed_)
-        gemv_ = packed_kernels(backend.isa()).product(product.w.dtype);
+        gemv_ = packed_kernels(backend.isa())
+                    .product(product.w.dtype, product.activations == INFINIOP_ACTIVATIONS_Q8_FAST);
     else if (few_rows_ > 0)
         gemv_ = kernels.gemv(factors_of(product));
     if (!takes_gemv(most_rows)) gemm_ = kernels.gemm(factors_of(product));

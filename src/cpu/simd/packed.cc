@@ -19,13 +19,14 @@ auto for_packed(infiniDtype_t dtype, Body body) {
     }
 }
 
-GemvKernel product(infiniDtype_t dtype) {
-    return for_packed(dtype, [](auto tag) {
+GemvKernel product(infiniDtype_t dtype, bool fast) {
+    return for_packed(dtype, [=](auto tag) {
         using Format = TypeOf<decltype(tag)>;
 #if defined(__AVX2__) || defined(__aarch64__)
         if (has_dot_product(Isa(kVectorBytes / 32)))
             return packed::kKernel<Format, packed::DotProduct>;
 #endif
+        if (fast) return packed::kKernel<Format, packed::FastArithmetic<Format>>;
         return packed::kKernel<Format, packed::BaseArithmetic<Format>>;
     });
 }

@@ -28,10 +28,15 @@ INFINIOP_INLINE float largest_magnitude(const float *x) {
     return magnitude < kInfinity<float> ? magnitude : kNan<float>;
 }
 
-// The same for four groups from `first`, which share the folding. Those from `groups` on give 0.
-INFINIOP_INLINE Vec<float, 4> largest_magnitudes(const float *x, int first, int groups) {
+// What a group's code of 127 is to stand for is the largest lane of this, as largest_in_lanes
+// gives.
+using RangeFn = Ints (*)(const float *x);
+
+// Those of four groups from `first`, which share the folding, or NaN. From `groups` on they are 0.
+template <RangeFn kRange>
+INFINIOP_INLINE Vec<float, 4> ranges(const float *x, int first, int groups) {
     const auto of = [=](int i) INFINIOP_INLINE_LAMBDA {
-        return first + i < groups ? largest_in_lanes(x + (first + i) * kGroup) : Ints{};
+        return first + i < groups ? kRange(x + (first + i) * kGroup) : Ints{};
     };
     const auto fold = [](Ints a, Ints b) {
         return max(alternate_words<0>(a, b), alternate_words<1>(a, b));
@@ -66,10 +71,11 @@ INFINIOP_INLINE void round_group(int8_t *out, const float *x, float inverse) {
 }
 
 // Leaves out the sums, and the codes from `groups` on. Beside a scale of NaN, codes mean nothing.
-inline void round_codes(RoundedChunk &out, const float *x, int groups) {
+template <RangeFn kRange = largest_in_lanes>
+void round_codes(RoundedChunk &out, const float *x, int groups) {
     float inverses[kGroups];
     for (int first = 0; first < kGroups; first += 4) {
-        const auto largest = largest_magnitudes(x, first, groups);
+        const auto largest = ranges<kRange>(x, first, groups);
         // The inverse of anything smaller might overflow.
         const Vec<float, 4> inverse = largest > 0x1p-120f ? 127 / largest : 0,
                             scale = largest * (1.0f / 127);

@@ -3,6 +3,7 @@
 //   Sum, kSteps      what the products are added up in, and how many words it can take
 //   kSigns           whether x is given as magnitudes and signs
 //   kFreeStart       whether a Sum starts from any value as cheaply as from 0
+//   range(x)         a RangeFn, for rounding
 //   start(values, bias)  a word that, as each lane's first Sum, cancels the bias of the codes
 //   products(codes, x, signs), add(sum, products), total(sum)
 //
@@ -18,6 +19,7 @@ struct WideSums {
     using Sum = Ints;
     static constexpr int kSteps = kGroupWords;
     static constexpr bool kSigns = false, kFreeStart = true;
+    INFINIOP_INLINE static Ints range(const float *x) { return largest_in_lanes(x); }
     template <int kLength>
     INFINIOP_INLINE static int32_t start(const int8_t *values, int bias) {
         return -bias * PairSums::of<kLength>(values).total();
@@ -58,7 +60,7 @@ struct NarrowSums {
     using Sum = Vec<uint16_t>;
     static constexpr int kSteps = kWords;
     static constexpr bool kSigns = false, kFreeStart = false;
-
+    INFINIOP_INLINE static Ints range(const float *x) { return largest_in_lanes(x); }
     template <int kLength>
     INFINIOP_INLINE static int32_t start(const int8_t *values, int bias) {
         const PairSums sums = PairSums::of<kLength>(values);
@@ -70,6 +72,28 @@ struct NarrowSums {
     INFINIOP_INLINE static Sum add(Sum sum, Sum products) { return in_register(sum + products); }
     INFINIOP_INLINE static Ints total(Sum sum) {
         return pair_products(Words(sum), splat<int16_t>(1));
+    }
+};
+
+// Codes of 8 bits at nearly the same rate, for INFINIOP_ACTIVATIONS_Q8_FAST. x is scaled down until
+// two neighbours add up to 128 at most, so that their products do not saturate, and the magnitudes
+// of a Sum's eight values to 255, so that it fits. Rounding adds up to 1 and 4 to those.
+struct WithHeadroom : NarrowSums<4> {
+    INFINIOP_INLINE static Ints range(const float *x) {
+        const auto with_neighbours = [](Floats v) { return v + shuffle_pieces<1, 0, 3, 2>(v, v); };
+        Ints range = largest_in_lanes(x);
+        INFINIOP_UNROLL
+        for (int run = 0; run < kGroup; run += 4 * kSteps) {
+            Floats magnitudes{};
+            INFINIOP_UNROLL
+            for (int i = run; i < run + 4 * kSteps; i += kLanes<float>) {
+                range = max(range, Ints(abs(with_neighbours(load(x + i)))));
+                magnitudes = i == run ? abs(load(x + i)) : magnitudes + abs(load(x + i));
+            }
+            const auto of_words = sum_pieces(with_neighbours(magnitudes)) * (127.0f / 251);
+            range = max(range, load_pieces<Ints>([&](int) { return &of_words; }));
+        }
+        return range;
     }
 };
 
@@ -107,9 +131,14 @@ constexpr int kNarrowSteps =
 template <class Format>
 using BaseArithmetic =
     std::conditional_t<(Format::kLargest < 128), NarrowSums<kNarrowSteps<Format>>, Complementing>;
+template <class Format>
+using FastArithmetic =
+    std::conditional_t<(Format::kLargest < 128), BaseArithmetic<Format>, WithHeadroom>;
 #else
 template <class Format>
 using BaseArithmetic = Widening;
+template <class Format>
+using FastArithmetic = Widening;
 #endif
 
 } // namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE::packed

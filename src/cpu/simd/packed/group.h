@@ -19,7 +19,7 @@ class GroupKernel {
     static constexpr int kPartWords = kGroupWords / kParts;
     static constexpr int kRun = Arithmetic::kSteps < kPartWords ? Arithmetic::kSteps : kPartWords;
     static constexpr bool kStarts = kBias == Bias::kFirst, kBiasLast = kBias == Bias::kLast;
-    static_assert(!kStarts || kRun == kPartWords);
+    static constexpr bool kHasSums = kBiasLast || kHasMinimum;
 
 public:
     struct Scales {
@@ -35,10 +35,9 @@ public:
     struct Group {
         int8_t values[Arithmetic::kSigns ? 2 * kGroup : kGroup]; // or magnitudes, and then signs
         float scale;
-        struct {
-            int32_t start;
-            float sum; // of the rounded values, times -bias if kBiasLast
-        } parts[kParts];
+        int32_t starts[kStarts ? kGroupWords / kRun : 0];
+        // Of each part's rounded values, times -bias if kBiasLast.
+        float sums[kHasSums ? kParts : 0];
     };
 
     [[gnu::noinline]] static void round(std::byte *out, const float *x, int64_t depth, int bias) {
@@ -46,7 +45,7 @@ public:
         for (int64_t first = 0; first < depth; first += kChunk) {
             const int count = int(min<int64_t>((depth - first) / kGroup, kGroups));
             RoundedChunk chunk;
-            round_codes(chunk, x + first, count);
+            round_codes<Arithmetic::range>(chunk, x + first, count);
 #pragma GCC unroll 1
             for (int i = 0; i < count; ++i)
                 arrange(*group++, chunk.codes + i * kGroup, chunk.scale[i], bias);
@@ -63,7 +62,7 @@ public:
             Ints totals[kCount][kVectors] = {};
             INFINIOP_UNROLL
             for (int word = 0; word < kPartWords; word += kRun)
-                add_run(totals, x, part, part * kPartWords + word, codes);
+                add_run(totals, x, part * kPartWords + word, codes);
             INFINIOP_UNROLL
             for (int i = 0; i < kCount; ++i)
                 add_scaled(sums[i], totals[i], *x[i], scales, part);
@@ -80,20 +79,19 @@ private:
         else
             __builtin_memcpy(group.values, values, kGroup);
         group.scale = scale;
-        INFINIOP_UNROLL
-        for (int i = 0; i < kParts; ++i, values += kLength) {
-            if constexpr (kStarts)
-                group.parts[i].start = Arithmetic::template start<kLength>(values, bias);
-            if constexpr (kBiasLast || kHasMinimum)
-                group.parts[i].sum =
-                    scale * float(PairSums::of<kLength>(values).total() * (kBiasLast ? -bias : 1));
-        }
+        if constexpr (kStarts)
+            for (int i = 0; i < kGroupWords / kRun; ++i)
+                group.starts[i] = Arithmetic::template start<4 * kRun>(values + 4 * kRun * i, bias);
+        if constexpr (kHasSums)
+            for (int i = 0; i < kParts; ++i)
+                group.sums[i] = scale * float(PairSums::of<kLength>(values + i * kLength).total() *
+                                              (kBiasLast ? -bias : 1));
     }
 
     // As many words, from `first`, as one Sum can take.
     template <int kCount, class Codes>
     INFINIOP_INLINE static void add_run(Ints (&totals)[kCount][kVectors],
-                                        const Group *const (&x)[kCount], int part, int first,
+                                        const Group *const (&x)[kCount], int first,
                                         Codes codes_of) {
         using Sum = typename Arithmetic::Sum;
         const auto broadcast = [](const void *word) { return splat(load_as<int32_t>(word)); };
@@ -109,7 +107,8 @@ private:
                 const int8_t *values = x[i]->values + 4 * word;
                 const auto four = Bytes(broadcast(values)),
                            signs = Bytes(broadcast(values + Arithmetic::kSigns * kGroup));
-                const Sum start = kStarts ? Sum(broadcast(&x[i]->parts[part].start)) : Sum{};
+                Sum start{};
+                if constexpr (kStarts) start = Sum(broadcast(x[i]->starts + first / kRun));
                 decltype(Arithmetic::products(four, four, four)) terms[kVectors];
                 INFINIOP_UNROLL
                 for (int v = 0; v < kVectors; ++v)
@@ -126,7 +125,9 @@ private:
 
     INFINIOP_INLINE static void add_scaled(Floats *sums, const Ints *totals, const Group &x,
                                            const Scales &scales, int part) {
-        const Floats step = splat(x.scale), sum_of_x = splat(x.parts[part].sum);
+        const Floats step = splat(x.scale);
+        Floats sum_of_x{};
+        if constexpr (kHasSums) sum_of_x = splat(x.sums[part]);
         INFINIOP_UNROLL
         for (int v = 0; v < kVectors; ++v) {
             const Floats total = __builtin_convertvector(totals[v], Floats),
