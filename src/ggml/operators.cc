@@ -26,15 +26,22 @@ const char *translate_product(Call &call, const Tensor &node, int rank) {
     return nullptr;
 }
 
+// The faster rounding of x adds nothing measurable to the error of 4-bit weights, but a seventh to
+// that of Q8_0, as KL divergence.
+infiniopActivations_t activations_beside(const Layout &w) {
+    return w.dtype == INFINI_DTYPE_Q8_0_PACKED ? INFINIOP_ACTIVATIONS_Q8
+                                               : INFINIOP_ACTIVATIONS_Q8_FAST;
+}
+
 constexpr Operator kMulMat = {
     "MUL_MAT",
     2,
     kProductParameters,
     true,
     [](Call &call, const Tensor &node) { return translate_product(call, node, 4); },
-    [](auto handle, auto *descriptor, const auto *t, const float *) {
+    [](auto handle, auto *descriptor, const auto *t, const Call &call) {
         return infiniopCreateMulMatDescriptor(handle, descriptor, t[0], t[1], t[2],
-                                              INFINIOP_ACTIVATIONS_Q8);
+                                              activations_beside(call.tensors[1]));
     },
     [](auto descriptor, void *workspace, size_t bytes, void *const *data) {
         return infiniopMulMat(descriptor, workspace, bytes, data[0], data[1], data[2], nullptr);
@@ -46,9 +53,9 @@ constexpr Operator kMulMatId = {
     kProductParameters,
     true,
     [](Call &call, const Tensor &node) { return translate_product(call, node, 3); },
-    [](auto handle, auto *descriptor, const auto *t, const float *) {
+    [](auto handle, auto *descriptor, const auto *t, const Call &call) {
         return infiniopCreateMulMatIdDescriptor(handle, descriptor, t[0], t[1], t[2], t[3],
-                                                INFINIOP_ACTIVATIONS_Q8);
+                                                activations_beside(call.tensors[1]));
     },
     [](auto descriptor, void *workspace, size_t bytes, void *const *data) {
         return infiniopMulMatId(descriptor, workspace, bytes, data[0], data[1], data[2], data[3],
@@ -81,10 +88,10 @@ constexpr Operator kFlashAttention = {
     kAttentionParameters,
     false,
     translate_attention,
-    [](auto handle, auto *descriptor, const auto *t, const float *parameters) {
+    [](auto handle, auto *descriptor, const auto *t, const Call &call) {
         return infiniopCreateFlashAttentionDescriptor(handle, descriptor, t[0], t[1], t[2], t[3],
-                                                      t[4], t[5], t[6], parameters[0],
-                                                      parameters[1]);
+                                                      t[4], t[5], t[6], call.parameters[0],
+                                                      call.parameters[1]);
     },
     [](auto descriptor, void *workspace, size_t bytes, void *const *data) {
         return infiniopFlashAttention(descriptor, workspace, bytes, data[0], data[1], data[2],

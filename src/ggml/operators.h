@@ -24,7 +24,7 @@ struct Operator {
     // Fills in the tensors and parameters. Returns why it cannot, or null.
     const char *(*translate)(Call &call, const Tensor &node);
     infiniStatus_t (*create)(infiniopHandle_t handle, infiniopOperatorDescriptor_t *descriptor,
-                             const client::TensorDescriptor *tensors, const float *parameters);
+                             const client::TensorDescriptor *tensors, const Call &call);
     infiniStatus_t (*run)(infiniopOperatorDescriptor_t descriptor, void *workspace, size_t bytes,
                           void *const *data);
 };

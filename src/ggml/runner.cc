@@ -112,7 +112,7 @@ infiniStatus_t Runner::prepare(Prepared &prepared, const Operator &op, const Cal
     client::TensorDescriptor tensors[Call::kTensors];
     for (int i = 0; i < Call::kTensors && !status; ++i)
         status = call.tensors[i].describe(tensors[i]);
-    if (!status) status = op.create(handle_, prepared.descriptor.slot(), tensors, call.parameters);
+    if (!status) status = op.create(handle_, prepared.descriptor.slot(), tensors, call);
     if (!status) status = infiniopGetWorkspaceSize(prepared.descriptor, &prepared.workspace_bytes);
     return status;
 }

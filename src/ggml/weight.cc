@@ -9,6 +9,9 @@
 namespace infiniop::ggml {
 namespace {
 
+// A piece is held twice while it is packed. This much still gives a few threads a huge page each.
+constexpr size_t kPieceBytes = 8 << 20;
+
 // Makes a copy that packs or unpacks `rows` of a weight. Returns whether infiniop has one.
 bool make_conversion(client::Descriptor &copy, const Tensor &weight, size_t rows, bool to_packed) {
     const size_t shape[] = {rows, size_t(weight.lengths[0])};
@@ -32,8 +35,11 @@ bool Weight::can_pack(const Tensor &tensor) {
 Weight::Weight(const Tensor &tensor)
     : data_(static_cast<std::byte *>(tensor.data)), bytes_(host.tensor_bytes(&tensor)),
       tile_bytes_(INFINIOP_PACKED_ROWS * tensor.strides[1]) {
-    if (bytes_ > 0 && can_pack(tensor) &&
-        make_conversion(packer_, tensor, bytes_ / tensor.strides[1], true) &&
+    if (bytes_ == 0 || !can_pack(tensor)) return;
+    piece_bytes_ = (kPieceBytes / tile_bytes_ + 1) * tile_bytes_;
+    const size_t last_bytes = (bytes_ - 1) % piece_bytes_ + 1;
+    if (make_conversion(piece_packer_, tensor, piece_bytes_ / tensor.strides[1], true) &&
+        make_conversion(last_packer_, tensor, last_bytes / tensor.strides[1], true) &&
         make_conversion(tile_unpacker_, tensor, INFINIOP_PACKED_ROWS, false)) {
         tile_.reset(new std::byte[tile_bytes_]);
         form_ = kBlank;
@@ -47,17 +53,16 @@ void Weight::keep_plain() {
     form_ = kPlain;
 }
 
-bool Weight::write(void *at, const void *from, size_t bytes) {
+void Weight::write(void *at, const void *from, size_t bytes, OnPacked on_packed) {
     if (bytes == bytes_) {
         const std::unique_lock lock(mutex_);
-        if (form_ != kPlain && !infiniopCpy(packer_, nullptr, 0, data_, from, nullptr)) {
+        if (form_ != kPlain && pack(static_cast<const std::byte *>(from), on_packed)) {
             form_ = kPacked;
-            return true;
+            return;
         }
     }
     keep_plain();
     std::memmove(at, from, bytes);
-    return false;
 }
 
 void Weight::read(void *to, const void *at, size_t bytes) {
@@ -67,6 +72,16 @@ void Weight::read(void *to, const void *at, size_t bytes) {
         unpack(static_cast<std::byte *>(to), begin, begin + bytes);
     else
         std::memcpy(to, at, bytes);
+}
+
+bool Weight::pack(const std::byte *from, OnPacked on_packed) {
+    for (size_t at = 0; at < bytes_; at += piece_bytes_) {
+        const client::Descriptor &packer =
+            at + piece_bytes_ < bytes_ ? piece_packer_ : last_packer_;
+        if (infiniopCpy(packer, nullptr, 0, data_ + at, from + at, nullptr)) return false;
+        if (on_packed) on_packed(from + at, std::min(piece_bytes_, bytes_ - at));
+    }
+    return true;
 }
 
 // Writes the plain bytes from `begin` to `end`. Each tile goes by way of `tile_`, so `to` may be

@@ -28,21 +28,24 @@ public:
     void keep_plain();
 
     // These take and give plain bytes; `at` is an address within the weight. Only a write of the
-    // whole packs it. Returns whether it did.
-    bool write(void *at, const void *from, size_t bytes);
+    // whole packs it. That goes a piece at a time, and passes each to `on_packed`, if there is one.
+    using OnPacked = void (*)(const void *piece, size_t bytes);
+    void write(void *at, const void *from, size_t bytes, OnPacked on_packed);
     void read(void *to, const void *at, size_t bytes);
 
 private:
     enum Form { kBlank, kPacked, kPlain };
 
+    bool pack(const std::byte *from, OnPacked on_packed);
     void unpack(std::byte *to, size_t begin, size_t end);
 
     std::byte *const data_;
     const size_t bytes_, tile_bytes_;
+    size_t piece_bytes_ = 0;
     std::atomic<Form> form_{kPlain};
     std::shared_mutex mutex_;
     // ggml takes no status where a weight is unpacked, so all that this needs is made beforehand.
-    client::Descriptor packer_, tile_unpacker_;
+    client::Descriptor piece_packer_, last_packer_, tile_unpacker_;
     std::unique_ptr<std::byte[]> tile_;
 };
 

@@ -32,7 +32,8 @@ struct Storage {
 };
 
 // Whether the range is mapped as llama.cpp maps a model: shared, and only for reading.
-bool is_mapped_file(uintptr_t first, uintptr_t last) {
+bool is_mapped_file(const void *data, size_t bytes) try {
+    const uintptr_t first = uintptr_t(data), last = first + bytes;
     std::ifstream maps("/proc/self/maps");
     for (std::string line; std::getline(maps, line);) {
         unsigned long begin, end;
@@ -41,27 +42,26 @@ bool is_mapped_file(uintptr_t first, uintptr_t last) {
             return begin <= first && last <= end && std::strcmp(mode, "r--s") == 0;
     }
     return false;
+} catch (const std::bad_alloc &) {
+    return false;
 }
 
 // Gives back the pages of a model's file that have been packed, or the process would hold each
 // weight twice. A shared mapping keeps its contents, and reads them again if they are wanted.
-void release_if_mapped(const void *data, size_t bytes) try {
+void release_pages(const void *data, size_t bytes) {
     const uintptr_t page = sysconf(_SC_PAGESIZE), address = uintptr_t(data);
     const uintptr_t first = (address + page - 1) / page * page;
     const uintptr_t last = (address + bytes) / page * page;
-    if (first < last && is_mapped_file(first, last))
-        madvise(reinterpret_cast<void *>(first), last - first, MADV_DONTNEED);
-} catch (const std::bad_alloc &) { // The pages stay, as they do without the plug-in.
+    if (first < last) madvise(reinterpret_cast<void *>(first), last - first, MADV_DONTNEED);
 }
 
 // A tensor has no weight if its host gave it an address without telling the buffer.
 void write_weight(Buffer *, Tensor *tensor, const void *data, size_t offset, size_t bytes) {
     void *at = static_cast<std::byte *>(tensor->data) + offset;
-    Weight *weight = weight_of(*tensor);
-    if (!weight)
+    if (Weight *weight = weight_of(*tensor))
+        weight->write(at, data, bytes, is_mapped_file(data, bytes) ? release_pages : nullptr);
+    else
         std::memcpy(at, data, bytes);
-    else if (weight->write(at, data, bytes))
-        release_if_mapped(data, bytes);
 }
 
 void read_weight(Buffer *, const Tensor *tensor, void *data, size_t offset, size_t bytes) {

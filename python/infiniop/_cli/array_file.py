@@ -13,10 +13,10 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import IO, Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from .._core.arrays import is_tensor, to_numpy
+from .._core.dtypes import numpy_dtype
 from .._core.errors import Error
 from .._core.native import lib
 from .._core.types import NumPyArray
@@ -110,7 +110,7 @@ def _npy(file: IO[bytes], name: str = "") -> Iterator[_Stored]:
     read_header = npy.read_array_header_1_0 if version == (1, 0) else npy.read_array_header_2_0
     shape, _, dtype = read_header(start)
     if dtype == "V2":  # The format has no name for bfloat16: numpy.save writes raw pairs.
-        dtype = np.dtype(ml_dtypes.bfloat16)
+        dtype = numpy_dtype("bfloat16")
     start.seek(0)
     rewound = SimpleNamespace(read=lambda size: start.read(size) or file.read(size))
     yield _Stored(
