@@ -6,6 +6,7 @@
 //   range(x)         a RangeFn, for rounding
 //   start(values, bias)  a word that, as each lane's first Sum, cancels the bias of the codes
 //   products(codes, x, signs), add(sum, products), total(sum)
+//   kFreeMultiple    whether there is also total(sum, multiple), which costs no more
 //
 // Products and sums are two steps because Zen 3 is 8% faster if several products come in a row.
 #pragma once
@@ -18,7 +19,7 @@ namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE::packed {
 struct WideSums {
     using Sum = Ints;
     static constexpr int kSteps = kGroupWords;
-    static constexpr bool kSigns = false, kFreeStart = true;
+    static constexpr bool kSigns = false, kFreeStart = true, kFreeMultiple = false;
     INFINIOP_INLINE static Ints range(const float *x) { return largest_in_lanes(x); }
     template <int kLength>
     INFINIOP_INLINE static int32_t start(const int8_t *values, int bias) {
@@ -59,7 +60,7 @@ template <int kWords>
 struct NarrowSums {
     using Sum = Vec<uint16_t>;
     static constexpr int kSteps = kWords;
-    static constexpr bool kSigns = false, kFreeStart = false;
+    static constexpr bool kSigns = false, kFreeStart = false, kFreeMultiple = true;
     INFINIOP_INLINE static Ints range(const float *x) { return largest_in_lanes(x); }
     template <int kLength>
     INFINIOP_INLINE static int32_t start(const int8_t *values, int bias) {
@@ -70,8 +71,9 @@ struct NarrowSums {
         return in_register(Sum(pair_products(codes, x)));
     }
     INFINIOP_INLINE static Sum add(Sum sum, Sum products) { return in_register(sum + products); }
-    INFINIOP_INLINE static Ints total(Sum sum) {
-        return pair_products(Words(sum), splat<int16_t>(1));
+    // A multiple is in both halves of its lane.
+    INFINIOP_INLINE static Ints total(Sum sum, Words multiple = splat<int16_t>(1)) {
+        return pair_products(Words(sum), multiple);
     }
 };
 

@@ -8,7 +8,8 @@
 //   kParts             how many scales a group has
 //   kBias, kLargest    of the codes, once they have been through look_up(codes)
 //   kHasMinimum
-//   scales(header, set)  calls set(index, scale, minimum) for each part of the block
+//   scales(header, set)  calls set(index, scale, minimum) for each part of the block, or if a group
+//                        has two and no minimum, set(index, common factor, whole multiple of it)
 #pragma once
 
 #include "cpu/simd/base/math.h"
@@ -49,8 +50,8 @@ INFINIOP_INLINE Bits byte_fields(Bits bytes, int from, int width, int to = 0) {
 INFINIOP_INLINE Floats unsigned_byte(Bits bytes, int index) {
     return __builtin_convertvector(Ints(bytes >> 8 * index & 255), Floats);
 }
-INFINIOP_INLINE Floats signed_byte(Bits bytes, int index) {
-    return __builtin_convertvector(Ints(bytes << (24 - 8 * index)) >> 24, Floats);
+INFINIOP_INLINE Ints signed_byte(Bits bytes, int index) {
+    return Ints(bytes << (24 - 8 * index)) >> 24;
 }
 
 // A table of 16 signed bytes, each with kBias added.
@@ -208,7 +209,7 @@ struct Q3_K : Block<kChunk, 110, 3> {
                                      32);
             INFINIOP_UNROLL
             for (int i = 0; i < 4; ++i)
-                set(4 * word + i, factor * signed_byte(scales, i), Floats{});
+                set(4 * word + i, factor, signed_byte(scales, i));
         }
     }
 };
@@ -252,7 +253,7 @@ struct Q6_K : Block<kChunk, 210, 6> {
             const Bits scales = header.word(word);
             INFINIOP_UNROLL
             for (int i = 0; i < 4; ++i)
-                set(4 * word + i, factor * signed_byte(scales, i), Floats{});
+                set(4 * word + i, factor, signed_byte(scales, i));
         }
     }
 };

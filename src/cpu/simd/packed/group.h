@@ -16,8 +16,11 @@ enum class Bias { kNone, kFirst, kLast };
 // Formats that differ only in how they are unpacked share one.
 template <class Arithmetic, int kParts, bool kHasMinimum, Bias kBias>
 class GroupKernel {
-    static constexpr int kPartWords = kGroupWords / kParts;
-    static constexpr int kRun = Arithmetic::kSteps < kPartWords ? Arithmetic::kSteps : kPartWords;
+    static constexpr int kRun =
+        Arithmetic::kSteps < kGroupWords / kParts ? Arithmetic::kSteps : kGroupWords / kParts;
+    // Whether the parts are added up as integers, each times its multiple, and then scaled as one.
+    static constexpr bool kJoinsParts = Arithmetic::kFreeMultiple && kParts > 1 && !kHasMinimum;
+    static constexpr int kScaled = kJoinsParts ? 1 : kParts, kScaledWords = kGroupWords / kScaled;
     static constexpr bool kStarts = kBias == Bias::kFirst, kBiasLast = kBias == Bias::kLast;
     static constexpr bool kHasSums = kBiasLast || kHasMinimum;
 
@@ -27,8 +30,18 @@ public:
             scale[part][v] = new_scale;
             if constexpr (kHasMinimum) minimum[part][v] = new_minimum;
         }
+        INFINIOP_INLINE void set(int part, int v, Floats factor, Ints whole) {
+            if constexpr (kJoinsParts) {
+                scale[0][v] = factor;
+                multiple[part][v] =
+                    shuffle_pieces<0, 0, 2, 2, 4, 4, 6, 6>(Words(whole), Words(whole));
+            } else {
+                scale[part][v] = factor * __builtin_convertvector(whole, Floats);
+            }
+        }
 
-        Floats scale[kParts][kVectors], minimum[kHasMinimum ? kParts : 0][kVectors];
+        Floats scale[kScaled][kVectors], minimum[kHasMinimum ? kParts : 0][kVectors];
+        Words multiple[kJoinsParts ? kParts : 0][kVectors];
     };
 
     // A group of x.
@@ -58,16 +71,20 @@ public:
                                     const Group *const (&x)[kCount], const Scales &scales,
                                     Codes codes) {
         INFINIOP_UNROLL
-        for (int part = 0; part < kParts; ++part) {
+        for (int part = 0; part < kScaled; ++part) {
             Ints totals[kCount][kVectors] = {};
             INFINIOP_UNROLL
-            for (int word = 0; word < kPartWords; word += kRun)
-                add_run(totals, x, part * kPartWords + word, codes);
+            for (int word = 0; word < kScaledWords; word += kRun)
+                add_run(totals, x, part * kScaledWords + word, scales, codes);
             INFINIOP_UNROLL
-            for (int i = 0; i < kCount; ++i)
+            for (int i = 0; i < kCount; ++i) {
+                // Sixteen registers cannot hold the sums too. Unless it is made to update them in
+                // memory, the compiler copies them from one place there to another.
+                constexpr bool kInMemory = kCount * kVectors > 4 && kVectorBytes == 32;
+                if constexpr (kInMemory) spill(sums);
                 add_scaled(sums[i], totals[i], *x[i], scales, part);
-            // Sixteen registers cannot hold these too, and the compiler would choose worse.
-            if constexpr (kCount * kVectors > 4 && kVectorBytes == 32) spill(sums);
+                if constexpr (kInMemory) spill(sums);
+            }
         }
     }
 
@@ -92,7 +109,7 @@ private:
     template <int kCount, class Codes>
     INFINIOP_INLINE static void add_run(Ints (&totals)[kCount][kVectors],
                                         const Group *const (&x)[kCount], int first,
-                                        Codes codes_of) {
+                                        const Scales &scales, Codes codes_of) {
         using Sum = typename Arithmetic::Sum;
         const auto broadcast = [](const void *word) { return splat(load_as<int32_t>(word)); };
         Sum sums[kCount][kVectors];
@@ -119,7 +136,10 @@ private:
             }
         }
         over_tile<kCount, kVectors>([&](int i, int v) INFINIOP_INLINE_LAMBDA {
-            totals[i][v] += Arithmetic::total(sums[i][v]);
+            if constexpr (kJoinsParts)
+                totals[i][v] += Arithmetic::total(sums[i][v], scales.multiple[first / kRun][v]);
+            else
+                totals[i][v] += Arithmetic::total(sums[i][v]);
         });
     }
 

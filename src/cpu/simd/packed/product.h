@@ -9,7 +9,7 @@
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE::packed {
 
 constexpr int kPassRows = kIsFallback ? 1 : 4;
-// A single pass reads this many strips by turns. On Zen 3, a core draws half as much again from
+// A single pass reads this many strips by turns. On Zen 3, a core draws a third more from
 // memory with four streams as with one.
 constexpr int kStreams = kIsFallback ? 1 : 4 / kStripTiles;
 // Several passes go along K in pieces of this many groups, or a few more at the end, so that the
@@ -270,23 +270,25 @@ private:
 
     // For all the groups of the block at `at`.
     INFINIOP_INLINE static void unpack_scales(Scales *out, const Strip &strip, int64_t at) {
-        INFINIOP_UNROLL
-        for (int v = 0; v < kVectors; ++v) {
-            const Header<Format> header = {strip.tiles[v / kTileVectors] + at,
-                                           v % kTileVectors * kRowsInVector};
-            if constexpr (kBlockGroups == 1)
-                read_scales(out, header, v);
-            else
-                read_many_scales(out, header, v);
+        if constexpr (kBlockGroups > 1) {
+            unpack_many_scales(out, strip, at);
+        } else {
+            INFINIOP_UNROLL
+            for (int v = 0; v < kVectors; ++v)
+                unpack_scales(out, strip, at, v);
         }
     }
-    INFINIOP_INLINE static void read_scales(Scales *out, Header<Format> header, int v) {
-        Format::scales(header, [=](int i, Floats scale, Floats minimum) INFINIOP_INLINE_LAMBDA {
-            out[i / Format::kParts].set(i % Format::kParts, v, scale, minimum);
-        });
+    [[gnu::noinline]] static void unpack_many_scales(Scales *out, const Strip strip, int64_t at) {
+#pragma GCC unroll 1
+        for (int v = 0; v < kVectors; ++v)
+            unpack_scales(out, strip, at, v);
     }
-    [[gnu::noinline]] static void read_many_scales(Scales *out, Header<Format> header, int v) {
-        read_scales(out, header, v);
+    INFINIOP_INLINE static void unpack_scales(Scales *out, const Strip &strip, int64_t at, int v) {
+        const Header<Format> header = {strip.tiles[v / kTileVectors] + at,
+                                       v % kTileVectors * kRowsInVector};
+        Format::scales(header, [=](int i, Floats scale, auto other) INFINIOP_INLINE_LAMBDA {
+            out[i / Format::kParts].set(i % Format::kParts, v, scale, other);
+        });
     }
 };
 
