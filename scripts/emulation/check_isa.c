@@ -1,15 +1,19 @@
 /* Fails unless argv[1] is both the widest available instruction set and a new handle's choice, with
- * "+vnni" or "+bf16" for the later of those extensions that the processor has. Without this, an
- * emulator with the wrong features would pass the tests on other kernels. */
+ * the processor's latest extensions after it. Without this, an emulator with the wrong features
+ * would pass the tests on other kernels. */
 #include <infiniop.h>
 
 #include <stdio.h>
 #include <string.h>
+#include <sys/auxv.h>
 
 static const char *extension(void) {
 #ifdef __x86_64__
-    if (__builtin_cpu_supports("avx512bf16")) return "+bf16";
+    if (__builtin_cpu_supports("avx512bf16"))
+        return __builtin_cpu_supports("avxvnni") ? "+bf16+avxvnni" : "+bf16";
     if (__builtin_cpu_supports("avx512vnni")) return "+vnni";
+#elif defined(__aarch64__)
+    if (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) return "+dotprod";
 #endif
     return "";
 }

@@ -111,8 +111,8 @@ def test_rows_of_w_round_strips_and_blocks(rng, kind, mode):
 @packable
 def test_packed_sizes_round_every_edge(rng, name):
     check_sizes(rng, name, Q8, [16, 48], [*range(1, 10), 11], [288], pack=True)
-    # Many rows of x go along K in pieces of 512, and up to 768 at the end.
-    check_sizes(rng, name, Q8, [32], [1, 14], [0, 32, 768, 800, 1312], pack=True)
+    # Many rows of x go along K in pieces of 512 or 1,024, and up to 256 more at the end.
+    check_sizes(rng, name, Q8, [32], [1, 14], [0, 32, 768, 800, 1280, 1312, 2336], pack=True)
 
 
 @pytest.mark.parametrize("name", ["Q4_K", "Q8_0"])

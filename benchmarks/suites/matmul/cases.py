@@ -19,15 +19,23 @@ Shape = tuple[int, ...]
 
 FLOATS = {"f32": "float32", "f16": "float16", "bf16": "bfloat16"}
 TYPES = (*FLOATS, "q8_0", "q4_0", "q4_k", "q6_k")
-RARER_TYPES = "q4_1", "q5_0", "q5_1", "q5_k"
-ROWS = 1, 8, 64, 512
+RARER_TYPES = "q4_1", "q5_0", "q5_1", "q2_k", "q3_k", "q5_k", "iq4_nl", "iq4_xs", "mxfp4"
+ROWS = 1, 4, 8, 64, 512
 THREADS = 1, 2
 
 # Eight times a 32 MiB cache, since a cache may hold on to part of a loop that is too long for it.
 ROTATION_BYTES = 256 << 20
 
 # Where a block has its F16 scales, for the formats that we cannot write.
-_SCALES = {"q4_k": slice(0, 4), "q5_k": slice(0, 4), "q6_k": slice(-2, None)}
+_SCALES = {
+    "q2_k": slice(-4, None),
+    "q3_k": slice(-2, None),
+    "q4_k": slice(0, 4),
+    "q5_k": slice(0, 4),
+    "q6_k": slice(-2, None),
+    "iq4_nl": slice(0, 2),
+    "iq4_xs": slice(0, 2),
+}
 
 
 @dataclass(frozen=True)

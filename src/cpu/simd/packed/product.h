@@ -14,7 +14,7 @@ constexpr int kPassRows = kIsFallback ? 1 : 4;
 constexpr int kStreams = kIsFallback ? 1 : 4 / kStripTiles;
 // Several passes go along K in pieces of this many groups, or a few more at the end, so that the
 // unpacked strip stays in the L1 cache.
-constexpr int kPieceGroups = 16, kLongestPiece = 24;
+constexpr int kPieceGroups = kVectorBytes == 32 ? 32 : 16, kLongestPiece = kPieceGroups + kGroups;
 
 // One tile, or two if a vector has all the rows of one.
 struct Strip {
@@ -109,8 +109,8 @@ INFINIOP_INLINE void store_sums(const Floats (&sums)[kCount][kVectors], const St
 template <class Kernel>
 struct Unpacked {
     Bytes codes[kLongestPiece][kGroupWords][kVectors];
-    typename Kernel::Scales scales[4 * kGroups];
-    static_assert(kStreams <= 4 && kLongestPiece <= 4 * kGroups);
+    typename Kernel::Scales
+        scales[kLongestPiece < kStreams * kGroups ? kStreams * kGroups : kLongestPiece];
 };
 
 // Takes all but the last one or two of the band's rows, if those are left over. Returns the rest.
