@@ -134,7 +134,9 @@ def normal(*shape, dtype=np.float32):
 
 def multiply(weight, rows=5, threads=3, repeats=1):
     graph, x = Graph(threads), normal(rows, weight.values.shape[-1])
-    graph.check(graph("mul_mat", weight.tensor, x), x @ weight.values.T, repeats=repeats)
+    # Beside IQ4 the plug-in asks for Q8_FAST, whose steps are 1.8 times as large for a normal x.
+    error = 0.018 if weight.type.name.startswith("IQ4") else 0.01
+    graph.check(graph("mul_mat", weight.tensor, x), x @ weight.values.T, error, repeats)
 
 
 def products():
