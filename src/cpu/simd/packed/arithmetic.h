@@ -107,8 +107,11 @@ struct Complementing : WideSums {
 
     // A group's magnitudes, and then what turns a biased code into a signed one or its complement.
     INFINIOP_INLINE static void split(int8_t *out, const int8_t *values) {
-        const auto all = load_as<Vec<int8_t, kGroup>>(values);
-        const Vec<int8_t, kGroup> both[] = {all < 0 ? -all : all, (all < 0) ^ int8_t(-128)};
+        // Unsigned, since a group that is not finite may have a value of -128.
+        using Unsigned = Vec<uint8_t, kGroup>;
+        const auto all = load_as<Unsigned>(values);
+        const auto negative = load_as<Vec<int8_t, kGroup>>(values) < 0;
+        const Unsigned both[] = {negative ? -all : all, Unsigned(negative) ^ 128};
         __builtin_memcpy(out, both, sizeof both);
     }
     template <int kLength>
