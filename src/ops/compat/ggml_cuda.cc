@@ -133,8 +133,7 @@ void head_widths(const Operand &v, const Plan &plan) {
     });
     need(known, kBadShape, v, "shape", v.shape,
          "another width beside keys of {}: both 40, 64, 72, 80, 96, 112, 128, 256 or 512, or keys "
-         "of "
-         "192, 320 or 576 with 128, 256 or 512",
+         "of 192, 320 or 576 with 128, 256 or 512",
          keys);
 }
 

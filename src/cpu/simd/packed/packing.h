@@ -23,18 +23,6 @@ INFINIOP_INLINE Bits gather_bits(Bits bits) {
     return exchange<4, 1>(exchange<3, 0>(exchange<2, 1>(exchange<1, 0>(bits))));
 }
 
-// In each piece, four words by four.
-INFINIOP_INLINE void transpose(Bits (&v)[4]) {
-    const Bits low[] = {shuffle_pieces<0, 4, 1, 5>(v[0], v[1]),
-                        shuffle_pieces<0, 4, 1, 5>(v[2], v[3])},
-               high[] = {shuffle_pieces<2, 6, 3, 7>(v[0], v[1]),
-                         shuffle_pieces<2, 6, 3, 7>(v[2], v[3])};
-    v[0] = shuffle_pieces<0, 1, 4, 5>(low[0], low[1]);
-    v[1] = shuffle_pieces<2, 3, 6, 7>(low[0], low[1]);
-    v[2] = shuffle_pieces<0, 1, 4, 5>(high[0], high[1]);
-    v[3] = shuffle_pieces<2, 3, 6, 7>(high[0], high[1]);
-}
-
 // Where a plane has a word of codes: in which of its words, and from which bit of their bytes.
 struct Place {
     INFINIOP_INLINE Place(Plane plane, unsigned word_of_codes) {
@@ -186,7 +174,7 @@ private:
             const auto row = [=](int piece) { return plain + (4 * piece + i) * step; };
             four[i] = kPack ? load_pieces<Bits>(row) : words[i];
         }
-        transpose(four);
+        transpose_pieces(four);
         over_tile<4, kPack ? 1 : kPieces>([&](int i, int piece) INFINIOP_INLINE_LAMBDA {
             if constexpr (kPack) {
                 words[i] = four[i];
