@@ -74,6 +74,9 @@ local function hot()
     end
 end
 
+-- A fused multiply-add rounds once where other processors round twice, and could change a token.
+local unfused = "-ffp-contract=off"
+
 -- Settings of all code inside the libraries.
 local function internal()
     add_includedirs("src")
@@ -114,7 +117,8 @@ for _, isa in ipairs(isas) do
         grouped()
         -- Each of these two takes about as long to compile as all the rest.
         add_files("src/cpu/simd/matmul.cc", "src/cpu/simd/packed.cc")
-        add_files("src/cpu/simd/*.cc|matmul.cc|packed.cc", {unity_group = "kernels"})
+        add_files("src/cpu/simd/*.cc|matmul.cc|packed.cc|sampling.cc", {unity_group = "kernels"})
+        add_files("src/cpu/simd/sampling.cc", {force = {cxxflags = unfused}})
         add_defines("INFINIOP_ISA_NAMESPACE=" .. isa[1])
         add_cxflags("-fno-exceptions", "-fno-math-errno")
         if isa[2] then
@@ -168,6 +172,7 @@ target("infiniop", function ()
     bang()
     add_deps("infinirt")
     hot()
+    add_cxxflags(unfused, {force = true})
     grouped()
     add_files("src/core/*.cc", "src/ops/**.cc", {unity_group = "plans"})
     add_files("src/cpu/**.cc|machine/driver.cc|simd/**", {unity_group = "cpu"})

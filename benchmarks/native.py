@@ -28,7 +28,8 @@ _CACHE_LINE = 64
 def load(source: Path, *flags: str) -> Any:
     """The `extern "C"` functions of `source`, whose signatures may use only C's own types."""
     code = source.read_text()
-    headers = [path.read_text() for path in sorted(Path(__file__).parent.glob("*.h"))]
+    paths = *Path(__file__).parent.glob("*.h"), *(infiniop.root() / "include").rglob("*.h")
+    headers = [path.read_text() for path in sorted(paths)]
     inputs = code, headers, _COMPILE, flags, machine.processor()
     key = hashlib.sha256(repr(inputs).encode()).hexdigest()
     library = CACHE / f"{source.stem}-{key[:12]}.so"

@@ -12,7 +12,7 @@
  * be NULL if the tensor is empty. An output shares no memory with itself, another tensor or the
  * workspace, unless the operator says that it may be an input, which then has the same layout and
  * element size. Views that interleave without sharing an element do not overlap. The workspace may
- * have any contents and any alignment, and a run allocates nothing else.
+ * have any contents and any alignment, and a run allocates nothing else, unless it says so.
  *
  * Threads. Any number of threads may run one descriptor at once, each with its own workspace.
  * Results depend neither on the thread count nor on the caller's floating-point mode. The
@@ -35,6 +35,7 @@
 
 /* Written by scripts/lists.py. */
 #include "infiniop/ops/attention.h"
+#include "infiniop/ops/beam_step.h"
 #include "infiniop/ops/binary.h"
 #include "infiniop/ops/copy.h"
 #include "infiniop/ops/indexing.h"
@@ -44,6 +45,8 @@
 #include "infiniop/ops/random_sample.h"
 #include "infiniop/ops/reduce.h"
 #include "infiniop/ops/sample.h"
+#include "infiniop/ops/sample_batch.h"
+#include "infiniop/ops/sample_params.h"
 #include "infiniop/ops/sequence.h"
 #include "infiniop/ops/softmax.h"
 #include "infiniop/ops/unary.h"

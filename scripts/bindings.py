@@ -41,19 +41,22 @@ def {name}(x: Input[T], *, out: Out[T] = None, handle: Handle | None = None) -> 
     return _{name}(handle, out, (), x)
 '''
 
-# For each kind of sampler setting: the type of one value, and what the fast path packs, if it can.
+# For each kind of sampler setting: the type of one value, and what the fast path packs of it.
 KINDS = {
     "real": ("SupportsFloat", "{name}"),
     "count": ("SupportsIndex", "{name}"),
     "size": ("SupportsIndex", None),
-    "order": ("Order", "ORDERS[order]"),
+    "order": ("Order | Sequence[Step]", "ORDERS[order]"),
+    "ties": ('bool | Literal["top_k"]', None),
     "tokens": ("Integers", None),
-    "bias": ("Mapping[int, float]", None),
+    "token_set": ("SupportsIndex | Integers | Set[int]", None),
+    "sequences": ("Sequence[SupportsIndex | Integers] | Set[int]", None),
+    "bias": ("Mapping[int, float] | Mapping[str, float]", None),
     "mask": ("Integers", None),
     "seed": ("SupportsIndex", "0 if seed is None else seed"),
     "step": ("SupportsIndex", "step"),
     "uniform": ("SupportsFloat", "0.0 if uniform is None else uniform"),
-    "logprobs": ('bool | Literal["raw", "processed"]', None),
+    "logprobs": ('bool | Literal["raw", "processed"]', "LOGPROBS[logprobs]"),
     "top_count": ("SupportsIndex", None),
 }
 STRUCT_CODES = {"float": "f", "double": "d", "int32_t": "i", "uint64_t": "Q"}
@@ -103,16 +106,26 @@ def sample_module(ffi: cffi.FFI) -> str:
     """_sample.py.in, filled in from the table of settings."""
     settings = runpy.run_path(str(PACKAGE / "_sampling" / "settings.py"))["SETTINGS"].values()
     types = {s.name: f"PerRow[{KINDS[s.kind][0]}]" for s in settings}
-    scalars = {s.name: code.format(name=s.name) for s in settings if (code := KINDS[s.kind][1])}
+    packed = {s.name: str(KINDS[s.kind][1]).format(name=s.name) for s in settings if s.common}
+    defaults = {s.name: s.default if s.common else None for s in settings}
     lines = "\n    ".join
+
+    def help_on(s: Any) -> str:
+        shown = "" if s.common or not s.default else f"; {s.default} by default"
+        return f":param {s.name}: {s.help}{shown}"
+
+    def collect(name: str) -> str:
+        default = "None" if defaults[name] is None else f'_DEFAULTS["{name}"]'
+        return f'if {name} is not {default}:\n        given["{name}"] = {name}'
+
     return string.Template((PACKAGE / "_sample.py.in").read_text()).substitute(
-        packing(ffi, scalars | {"random_source": "random_source"}),
-        keys=lines(f"{s.name}: {types[s.name]}" for s in settings),
-        parameters=lines(f"{s.name}: {types[s.name]} = {s.default!r}," for s in settings),
-        help=lines(f":param {s.name}: {s.help}" for s in settings),
-        others_are_none=" and ".join(f"{name} is None" for name in types if name not in scalars),
-        scalar_types=", ".join(f"type({name})" for name in scalars),
-        settings=", ".join(f'"{name}": {name}' for name in types),
+        packing(ffi, packed | {"random_source": "random_source"}),
+        keys=lines(f"{name}: {kind}" for name, kind in types.items()),
+        parameters=lines(f"{name}: {kind} = {defaults[name]!r}," for name, kind in types.items()),
+        help=lines(map(help_on, settings)),
+        others_are_none=" and ".join(f"{name} is None" for name in types if name not in packed),
+        scalar_types=", ".join(f"type({name})" for name in packed if name != "logprobs"),
+        collect=lines(map(collect, types)),
     )
 
 

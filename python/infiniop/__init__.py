@@ -43,9 +43,12 @@ from ._ops.matmul import *
 from ._ops.norm import *
 from ._ops.reduce import *
 from ._ops.sequence import *
+from ._sampling.batch import *
+from ._sampling.beam_step import *
 from ._sampling.random_sample import *
 from ._sampling.results import *
 from ._sampling.sampler import *
+from ._sampling.score import *
 from ._sampling.transformers import *
 from ._sampling.verify_draft import *
 

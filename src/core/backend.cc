@@ -2,6 +2,7 @@
 
 /* Written by scripts/lists.py. */
 #include "ops/attention.h"
+#include "ops/beam_step.h"
 #include "ops/copy.h"
 #include "ops/elementwise.h"
 #include "ops/indexing.h"
@@ -11,6 +12,7 @@
 #include "ops/random_sample.h"
 #include "ops/reduce.h"
 #include "ops/sample.h"
+#include "ops/sample_batch.h"
 #include "ops/sequence.h"
 #include "ops/softmax.h"
 #include "ops/upscale.h"

@@ -13,6 +13,11 @@ namespace infiniop::cpu {
 // Starting on a row and reducing its vectors takes as long as streaming this much.
 constexpr double kRowOverheadBytes = 512;
 
+// However short a row of logits is, it takes as long as reading a few thousand.
+inline double sampling_bytes(int64_t rows, int64_t vocabulary) {
+    return rows * (vocabulary + 4096.0) * sizeof(float);
+}
+
 class CpuBackend final : public Backend {
 public:
     CpuBackend(Isa isa, Threads threads)
@@ -32,8 +37,7 @@ public:
     }
 
     Team team_for_sampling(int64_t rows, int64_t vocabulary) const {
-        // However short a row is, it takes as long as reading a few thousand logits.
-        return team_for(rows, rows * (vocabulary + 4096.0) * sizeof(float));
+        return team_for(rows, sampling_bytes(rows, vocabulary));
     }
 
 private:

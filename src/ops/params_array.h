@@ -31,13 +31,12 @@ void require_params_size(size_t size, InRow where = {}) {
             size, where, sizeof(Params));
 }
 
-// Writes the defaults into a client's struct of `size` bytes.
+// Fills a client's struct of `size` bytes.
 template <class Params>
-void init_params(void *params, size_t size) {
+void write_params(void *params, size_t size, Params values) {
     require_params_size<Params>(size);
-    Params defaults = ParamsTraits<Params>::defaults();
-    defaults.size = size;
-    std::memcpy(non_null(params, "params"), &defaults, size);
+    values.size = size;
+    std::memcpy(non_null(params, "params"), &values, size);
 }
 
 // The client's structs: one for each row, or one for all. Call `check` before reading any.
@@ -61,10 +60,17 @@ public:
         }
     }
 
-    // Members that the client's header lacks have their defaults.
+    // Members that the client's header lacks have their defaults. So do all the later members if
+    // they are all 0: a client of the first release, compiled again, may have zeroed its struct.
     Params operator[](int64_t row) const {
-        Params params = ParamsTraits<Params>::defaults();
-        std::memcpy(&params, entries_ + (count_ == 1 ? 0 : row * entry_size_), entry_size_);
+        static constexpr Params kDefaults = ParamsTraits<Params>::defaults();
+        static constexpr std::byte kZeros[sizeof(Params)] = {};
+        constexpr size_t kFirstSize = ParamsTraits<Params>::kFirstSize;
+        const std::byte *entry = entries_ + (count_ == 1 ? 0 : row * entry_size_);
+        const bool is_first =
+            std::memcmp(entry + kFirstSize, kZeros, entry_size_ - kFirstSize) == 0;
+        Params params = kDefaults;
+        std::memcpy(&params, entry, is_first ? kFirstSize : entry_size_);
         return params;
     }
 
@@ -84,5 +90,13 @@ private:
     const std::byte *entries_;
     size_t count_, entry_size_;
 };
+
+// A client's one struct.
+template <class Params>
+Params read_params(const Params *params) {
+    const ParamsArray<Params> one(params, 1);
+    one.check(1);
+    return one[0];
+}
 
 } // namespace infiniop

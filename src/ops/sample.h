@@ -1,43 +1,45 @@
 #pragma once
 
-#include "core/plan.h"
-#include "ops/sampler_checks.h"
-#include "ops/sampling_rule.h"
+#include "ops/sample_params.h"
 
 namespace infiniop {
 
-using SampleParams = infiniopSampleParams_t;
-
-template <>
-struct ParamsTraits<SampleParams> {
-    static constexpr size_t kFirstSize = offsetof(SampleParams, mask_words) + sizeof(size_t);
-    static constexpr SampleParams defaults() {
-        SampleParams params = {};
-        params.temperature = 1;
-        params.top_p = 1;
-        params.repetition_penalty = 1;
-        params.logprobs = INFINIOP_LOGPROBS_RAW;
-        params.top_logprobs = INT32_MAX;
-        return params;
-    }
-};
-
-struct SamplePlan : SamplerPlan {
+struct SamplePlan : SettingsPlan {
     struct Args {
         void *tokens, *logprobs, *top_tokens, *top_logprobs, *probs, *status;
+        void *entropy, *rank, *kept, *state;
         const void *logits;
         ParamsArray<SampleParams> params;
     };
 
     SamplePlan(Desc tokens, Desc logprobs, Desc top_tokens, Desc top_logprobs, Desc probs,
-               Desc status, Desc logits);
-    // With a status output, this leaves each row's parameters to `row_status`.
-    void check(const Args &args, const CallMemory &memory) const;
-    infiniStatus_t row_status(const SampleParams &params) const noexcept;
-    [[noreturn]] void fail_row(int64_t row, RowFault fault) const;
+               Desc status, Desc entropy, Desc rank, Desc kept, Desc state, Desc logits);
+    void check(const Args &args, const CallMemory &memory) const {
+        check_settings(args.params, memory);
+    }
 
-    Operand tokens, logprobs, top_tokens, top_logprobs, probs, status, logits;
-    int64_t top_count;
+    Operand tokens, logprobs, top_tokens, top_logprobs, probs, status;
+    Operand entropy, rank, kept, state, logits;
+    int64_t top_count = 0;
+};
+
+struct ScorePlan : SettingsPlan {
+    struct Args {
+        void *logprobs, *status;
+        const void *logits, *tokens;
+        ParamsArray<SampleParams> params;
+    };
+
+    ScorePlan(Desc logprobs, Desc status, Desc logits, Desc tokens);
+    void check(const Args &args, const CallMemory &memory) const {
+        check_settings(args.params, memory);
+    }
+    bool is_token(int64_t token) const { return token >= -1 && token < vocabulary; }
+    // Without a status output, a backend calls this on each token before it writes anything.
+    void check_token(int64_t row, int64_t token) const;
+
+    Operand logprobs, status, logits, tokens;
+    int64_t width; // the tokens of a row
 };
 
 } // namespace infiniop

@@ -4,7 +4,7 @@
 #include "core/plan.h"
 #include "ops/params_array.h"
 
-#include <infiniop/ops/sample.h>
+#include <infiniop/ops/sample_params.h>
 
 #include <cfloat>
 

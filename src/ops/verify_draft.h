@@ -18,15 +18,18 @@ struct ParamsTraits<infiniopVerifyDraftParams_t> {
 struct VerifyDraftPlan : SamplerPlan {
     using Params = infiniopVerifyDraftParams_t;
     struct Args {
-        void *tokens, *accepted;
+        void *tokens, *accepted, *status;
         const void *target_probs, *draft_tokens, *draft_probs;
         ParamsArray<Params> params;
     };
 
-    VerifyDraftPlan(Desc tokens, Desc accepted, Desc target_probs, Desc draft_tokens,
+    VerifyDraftPlan(Desc tokens, Desc accepted, Desc status, Desc target_probs, Desc draft_tokens,
                     Desc draft_probs);
+    // With a status output, this leaves each row's parameters to the backend.
     void check(const Args &args, const CallMemory &memory) const;
-    // A backend calls this on each draft token in use, before it writes anything.
+    void check_params(const Params &params, InRow where) const;
+    // A backend calls this on each draft token in use: without a status output, before it writes
+    // anything.
     void check_draft_token(int64_t row, int64_t token) const;
     [[noreturn]] void fail_row(int64_t row, RowFault fault) const;
 
@@ -35,8 +38,9 @@ struct VerifyDraftPlan : SamplerPlan {
         return row * row_stride(operand) + position * operand.strides[batched];
     }
 
-    Operand tokens, accepted, target_probs, draft_tokens, draft_probs;
+    Operand tokens, accepted, status, target_probs, draft_tokens, draft_probs;
     int64_t draft_length;
+    int64_t draft_vocabulary; // that of draft_probs, or else the target's
 };
 
 } // namespace infiniop

@@ -40,7 +40,7 @@ struct LaterParams : FirstSampleParams {
 template <>
 struct infiniop::ParamsTraits<LaterParams> {
     static constexpr size_t kFirstSize = sizeof(FirstSampleParams);
-    static LaterParams defaults() { return {{}, 1, 0}; }
+    static constexpr LaterParams defaults() { return {{}, 1, 0}; }
 };
 
 static void first_client_samples(infiniopHandle_t handle) {
@@ -94,7 +94,7 @@ static void later_library_reads_first_client() {
     std::vector<FirstSampleParams> first(3);
     first[2].size = SIZE_MAX;
     for (int row = 0; row < 2; ++row) {
-        init_params<LaterParams>(&first[row], sizeof first[row]);
+        write_params(&first[row], sizeof first[row], ParamsTraits<LaterParams>::defaults());
         first[row].mask_words = row + 5;
     }
     CHECK(first[1].size == sizeof first[1] && first[2].size == SIZE_MAX);

@@ -12,7 +12,7 @@ import pytest
 import bindings
 import infiniop
 from harness import run
-from infiniop._sampling.params import Requests
+from infiniop._sampling.params import Params
 from infiniop._sampling.settings import SETTINGS
 
 # A line with `type: ignore` is a mistake that mypy must find: --strict reports a needless one.
@@ -92,20 +92,21 @@ def test_a_generated_function_has_the_comment_of_its_header():
 
 def test_the_stated_defaults_are_those_of_c():
     def members(settings):
-        requests = Requests(settings, 1, False)
-        [params] = requests.structs
-        return {name: getattr(params, name) for name in dir(params)}
+        owner = Params("sample", settings, (), False)
+        return bytes(cffi.FFI().buffer(owner.structs))
 
     assert members({name: setting.default for name, setting in SETTINGS.items()}) == members({})
 
 
 def test_a_new_setting_is_one_row_and_other_members_keep_their_defaults(tmp_path, monkeypatch):
     """The generator, on a header whose struct has grown by two members."""
-    header = bindings.declarations().replace("mask_words;", "mask_words; float unlisted, added;")
+    header = bindings.declarations().replace(
+        "tokens_length;\n}", "tokens_length; float unlisted, added;}"
+    )
     ffi = cffi.FFI()
     ffi.cdef(header)
     table = (bindings.PACKAGE / "_sampling" / "settings.py").read_text()
-    row = 'Setting("added", "real", 0.5, "a new setting"),'
+    row = '_common("added", "real", 0.5, "a new setting"),'
     (tmp_path / "_sampling").mkdir()
     (tmp_path / "_sampling" / "settings.py").write_text(
         table.replace('"filters": [', f'"filters": [{row}')
@@ -116,7 +117,7 @@ def test_a_new_setting_is_one_row_and_other_members_keep_their_defaults(tmp_path
     monkeypatch.setattr("infiniop._sampling.params.DEFAULT_BYTES", bytes(ffi.buffer(defaults)))
     module = {"__package__": "infiniop", "__name__": "infiniop._sample"}
     exec(bindings.sample_module(ffi), module)
-    module["draw_tokens"] = lambda _, packed, __: ffi.from_buffer(ffi.typeof(defaults), packed)
+    module["draw_tokens"] = lambda _, packed, *__: ffi.from_buffer(ffi.typeof(defaults), packed)
 
     assert module["sample"]([0]).added == 0.5
     params = module["sample"]([0], added=2, top_k=3)

@@ -111,7 +111,7 @@ def test_masks_of_any_kind():
             "BAD_PARAM",
             "top_p has 3 rows, expected one value or 2",
         ),
-        ({"top_k": [1, 2.0]}, TypeError, "BAD_PARAM", "top_k in row 1 is 2.0, expected an integer"),
+        ({"top_k": [1, 2.5]}, TypeError, "BAD_PARAM", "top_k in row 1 is 2.5, expected an integer"),
         (
             {"order": "hf"},
             ValueError,
@@ -132,10 +132,10 @@ def test_masks_of_any_kind():
         ({"prompt": [[[1]], []]}, TypeError, "BAD_PARAM", "prompt in row 0: a token id is [1]"),
         ({"bias": [{}, {"a": 1}]}, TypeError, "BAD_PARAM", "bias in row 1: a token id is 'a'"),
         ({"bias": ROW[:2]}, TypeError, "BAD_PARAM", "expected a mapping"),
-        ({"mask": BATCH > 0}, TypeError, "BAD_TENSOR_DTYPE", "mask in row 0 has dtype bool"),
+        ({"mask": BATCH}, TypeError, "BAD_TENSOR_DTYPE", "mask in row 0 has dtype float32"),
         ({"mask": [2**32]}, ValueError, "BAD_PARAM", "mask holds a word of more than 32 bits"),
-        ({"mask": np.ones((3, 4), "i")}, ValueError, "BAD_TENSOR_SHAPE", "mask has 3 rows"),
-        ({"mask": np.ones((2, 5), "i")}, ValueError, "BAD_TENSOR_SHAPE", "has 5 words in row 0"),
+        ({"mask": np.ones((1, 4), "i")}, ValueError, "BAD_TENSOR_SHAPE", "mask has 1 rows"),
+        ({"mask": np.ones((2, 9), "i")}, ValueError, "BAD_TENSOR_SHAPE", "has 9 words in row 0"),
         ({"probs": [True, False]}, TypeError, "BAD_PARAM", "expected True or False"),
     ],
 )

@@ -48,7 +48,7 @@ BAD_PARAMS = {
     "top_logprobs is -1{}": bad(top_logprobs=-1),
     "vocab_size is 41{}, expected at most the 40": bad(vocab_size=41),
     "history holds 40{}, expected token ids from 0 to 39": bad(history=[0] * 70 + [40]),
-    "history holds -1{}": bad(history=[39, -1, 50]),
+    "history holds -2{}": bad(history=[39, -1, -2, 50]),
     "prompt holds -2147483648{}": bad(prompt=[-(2**31)]),
     "bias holds 40{}": bad(bias=[(40, 1)]),
     "bias is nan for token 7{}": bad(bias=[(1, 1), (7, np.nan)]),
@@ -58,7 +58,7 @@ BAD_PARAMS = {
     "bias is NULL{}": bad("NULL_POINTER", {"bias_length": 1}),
     "bias_values is NULL{}": bad("NULL_POINTER", {"bias_values": ffi.NULL}, bias=[(1, 1)]),
     "mask is NULL{}": bad("NULL_POINTER", {"mask_words": 1}),
-    "mask has 3 words{}, expected 1 to 2 for 40": bad("BAD_TENSOR_SHAPE", mask=np.int32([1] * 3)),
+    "mask has 7 words{}, expected 1 to 6 for 40": bad("BAD_TENSOR_SHAPE", mask=np.int32([1] * 7)),
     "mask has 0 words{}": bad("BAD_TENSOR_SHAPE", {"mask": WORDS}),
     "{}, expected an address aligned": bad(members={"mask": MISALIGNED, "mask_words": 1}),
 }
@@ -91,6 +91,7 @@ def test_the_struct_has_its_defaults_and_its_size():
     ffi.buffer(params)[:] = b"\xff" * SIZE
     check(lib.infiniopInitSampleParams(params, SIZE))
     members = {name: getattr(params, name) for name in dir(params)}
+    assert np.isnan(members.pop("state"))
     assert {name: value for name, value in members.items() if value} == {
         "size": SIZE,
         "temperature": 1,
@@ -98,6 +99,17 @@ def test_the_struct_has_its_defaults_and_its_size():
         "repetition_penalty": 1,
         "logprobs": lib.INFINIOP_LOGPROBS_RAW,
         "top_logprobs": 2**31 - 1,
+        "typical_p": 1,
+        "xtc_threshold": np.float32(0.1),
+        "dynatemp_exponent": 1,
+        "mirostat_tau": 5,
+        "mirostat_eta": np.float32(0.1),
+        "adaptive_target": -1,
+        "adaptive_decay": np.float32(0.9),
+        "penalty_last_n": -(2**31),
+        "dry_base": 1.75,
+        "dry_allowed_length": 2,
+        "dry_penalty_last_n": 64,
     }
     check(lib.infiniopCheckSampleParams(params, 2**24))
     for vocabulary in (0, 2**24 + 1):

@@ -34,8 +34,7 @@ COLUMNS = {"random_val": [0.5, 0.5], "topp": [1, 1], "topk": [0, 0], "temperatur
 BAD_TENSORS = {
     "sample": [
         ("logits", ((2, 200), "I32"), "DTYPE", "has dtype I32"),
-        ("logits", ((), "F32"), "SHAPE", "has shape [], expected rank 1 to 2"),
-        ("logits", ((1, 2, 200), "F32"), "SHAPE", "has shape [1, 2, 200]"),
+        ("logits", ((), "F32"), "SHAPE", "has shape [], expected rank 1 to 8"),
         ("logits", ((2, 0), "F32"), "SHAPE", "has shape [2, 0]"),
         ("logits", ((2, 2**24 + 1), "F32"), "SHAPE", "has shape [2, 16777217]"),
         ("logits", ((2, 200), "F32", (400, 2)), "STRIDES", "has strides [400, 2]"),
@@ -69,7 +68,8 @@ BAD_TENSORS = {
         ("draft_tokens", ((2, 2), "F32"), "DTYPE", "has dtype F32"),
         ("draft_tokens", ((2, 3), "I32"), "SHAPE", "has shape [2, 3], expected [2, 2]"),
         ("draft_probs", ((2, 2, 200), "F16"), "DTYPE", "has dtype F16, expected F32"),
-        ("draft_probs", ((2, 2, 199), "F32"), "SHAPE", "has shape [2, 2, 199]"),
+        ("draft_probs", ((2, 1, 200), "F32"), "SHAPE", "has shape [2, 1, 200]"),
+        ("draft_probs", ((2, 2, 0), "F32"), "SHAPE", "has shape [2, 2, 0]"),
         ("draft_probs", ((2, 2, 200), "F32", (1, 2, 4)), "STRIDES", "has strides [1, 2, 4]"),
         ("tokens", ((2, 3), "I8"), "DTYPE", "has dtype I8"),
         ("tokens", ((2, 2), "I32"), "SHAPE", "has shape [2, 2], expected [2, 3]"),
@@ -168,7 +168,7 @@ def test_parameters_must_not_lie_in_what_is_written(written):
     for name in "history", "prompt", "bias_tokens", "bias_values", "mask":
         params = call.sample_params([request])
         setattr(params[0], name, run[written])
-        check_overlap(run, name, written, params=params)
+        check_overlap(run, name.removesuffix("_tokens"), written, params=params)
     ffi.memmove(run[written], good, ffi.sizeof(good))
     check_overlap(run, "params", written, params=run[written])
 

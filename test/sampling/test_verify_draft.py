@@ -179,7 +179,7 @@ def test_strided_tensors_of_every_integer_type(integer):
         ({"uniforms": [np.nan, 0, 0]}, 1, "BAD_PARAM", "uniform is nan in row 1"),
         ({"uniforms": []}, 1, "NULL_POINTER", "uniforms is NULL in row 1"),
         ({}, 4, "BAD_PARAM", "draft_tokens holds 4 in row 1, expected token ids from 0 to 3"),
-        ({}, -1, "BAD_PARAM", "draft_tokens holds -1 in row 1"),
+        ({}, -2, "BAD_PARAM", "draft_tokens holds -2 in row 1"),
         ({}, 2**32, "BAD_PARAM", "draft_tokens holds 4294967296 in row 1"),
     ],
 )

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 import infiniop
 from infiniop._core.descriptors import OperatorDescriptor
 from infiniop._core.native import lib
-from infiniop._sampling.params import Requests
+from infiniop._sampling.params import Params
 
 from ... import native
 from ...timing import Job
@@ -90,7 +90,7 @@ def sample_rows(rows: Rows, settings: Sequence[Setting], *, batch: bool, threads
 def _sample(rows: Rows, arguments: Sequence[dict[str, Any]], batch: int, threads: int) -> Job:
     columns = {key: [row.get(key) for row in arguments] for key in set().union(*arguments)}
     uniforms = np.resize(DRAWS, len(rows))
-    requests = Requests({**columns, "uniform": uniforms, "logprobs": None}, len(rows), False)
+    requests = Params("sample", {**columns, "uniform": uniforms}, (len(rows),), False)
 
     outputs: list[Any] = [np.empty(batch, np.int64), None, None, None]
     if requests.top_count:

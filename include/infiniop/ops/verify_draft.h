@@ -10,8 +10,10 @@
  *   tokens        [..., N + 1]     the accepted tokens, the drawn one, then -1; an integer type
  *   accepted      [...]            how many of the draft's were accepted; an integer type
  *   target_probs  [..., N + 1, V]  a float type, last stride 1, such as Sample's `probs`
- *   draft_tokens  [..., N]         an integer type, each in [0, V)
- *   draft_probs   [..., N, V]      like target_probs; NULL for a draft that is not random
+ *   draft_tokens  [..., N]         an integer type; a row's draft ends at its first -1
+ *   draft_probs   [..., N, W]      like target_probs; NULL for a draft that is not random
+ *
+ * W and V may differ, as two models' paddings do. What either lacks has a probability of 0.
  *
  * A row fails if a probability that it reads is negative or not finite, or if it has to draw from a
  * P that is all 0. Its outputs are -1, and the call returns INFINI_STATUS_BAD_PARAM.
@@ -45,6 +47,20 @@ infiniStatus_t infiniopVerifyDraft(infiniopOperatorDescriptor_t desc, void *work
                                    const void *draft_probs,
                                    const infiniopVerifyDraftParams_t *params, size_t params_count,
                                    void *stream);
+
+/* VerifyDraft with an optional `status`: [...], I32, an infiniStatus_t for each row. With it, a bad
+ * parameter or draft token only fails its row, and failed rows do not fail the call. */
+infiniStatus_t infiniopCreateVerifyDraftExDescriptor(
+    infiniopHandle_t handle, infiniopOperatorDescriptor_t *desc, infiniopTensorDescriptor_t tokens,
+    infiniopTensorDescriptor_t accepted, infiniopTensorDescriptor_t status,
+    infiniopTensorDescriptor_t target_probs, infiniopTensorDescriptor_t draft_tokens,
+    infiniopTensorDescriptor_t draft_probs);
+infiniStatus_t infiniopVerifyDraftEx(infiniopOperatorDescriptor_t desc, void *workspace,
+                                     size_t workspace_size, void *tokens, void *accepted,
+                                     void *status, const void *target_probs,
+                                     const void *draft_tokens, const void *draft_probs,
+                                     const infiniopVerifyDraftParams_t *params, size_t params_count,
+                                     void *stream);
 
 INFINI_API_END
 

@@ -24,7 +24,7 @@ from .._core.types import NumPyArray
 _NPY_HEADER_BYTES = 2**14  # NumPy itself refuses a header of more than 10,000.
 _SAFETENSORS_DTYPES = {
     "F16": "float16", "BF16": "bfloat16", "F32": "float32", "F64": "float64",
-    "I32": "int32", "U32": "uint32",
+    "I32": "int32", "U32": "uint32", "BOOL": "bool",
 }  # fmt: skip
 
 

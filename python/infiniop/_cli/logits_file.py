@@ -30,7 +30,7 @@ def load(path: str, name: str | None) -> Logits:
 
 
 def load_mask(path: str, name: str | None, logits: Logits) -> NumPyArray:
-    mask = array_file.read(path, name, "--mask-array", ("int32", "uint32"))
+    mask = array_file.read(path, name, "--mask-array", ("int32", "uint32", "bool"))
     if mask.ndim > 2 and mask.shape[:-1] == logits.leading_axes:
         return mask.reshape(-1, mask.shape[-1])
     return mask

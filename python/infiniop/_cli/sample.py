@@ -2,9 +2,7 @@
 
 import argparse
 import json
-import math
 import secrets
-import shlex
 import time
 from collections.abc import Callable
 from functools import partial
@@ -12,55 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from .. import Error, Handle, SampleResult, devices, random_sample, sample
+from .. import Error, Handle, SampleResult, beam_step, devices, random_sample, sample, score
 from .._core.native import lib
 from .._core.types import NumPyArray, Tokens
-from .._sampling.settings import GROUPS, SETTINGS, Kind
-from . import logits_file
+from .._sampling.settings import SETTINGS
+from . import flags, logits_file
+from .report import beam_reports, describe, row_report, token_reports
 
 _TIMING_SECONDS = 0.02  # Long enough to warm the caches, too short to notice.
 
 
-def _seed(text: str) -> int:
-    if not text.isdecimal() or int(text) >= 2**64:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0 to 2^64 - 1")
-    return int(text)
-
-
-def _token_ids(text: str) -> list[int]:
-    try:
-        return [int(token) for token in text.split(",")] if text else []
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"{text!r} is not token ids such as 7,42,7") from None
-
-
-def _biases(text: str) -> list[tuple[int, float]]:
-    try:
-        pairs = (pair.split("=") for pair in text.split(","))
-        return [(int(token), float(value)) for token, value in pairs]
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"{text!r} is not pairs such as 7=1.5,42=-inf") from None
-
-
-# For each kind of setting, its parser and its placeholder in the help.
-_SYNTAX: dict[Kind, tuple[Callable[[str], object], str]] = {
-    "real": (float, "X"),
-    "count": (int, "N"),
-    "size": (int, "N"),
-    "order": (str, "NAME"),
-    "tokens": (_token_ids, "ID,..."),
-    "bias": (_biases, "ID=VALUE,..."),
-    "mask": (str, "FILE"),
-    "seed": (_seed, "N"),
-    "step": (int, "N"),
-    "uniform": (float, "U"),
-    "logprobs": (str, "KIND"),
-    "top_count": (int, "N"),
-}
-_NOTES = {
-    "filters": "On other devices than the CPU, the order is joint.",
-    "randomness": "Row i draws with the seed + i. The default is a new seed, which is printed.",
-}
+_OUTPUTS = "entropy", "kept", "score", "beam_scores"
 # What RandomSample, the only sampler on other devices than the CPU, can do. Its order is joint.
 _ON_ANY_DEVICE = ("temperature", "top_k", "top_p", "order", "seed", "uniform")
 
@@ -80,21 +40,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--device", default="cpu", help="see `infiniop info` (default: cpu)")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
-    for heading, settings in GROUPS.items():
-        group = parser.add_argument_group(heading, _NOTES.get(heading))
-        for name, kind, default, text in settings:
-            parse, placeholder = _SYNTAX[kind]
-            group.add_argument(
-                _flag(name),
-                type=parse,
-                action="extend" if kind in ("tokens", "bias") else "store",
-                metavar=placeholder,
-                help=text if default is None else f"{text} (default: {default})",
-            )
-
-
-def _flag(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
+    flags.add_settings(parser)
+    more = parser.add_argument_group("further outputs")
+    more.add_argument(
+        "--entropy", action="store_true", default=None, help="raw, unless --logprobs is processed"
+    )
+    more.add_argument(
+        "--kept", action="store_true", default=None, help="the tokens that the filters keep"
+    )
+    more.add_argument(
+        "--score",
+        type=flags.token_ids,
+        action="extend",
+        metavar="ID,...",
+        help="these tokens' logprobs in each row: processed, unless --logprobs is raw",
+    )
+    more.add_argument(
+        "--beam-scores",
+        type=flags.numbers,
+        action="extend",
+        metavar="X,...",
+        help="takes the rows for beams with these scores, and lists their best continuations",
+    )
 
 
 def run(options: argparse.Namespace) -> None:
@@ -119,7 +86,7 @@ def run(options: argparse.Namespace) -> None:
 
     if not options.probs:
         _warn_of_probs(options, logits)
-    report = {
+    report: dict[str, Any] = {
         "source": logits.source,
         "dtype": logits.rows.dtype.name,
         "vocabulary_size": logits.rows.shape[1],
@@ -131,23 +98,33 @@ def run(options: argparse.Namespace) -> None:
         "isa": handle.isa if on_cpu else None,
         "max_threads": min(handle.threads, count) if on_cpu else None,
         "microseconds_per_token": None if seconds is None else round(seconds / count * 1e6, 2),
-        "rows": [_row_report(logits, result, row, options.vocab_size) for row in range(count)],
+        "rows": [row_report(logits, result, row, options.vocab_size) for row in range(count)],
     }
-    print(json.dumps(report) if options.json else _describe(report))
+    if options.score and not failure:
+        tokens = np.tile(options.score, (count, 1))
+        chosen = {k: v for k, v in _arguments(settings, count).items() if k in SETTINGS}
+        scores = np.asarray(score(rows, tokens, **chosen | {"mask": mask}, handle=handle))
+        for row, logprobs in zip(report["rows"], scores, strict=True):
+            row["scored"] = token_reports(logits, tokens[0], logprobs)
+    if options.beam_scores and not failure:
+        best = beam_step(rows[:, : options.vocab_size], options.beam_scores, handle=handle)
+        report["beams"] = beam_reports(logits, best)
+    print(json.dumps(report) if options.json else describe(report))
     if failure:
         raise failure
 
 
 def _settings(options: argparse.Namespace, on_cpu: bool) -> dict[str, Any]:
     """The flags that were given, and the order and the seed that stand in for missing ones."""
-    settings = {name: value for name in SETTINGS if (value := getattr(options, name)) is not None}
+    given = {name: getattr(options, name) for name in (*SETTINGS, *_OUTPUTS)}
+    settings = {name: value for name, value in given.items() if value is not None}
     if "uniform" not in settings:
         settings.setdefault("seed", secrets.randbits(32))
     elif "seed" in settings or "step" in settings:
         options.refuse("--uniform is not allowed with --seed or --step")
     settings.setdefault("order", "transformers" if on_cpu else "joint")
     if not on_cpu:
-        refused = [_flag(name) for name in settings if name not in _ON_ANY_DEVICE]
+        refused = [flags.flag(name) for name in settings if name not in _ON_ANY_DEVICE]
         if settings["order"] != "joint":
             refused.append(f"--order {settings['order']}")
         if refused:
@@ -192,36 +169,33 @@ def _flags(options: argparse.Namespace, settings: dict[str, Any]) -> list[str]:
     """The flags that repeat the run."""
     values = vars(options) | settings
     words = ["--probs"] if options.probs else []
-    for name in ("array", "mask_array", *SETTINGS):
+    for name in ("array", "mask_array", *SETTINGS, *_OUTPUTS):
         if values[name] is not None:
-            words += _spell(name, values[name])
+            words += flags.spell(name, values[name])
     return words
-
-
-def _spell(name: str, value: Any) -> list[str]:
-    if name == "bias":
-        value = [f"{token}={bias}" for token, bias in value]
-    text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
-    # On its own, argparse would take a value such as -1e-05 for a flag.
-    return [f"{_flag(name)}={text}"] if text.startswith("-") else [_flag(name), text]
 
 
 def _row_seeds(settings: dict[str, Any], rows: int) -> list[int]:
     return [(settings["seed"] + row) % 2**64 for row in range(rows)]
 
 
-def _with_sample(
-    rows: NumPyArray, settings: dict[str, Any], handle: Handle
-) -> Callable[..., SampleResult]:
-    arguments = dict(settings)
+def _arguments(settings: dict[str, Any], rows: int) -> dict[str, Any]:
+    """The flags as `sample` takes them."""
+    arguments = {k: v for k, v in settings.items() if k not in ("score", "beam_scores")}
     if "seed" in settings:
-        arguments["seed"] = _row_seeds(settings, len(rows))
+        arguments["seed"] = _row_seeds(settings, rows)
     if "bias" in settings:
         totals: dict[int, float] = {}
         for token, bias in settings["bias"]:
             totals[token] = totals.get(token, 0) + bias
         arguments["bias"] = totals
-    return partial(sample, rows, **arguments, handle=handle)
+    return arguments
+
+
+def _with_sample(
+    rows: NumPyArray, settings: dict[str, Any], handle: Handle
+) -> Callable[..., SampleResult]:
+    return partial(sample, rows, **_arguments(settings, len(rows)), handle=handle)
 
 
 def _with_random_sample(
@@ -253,81 +227,3 @@ def best_time(call: Callable[[], object]) -> float:
         call()
         times.append(time.perf_counter() - start)
     return min(times)
-
-
-def _row_report(
-    logits: logits_file.Logits, result: SampleResult, row: int, vocab_size: int | None
-) -> dict[str, Any]:
-    def entry(token: int, logprob: float | None) -> dict[str, Any]:
-        found: dict[str, Any] = {"token": int(token)}
-        if logits.vocabulary and token >= 0:
-            found["text"] = logits.vocabulary[token]
-        if logprob is not None:
-            found["logprob"] = float(logprob) if math.isfinite(logprob) else None  # as JSON has it
-        return found
-
-    logprob = None if result.logprobs is None else np.asarray(result.logprobs)[row]
-    report = entry(np.asarray(result.tokens)[row], logprob)
-    report["rank"] = _rank(logits.rows[row, :vocab_size], report["token"])
-    if len(logits.leading_axes) > 1:
-        report["index"] = [int(i) for i in np.unravel_index(row, logits.leading_axes)]
-    if logits.prompts:
-        report["prompt"] = logits.prompts[row]
-    if result.top_tokens is not None and result.top_logprobs is not None:
-        top = zip(result.top_tokens[row], result.top_logprobs[row], strict=True)
-        report["top"] = [entry(token, logprob) for token, logprob in top if token >= 0]
-    return report
-
-
-def _rank(row: NumPyArray, token: int) -> int | None:
-    """1 for the best of the unedited logits. It shows a reader how unlikely an odd choice was."""
-    if token < 0:
-        return None
-    return int((row[: token + 1] >= row[token]).sum() + (row[token + 1 :] > row[token]).sum())
-
-
-def _describe(report: dict[str, Any]) -> str:
-    rows = report["rows"]
-    noun = "probability" if "--probs" in report["flags"] else "logit"
-    lines = [
-        f"{report['source']}: {_count(len(rows), 'row')} of "
-        + _count(report["vocabulary_size"], f"{report['dtype']} {noun}"),
-        shlex.join(report["flags"]),
-        "",
-    ]
-    labels = [_label(number, row) for number, row in enumerate(rows)]
-    width = max(map(len, labels))
-    for label, row in zip(labels, rows, strict=True):
-        lines.append(f"  {label:>{width}}  ->  {_describe_token(row)}")
-        lines += [f"  {'':{width}}      {_describe_token(top)}" for top in row.get("top", ())]
-    if (microseconds := report["microseconds_per_token"]) is not None:
-        where = report["device"]
-        if threads := report["max_threads"]:
-            how_many = f"up to {threads:,} threads" if threads > 1 else "1 thread"
-            where += f" ({report['isa']}, {how_many})"
-        lines += ["", f"{microseconds:,.1f} microseconds a token on {where}"]
-    if report["simulated"]:
-        note = f"This ran on a simulator of {report['device']}, so there is no time to report."
-        lines += ["", note]
-    return "\n".join(lines)
-
-
-def _label(number: int, row: dict[str, Any]) -> str:
-    if "index" in row:
-        return f"row {number} {row['index']}"
-    return str(row.get("prompt", f"row {number}"))
-
-
-def _describe_token(entry: dict[str, Any]) -> str:
-    if entry["token"] < 0:
-        return "failed"
-    text = f"{entry['text']!r:16} " if "text" in entry else ""
-    notes = [f"rank {entry['rank']:,}"] if "rank" in entry else []
-    if entry.get("logprob") is not None:
-        notes.append(f"logprob {entry['logprob']:.4f}")
-    return f"{text}token {entry['token']}" + (f" ({', '.join(notes)})" if notes else "")
-
-
-def _count(number: int, noun: str) -> str:
-    plural = f"{noun[:-1]}ies" if noun.endswith("y") else f"{noun}s"
-    return f"{number:,} {noun if number == 1 else plural}"

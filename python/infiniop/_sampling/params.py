@@ -1,18 +1,19 @@
-"""The samplers' arguments, each one value or one for each row, as C's parameter structs."""
+"""The samplers' settings, each one value or one for each row, as C's parameter structs."""
 
-from array import array
+import math
+import re
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias, get_args
 
 import numpy as np
 
-from .._core.arrays import shape_of, to_numpy
-from .._core.errors import BadValueError, Error, Status, check, refusal, shown, wrong_type
-from .._core.limits import SEQUENCES, require_length
-from .._core.native import CData, ffi, lib
+from .._core.errors import BadTypeError, BadValueError, Error, Status, check, refusal, wrong_type
+from .._core.limits import require_length
+from .._core.native import CData, enumerators, ffi, lib
 from .._core.scalars import PLAIN, count, integer, single, word
-from .._core.types import NDArray, NumPyArray
+from .columns import Batch, split_rows
 from .settings import SETTINGS, Kind, Order
+from .tokens import MOST_TOKENS, mask_words, token_ids, token_sequences, token_set
 
 FRESH = lib.INFINIOP_RANDOM_FRESH
 SEEDED = lib.INFINIOP_RANDOM_SEEDED
@@ -21,19 +22,25 @@ ORDERS: dict[object, int] = {
     name: getattr(lib, f"INFINIOP_SAMPLE_ORDER_{name.upper().replace('.', '_')}")
     for name in get_args(Order)
 }
-_LOGPROBS: dict[str | bool, int] = {
+_STEPS = enumerators("infiniopSampleStep_t", "INFINIOP_STEP_")
+_STEPS["typ_p"] = _STEPS["typical_p"]
+LOGPROBS: dict[object, int] = {
+    None: lib.INFINIOP_LOGPROBS_NONE,
     False: lib.INFINIOP_LOGPROBS_NONE,
     True: lib.INFINIOP_LOGPROBS_RAW,
     "raw": lib.INFINIOP_LOGPROBS_RAW,
     "processed": lib.INFINIOP_LOGPROBS_PROCESSED,
 }
-_INT32S = ffi.typeof("int32_t[]")
-_SEQUENCES = (*SEQUENCES, array)
-_MOST_TOKENS = lib.INFINIOP_MAX_REQUEST_LENGTH
-_MOST_MASK_WORDS = lib.INFINIOP_MAX_VOCABULARY // 32
+_TIES: dict[object, int] = {
+    False: lib.INFINIOP_KEEP_TIES_NONE,
+    True: lib.INFINIOP_KEEP_TIES_ALL,
+    "top_k": lib.INFINIOP_KEEP_TIES_TOP_K,
+}
 _REFUSED = 2**64 - 1  # a vocab_size that C is sure to refuse
 
+INT32S = ffi.typeof("int32_t[]")
 PARAMS = ffi.typeof("infiniopSampleParams_t *")
+_ARRAY = ffi.typeof("infiniopSampleParams_t[]")
 
 
 def _defaults() -> CData:
@@ -50,72 +57,32 @@ DEFAULT_BYTES = bytes(ffi.buffer(ffi.addressof(_DEFAULTS)))
 are_plain = PLAIN.issuperset
 
 
-def has_axes(value: object, rank: int) -> bool:
-    """Whether `value` has more axes than `rank`, 0 or 1. A list's first entry speaks for all."""
-    if not isinstance(value, _SEQUENCES):
-        axes = getattr(value, "ndim", 0)
-        return isinstance(axes, int) and axes > rank
-    return rank == 0 or (bool(value) and (value[0] is None or has_axes(value[0], 0)))
-
-
-def length_of(name: str, value: object) -> int:
-    """The length of the first axis, or 0 if there is none. Nothing is copied or iterated."""
-    if isinstance(value, list | tuple | array):
-        return len(value)
-    shape = shape_of(name, value)
-    return shape[0] if shape else 0
-
-
-def split_rows(name: str, value: Any, rows: int, rank: int = 0) -> list[object] | None:
-    """The rows' values, or None if `value` is one for all. One value has `rank` axes."""
-    if not has_axes(value, rank):
-        return None
-    if (length := length_of(name, value)) != rows:
-        message = f"{name} has {shown(length)} rows, expected one value or {rows}, one for each row"
-        raise refusal(Status.BAD_TENSOR_SHAPE if rank else Status.BAD_PARAM, message)
-    if isinstance(value, _SEQUENCES):
-        return list(value)
-    values = to_numpy(name, value)
-    # Rows that have axes stay views, so that their sizes are judged before they are copied.
-    return list(values) if values.ndim > 1 else list(values.tolist())
-
-
-def token_ids(name: str, value: object) -> "array[int]":
-    """A copy of some ids. The original could not grow while C, or a traceback, held its buffer."""
-    require_length(name, length_of(name, value), _MOST_TOKENS, Status.BAD_PARAM)
-    if isinstance(value, _SEQUENCES):
-        try:
-            return array("i", value)
-        except (OverflowError, RuntimeError, TypeError):
-            return array("i", [integer(f"{name}: a token id", token) for token in value])
-    ids = to_numpy(name, value)
-    if ids.dtype.kind not in ("iu" if ids.size else "iuf"):  # np.array([]) holds floats
-        raise wrong_type(name, value, "a list of token ids")
-    narrowed = _int32s(name, ids)
-    if ids.dtype != np.int32 and (narrowed != ids).any():
-        return token_ids(name, ids.tolist())  # which names the id
-    return array("i", narrowed.tobytes())
-
-
-def _int32s(name: str, values: NumPyArray) -> NDArray[np.int32]:
-    if values.ndim != 1:
-        message = f"{name} has shape {list(values.shape)}, expected one axis for each row"
-        raise refusal(Status.BAD_TENSOR_SHAPE, message)
-    dense = np.ascontiguousarray(values, np.int32)
-    return dense if dense.flags.aligned else dense.copy()
-
-
 def both_sources(name: str) -> Error:
     return refusal(Status.BAD_PARAM, f"{name} is given together with a seed, expected only one")
 
 
-def _choice(name: str, value: object, choices: Mapping[Any, int]) -> int:
+def require_known(caller: str, settings: Mapping[str, object], *others: str) -> None:
+    for name in settings:
+        if name not in SETTINGS and name not in others:
+            raise wrong_type(f"{caller}: an argument", name, "a setting of `sample`")
+
+
+def _choice(name: str, value: object, choices: Mapping[Any, int], others: str) -> int:
+    if isinstance(value, np.bool_):
+        value = bool(value)
     if isinstance(value, str | bool) and value in choices:
         return choices[value]
     names = ", ".join(f'"{choice}"' for choice in choices if isinstance(choice, str))
     if not isinstance(value, str | bool):
-        raise wrong_type(name, value, f"one of {names}")
-    raise refusal(Status.BAD_PARAM, f"{name} is {value!r}, expected one of {names}")
+        raise wrong_type(name, value, f"one of {names}, or {others}")
+    raise refusal(Status.BAD_PARAM, f"{name} is {value!r}, expected one of {names}, or {others}")
+
+
+def _whole(value: object) -> object:
+    """JSON has no integers of its own, so 40.0 stands for 40."""
+    if isinstance(value, float | np.floating) and abs(number := float(value)) <= 2**53:
+        return int(number) if number.is_integer() else value
+    return value
 
 
 # A setter writes a value to the struct's `member`, and calls it `name` in a refusal. It returns any
@@ -127,8 +94,18 @@ def _scalar(convert: Callable[[str, object], float]) -> _Setter:
     return lambda params, member, name, value: setattr(params, member, convert(name, value))
 
 
+def _array(convert: Callable[[str, object], object], length: str = "length") -> _Setter:
+    def set_array(params: CData, member: str, name: str, value: object) -> CData:
+        entries = ffi.from_buffer(INT32S, convert(name, value))
+        setattr(params, member, entries)
+        setattr(params, f"{member}_{length}", len(entries))
+        return entries
+
+    return set_array
+
+
 def _set_size(params: CData, member: str, name: str, value: object) -> None:
-    if (size := integer(name, value, 64)) < 1:
+    if (size := integer(name, _whole(value), 64)) < 1:
         raise refusal(Status.BAD_PARAM, f"{name} is {size}, expected 1 or more")
     setattr(params, member, max(size, getattr(params, member)))  # _REFUSED stays
 
@@ -137,99 +114,111 @@ def _set_randomness(params: CData, member: str, name: str, value: object) -> Non
     if params.random_source != FRESH:
         raise both_sources(name.replace("seed", "uniform"))
     if member == "seed":
-        params.random_source, params.seed = SEEDED, word(name, value)
+        params.random_source, params.seed = SEEDED, word(name, _whole(value))
     else:
         params.random_source, params.uniform = GIVEN, single(name, value)
 
 
-def _set_tokens(params: CData, member: str, name: str, value: object) -> CData:
-    tokens = ffi.from_buffer(_INT32S, token_ids(name, value))
-    setattr(params, member, tokens)
-    setattr(params, f"{member}_length", len(tokens))
-    return tokens
+def _set_order(params: CData, member: str, name: str, value: object) -> CData:
+    if isinstance(value, str) and (";" in value or "," in value or value in _STEPS):
+        value = re.findall(r"[^;,\s]+", value)
+    if not isinstance(value, list | tuple):
+        params.order = _choice(name, value, ORDERS, "a list of steps")
+        return None
+    # Wherever llama.cpp's list has adaptive-p, it replaces the draw.
+    listed = [step for step in value if not (isinstance(step, str) and step == "adaptive_p")]
+    codes = [_choice(f"{name}: a step", step, _STEPS, '"adaptive_p"') for step in listed]
+    steps = params.steps = ffi.new(INT32S, [*codes, 0])  # which is not NULL even without a step
+    params.steps_length = len(codes)
+    return steps
 
 
 def _set_bias(params: CData, member: str, name: str, value: object) -> CData:
     if not isinstance(value, Mapping):
         raise wrong_type(name, value, "a mapping from token ids to numbers")
-    require_length(name, len(value), _MOST_TOKENS, Status.BAD_PARAM)
+    require_length(name, len(value), MOST_TOKENS, Status.BAD_PARAM)
     biases = dict(value)  # another thread may be changing it
     values = ffi.new("float[]", [single(name, bias) for bias in biases.values()])
-    tokens = ffi.from_buffer(_INT32S, token_ids(name, list(biases)))
+    # JSON's keys are strings.
+    ids = [int(key) if type(key) is str and _is_id(key) else key for key in biases]
+    tokens = ffi.from_buffer(INT32S, token_ids(name, ids))
     params.bias_tokens, params.bias_values, params.bias_length = tokens, values, len(tokens)
     return tokens, values
 
 
-def _set_mask(params: CData, member: str, name: str, value: object) -> CData:
-    require_length(name, length_of(name, value), _MOST_MASK_WORDS, Status.BAD_TENSOR_SHAPE)
-    words = to_numpy(name, value)
-    if isinstance(value, list | tuple) and words.dtype.kind in "iu":
-        if words.size and not -(2**31) <= words.min() <= words.max() < 2**32:
-            raise refusal(Status.BAD_PARAM, f"{name} holds a word of more than 32 bits")
-        words = words.astype(np.int32)
-    if words.dtype.kind not in "iu" or words.itemsize != 4:
-        message = f"{name} has dtype {words.dtype}, expected int32 words of 32 bits each"
-        raise refusal(Status.BAD_TENSOR_DTYPE, message)
-    mask = ffi.from_buffer(_INT32S, _int32s(name, words))
-    params.mask, params.mask_words = mask, words.size
-    return mask
+def _is_id(text: str) -> bool:
+    return re.fullmatch(r"-?[0-9]{1,20}", text) is not None
 
 
+_set_count = _scalar(lambda name, value: count(name, _whole(value)))
 _KIND_SETTERS: dict[Kind, _Setter] = {
     "real": _scalar(single),
-    "count": _scalar(count),
+    "count": _set_count,
     "size": _set_size,
-    "order": _scalar(lambda name, value: _choice(name, value, ORDERS)),
-    "tokens": _set_tokens,
+    "order": _set_order,
+    "ties": _scalar(lambda name, value: _choice(name, value, _TIES, "True or False")),
+    "tokens": _array(token_ids),
+    "token_set": _array(token_set),
+    "sequences": _array(token_sequences),
     "bias": _set_bias,
-    "mask": _set_mask,
+    "mask": _array(mask_words, "words"),
     "seed": _set_randomness,
-    "step": _scalar(word),
+    "step": _scalar(lambda name, value: word(name, _whole(value))),
     "uniform": _set_randomness,
-    "logprobs": _scalar(lambda name, value: _choice(name, value, _LOGPROBS)),
-    "top_count": _scalar(count),
+    "logprobs": _scalar(lambda name, value: _choice(name, value, LOGPROBS, "True or False")),
+    "top_count": _set_count,
 }
 _SETTERS = {name: _KIND_SETTERS[setting.kind] for name, setting in SETTINGS.items()}
-# One value of these settings has an axis already.
-_LISTS = {name for name, setting in SETTINGS.items() if setting.kind in ("tokens", "mask")}
 
 
-class Requests:
+class Params:
     """`structs` has one entry, or one for each row. It points into memory that this object owns.
 
     With `per_row_status`, a value that no struct can hold fails its rows only, as in C.
     """
 
-    def __init__(self, settings: Mapping[str, object], rows: int, per_row_status: bool) -> None:
-        self._per_row_status = per_row_status
+    def __init__(
+        self, caller: str, settings: Mapping[str, object], batch: Batch, per_row_status: bool
+    ) -> None:
         self._owned: list[object] = []
-        shared = ffi.new(PARAMS, _DEFAULTS)
-        columns = {}
+        self.structs = first = ffi.new(_ARRAY, [_DEFAULTS])
+        shared, columns = first[0], {}
+        # A value of the wrong type for all rows is a fault of the program, not of one request.
+        spared = (BadValueError,) if per_row_status else ()
         for key, value in settings.items():
             if value is not None:
-                name = f"sample: {key}"
-                if (column := split_rows(name, value, rows, key in _LISTS)) is None:
-                    self._set(shared, key, name, value)
+                name = f"{caller}: {key}"
+                if (column := split_rows(name, value, batch, SETTINGS[key].kind)) is None:
+                    self._set(shared, key, name, value, spared)
                 else:
                     columns[key] = column
-        self.structs = ffi.new("infiniopSampleParams_t[]", [shared[0]] * (rows if columns else 1))
+        self.has_logprobs = "logprobs" in columns or bool(shared.logprobs)
+        if columns:
+            self.structs = ffi.new(_ARRAY, [shared] * math.prod(batch))
+        spared_in_row = (*spared, BadTypeError) if per_row_status else ()
         for key, column in columns.items():
             for row, value in enumerate(column):
                 if value is not None:
-                    self._set(self.structs[row], key, f"sample: {key} in row {row}", value)
+                    name = f"{caller}: {key} in row {row}"
+                    self._set(self.structs[row], key, name, value, spared_in_row)
 
         self.top_count = 0
-        self.want_logprobs = "logprobs" in columns or bool(shared.logprobs)
-        for params in self.structs:
-            if params.top_logprobs > 0:
-                self.top_count = max(self.top_count, params.top_logprobs)
-                self.want_logprobs = True
-                params.logprobs = params.logprobs or lib.INFINIOP_LOGPROBS_RAW
+        if settings.get("top_logprobs") is not None:
+            for params in self.structs:
+                if params.top_logprobs > 0:
+                    self.top_count = max(self.top_count, params.top_logprobs)
+                    self.has_logprobs = True
+                    params.logprobs = params.logprobs or lib.INFINIOP_LOGPROBS_RAW
 
-    def _set(self, params: CData, key: str, name: str, value: object) -> None:
+    def default_to(self, kind: int) -> None:
+        """Gives that kind of logprobs to the rows that name none."""
+        for params in self.structs:
+            params.logprobs = params.logprobs or kind
+
+    def _set(
+        self, params: CData, key: str, name: str, value: object, spared: tuple[type[Error], ...]
+    ) -> None:
         try:
             self._owned.append(_SETTERS[key](params, key, name, value))
-        except BadValueError:
-            if not self._per_row_status:
-                raise
+        except spared:
             params.vocab_size = _REFUSED

@@ -10,7 +10,7 @@ from .._core.errors import Status, refusal
 from .._core.scalars import flag, word
 from .._core.types import NumPyArray
 from .._sample import SampleSettings, sample
-from .params import has_axes
+from .columns import has_axes
 from .sampler import own_settings
 
 __all__ = ["generate_options"]

@@ -4,6 +4,7 @@
 #include "cpu/layout/elements.h"
 #include "cpu/ops/first_fault.h"
 #include "cpu/ops/sampling_kernels.h"
+#include "ops/sample_params.h"
 
 namespace infiniop::cpu {
 
@@ -16,12 +17,18 @@ Kernel<RandomSamplePlan> CpuBackend::prepare(const RandomSamplePlan &plan) const
     const auto run = [=, &plan, &kernels](const RandomSamplePlan::Args &args, Launch launch) {
         FirstFault failed;
         team.for_each(plan.rows, [&](int64_t row, int member) {
-            const DrawRule rule = {args.random_val[row], args.temperature[row], args.topp[row],
-                                   plan.top_k(args, row)};
+            SampleParams params = ParamsTraits<SampleParams>::defaults();
+            params.order = INFINIOP_SAMPLE_ORDER_JOINT;
+            params.random_source = INFINIOP_RANDOM_GIVEN;
+            params.uniform = args.random_val[row];
+            params.temperature = args.temperature[row];
+            params.top_p = args.topp[row];
+            params.top_k = plan.top_k(args, row);
             const void *logits =
                 element_at(plan.logits, args.logits, row * plan.row_stride(plan.logits));
-            const int32_t token = kernels.draw({logits, plan.logits.dtype, size}, rule,
-                                               launch.workspace + member * scratch_bytes);
+            const int32_t token =
+                kernels.draw({logits, plan.logits.dtype, size}, rule_of(params, size),
+                             launch.workspace + member * scratch_bytes);
             failed.note(row, token);
             store_integer(plan.result, args.result, row * plan.row_stride(plan.result),
                           std::max(token, -1));

@@ -3,113 +3,172 @@
 #include "cpu/backend.h"
 #include "cpu/layout/elements.h"
 #include "cpu/ops/first_fault.h"
-#include "cpu/ops/sampling_kernels.h"
-#include "ops/randomness.h"
+#include "cpu/ops/row_sampler.h"
+#include "ops/sample_batch.h"
 
 #include <cmath>
 
 namespace infiniop::cpu {
 namespace {
 
-DrawRule rule_of(const SampleParams &params) {
-    const float uniform = params.random_source == INFINIOP_RANDOM_GIVEN
-                              ? params.uniform
-                              : uniform_at(seed_from(params.random_source, params.seed),
-                                           params.step, Purpose::kSample);
-    const bool greedy = params.temperature == 0 || params.top_p == 0 || params.top_k == 1;
-    if (greedy) return {0, 1, 1, 1};
-    const int top_k = params.top_k > 0 ? params.top_k : INT32_MAX;
-    return {uniform, params.temperature, params.top_p,
-            top_k,   params.min_p,       kStepOrders[params.order]};
+// A row's element of an optional output, or NULL.
+template <class T>
+T *element_of(const Operand &output, void *data, int64_t row) {
+    return output ? static_cast<T *>(data) + output.offset_of(row) : nullptr;
+}
+template <class T>
+T *row_of(const Operand &output, void *data, int64_t row) {
+    return output ? static_cast<T *>(data) + output.offset_of_row(row) : nullptr;
 }
 
-// One row's share of a call.
-class RowTask {
-public:
-    RowTask(const SamplePlan &plan, const SamplePlan::Args &args, int64_t row)
-        : plan_(plan), args_(args), row_(row) {}
+infiniStatus_t status_after(infiniStatus_t checked, int32_t outcome) {
+    return checked != INFINI_STATUS_SUCCESS || outcome >= 0 ? checked
+                                                            : status_of(RowFault(outcome));
+}
 
-    // A token or a RowFault. `candidates` has room for the plan's top tokens.
-    int32_t run(const SamplingKernels &kernels, std::byte *scratch, Candidate *candidates) const {
-        const SampleParams params = args_.params[row_];
-        float *probs = plan_.probs ? &at<float>(plan_.probs, args_.probs) : nullptr;
-        const bool wants_logprobs = plan_.logprobs || plan_.top_count > 0;
-        Report report = {INFINIOP_LOGPROBS_NONE, 0, candidates, probs, NAN};
+// Returns a token or a RowFault.
+int32_t sample_row(const SamplePlan &plan, const SamplePlan::Args &args, int64_t row,
+                   const RowSampler &sampler, std::byte *scratch) {
+    const RowOutputs outputs = {element_of<float>(plan.logprobs, args.logprobs, row),
+                                element_of<float>(plan.entropy, args.entropy, row),
+                                row_of<float>(plan.probs, args.probs, row),
+                                row_of<int32_t>(plan.kept, args.kept, row),
+                                bool(plan.rank),
+                                plan.top_count};
+    const SampleParams params = args.params[row];
+    const infiniStatus_t status = plan.row_status(params);
+    const RowResult result = status == INFINI_STATUS_SUCCESS
+                                 ? sampler.sample(row_at(plan.logits, args.logits, row), params,
+                                                  nullptr, outputs, scratch)
+                                 : sampler.fail(outputs);
 
-        infiniStatus_t status = plan_.row_status(params);
-        int32_t token = kRowHasNoCandidate;
-        int size = 0;
-        if (status == INFINI_STATUS_SUCCESS) {
-            size = int(params.vocab_size ? params.vocab_size : plan_.vocabulary);
-            if (wants_logprobs && params.logprobs != INFINIOP_LOGPROBS_NONE) {
-                report.logprobs = infiniopLogprobs_t(params.logprobs);
-                report.top_count = int(std::min<int64_t>(plan_.top_count, params.top_logprobs));
-            }
-            const void *logits =
-                element_at(plan_.logits, args_.logits, row_ * plan_.row_stride(plan_.logits));
-            token = kernels.sample({logits, plan_.logits.dtype, size}, params, rule_of(params),
-                                   report, scratch);
-            if (token < 0) {
-                status = kBadParam;
-                report.top_count = 0;
-                size = 0;
-            }
-        }
-
-        store_integer(plan_.tokens, args_.tokens, row_ * plan_.row_stride(plan_.tokens),
-                      std::max(token, -1));
-        if (plan_.status) at<int32_t>(plan_.status, args_.status) = status;
-        if (plan_.logprobs) at<float>(plan_.logprobs, args_.logprobs) = report.logprob;
-        if (probs) std::fill(probs + size, probs + plan_.vocabulary, 0.0f);
-        store_top(candidates, report.top_count);
-        return token;
+    const auto store = [row](const Operand &output, void *data, int64_t value) {
+        if (output) store_integer(output, data, output.offset_of(row), value);
+    };
+    store(plan.tokens, args.tokens, std::max(result.outcome, -1));
+    store(plan.status, args.status, status_after(status, result.outcome));
+    store(plan.rank, args.rank, result.rank);
+    if (plan.state) *element_of<float>(plan.state, args.state, row) = result.state;
+    if (plan.top_count == 0) return result.outcome;
+    void *top_tokens = row_at(plan.top_tokens, args.top_tokens, row);
+    float *top_logprobs = row_of<float>(plan.top_logprobs, args.top_logprobs, row);
+    for (int64_t i = 0; i < plan.top_count; ++i) {
+        const Candidate top = result.top_at(i);
+        store_integer(plan.top_tokens, top_tokens, i * plan.top_tokens.strides[-1], top.token);
+        top_logprobs[i * plan.top_logprobs.strides[-1]] = top.logprob;
     }
+    return result.outcome;
+}
 
-private:
-    template <class T>
-    T &at(const Operand &operand, void *data, int64_t column = 0) const {
-        return static_cast<T *>(data)[offset_of(operand, column)];
-    }
-    int64_t offset_of(const Operand &operand, int64_t column) const {
-        return row_ * plan_.row_stride(operand) + (column ? column * operand.strides[-1] : 0);
-    }
+void take_turn(const SampleBatchPlan &plan, const SampleBatchPlan::Args &args, int64_t row,
+               const RowSampler &sampler, std::byte *scratch) {
+    const BatchOptions &options = args.batch->options;
+    const auto at = [row](auto *array, int64_t width = 1) {
+        return array ? array + row * width : nullptr;
+    };
+    const int64_t top_count = options.top_tokens ? options.top_count : 0;
+    const RowOutputs outputs = {at(options.logprobs),
+                                at(options.entropy),
+                                at(options.probs, plan.vocabulary),
+                                at(options.kept, divide_up(plan.vocabulary, 32)),
+                                options.rank != nullptr,
+                                top_count};
+    Turn &turn = args.batch->turns[row];
+    const void *logits = element_at(plan.logits, args.logits, row * args.row_stride);
+    const RowResult result =
+        turn.is_drawn() ? sampler.sample(logits, turn.params, turn.history, outputs, scratch)
+                        : sampler.fail(outputs);
+    turn.outcome = result.outcome;
+    turn.state = result.state;
 
-    void store_top(Candidate *top, int found) const {
-        std::sort(top, top + found, [](const Candidate &a, const Candidate &b) {
-            return a.logit != b.logit ? a.logit > b.logit : a.token < b.token;
-        });
-        for (int64_t i = 0; i < plan_.top_count; ++i) {
-            store_integer(plan_.top_tokens, args_.top_tokens, offset_of(plan_.top_tokens, i),
-                          i < found ? top[i].token : -1);
-            at<float>(plan_.top_logprobs, args_.top_logprobs, i) =
-                i < found ? top[i].logprob : -INFINITY;
-        }
+    args.tokens[row] = std::max(result.outcome, -1);
+    if (options.status)
+        options.status[row] = status_after(turn.status, turn.request ? result.outcome : 0);
+    if (options.rank) options.rank[row] = result.rank;
+    for (int64_t i = 0; i < top_count; ++i) {
+        options.top_tokens[row * top_count + i] = result.top_at(i).token;
+        options.top_logprobs[row * top_count + i] = result.top_at(i).logprob;
     }
+}
 
-    const SamplePlan &plan_;
-    const SamplePlan::Args &args_;
-    int64_t row_;
-};
+int64_t token_to_score(const ScorePlan &plan, const ScorePlan::Args &args, int64_t index) {
+    return load_integer(plan.tokens, args.tokens, plan.tokens.offset_of(index));
+}
+
+// Returns a RowFault, or 0 or more. `scored` has room for the row's tokens.
+int32_t score_row(const ScorePlan &plan, const ScorePlan::Args &args, int64_t row,
+                  const RowSampler &sampler, std::byte *scratch, Candidate *scored) {
+    const SampleParams params = args.params[row];
+    infiniStatus_t status = plan.row_status(params);
+    for (int64_t i = 0; i < plan.width; ++i) {
+        const int64_t token = token_to_score(plan, args, row * plan.width + i);
+        if (!plan.is_token(token)) status = kBadParam;
+        scored[i] = {0, NAN, int32_t(token)};
+    }
+    int32_t outcome = kRowHasNoCandidate;
+    if (status == INFINI_STATUS_SUCCESS)
+        outcome = sampler.score(row_at(plan.logits, args.logits, row), params, scored,
+                                int(plan.width), scratch);
+    if (plan.status)
+        *element_of<int32_t>(plan.status, args.status, row) = status_after(status, outcome);
+    for (int64_t i = 0; i < plan.width; ++i)
+        *element_of<float>(plan.logprobs, args.logprobs, row * plan.width + i) =
+            outcome < 0 ? NAN : scored[i].logprob;
+    return outcome;
+}
 
 } // namespace
 
 Kernel<SamplePlan> CpuBackend::prepare(const SamplePlan &plan) const {
-    const SamplingKernels &kernels = sampling_kernels(isa_);
-    const size_t scratch_bytes = kernels.scratch_bytes(plan.logits.dtype, plan.vocabulary, true);
-    const size_t member_bytes =
-        scratch_bytes + aligned(std::min(plan.top_count, plan.vocabulary) * sizeof(Candidate));
+    const RowSampler sampler(isa_, plan.logits.dtype, plan.vocabulary);
+    const size_t share = sampler.scratch_bytes();
     const Team team = team_for_sampling(plan.rows, plan.vocabulary);
 
-    const auto run = [=, &plan, &kernels](const SamplePlan::Args &args, Launch launch) {
+    const auto run = [=, &plan](const SamplePlan::Args &args, Launch launch) {
         FirstFault failed;
         team.for_each(plan.rows, [&](int64_t row, int member) {
-            std::byte *scratch = launch.workspace + member * member_bytes;
-            auto *candidates = reinterpret_cast<Candidate *>(scratch + scratch_bytes);
-            failed.note(row, RowTask(plan, args, row).run(kernels, scratch, candidates));
+            failed.note(row,
+                        sample_row(plan, args, row, sampler, launch.workspace + member * share));
         });
-        if (failed && !plan.status) plan.fail_row(failed.row(), failed.fault());
+        if (failed && !plan.status) fail_row(failed.row(), failed.fault());
     };
-    return {team.size() * member_bytes, run};
+    return {team.size() * share, run};
+}
+
+Kernel<SampleBatchPlan> CpuBackend::prepare(const SampleBatchPlan &plan) const {
+    const RowSampler sampler(isa_, plan.logits.dtype, plan.vocabulary);
+    const size_t share = sampler.scratch_bytes();
+    const Team team = team_for_sampling(INFINIOP_MAX_BATCH, plan.vocabulary);
+
+    const auto run = [=, &plan](const SampleBatchPlan::Args &args, Launch launch) {
+        const auto rows = int64_t(args.batch->turns.size());
+        team.cut_to(sampling_bytes(rows, plan.vocabulary))
+            .for_each(rows, [&](int64_t row, int member) {
+                take_turn(plan, args, row, sampler, launch.workspace + member * share);
+            });
+        plan.finish(args);
+    };
+    return {team.size() * share, run};
+}
+
+Kernel<ScorePlan> CpuBackend::prepare(const ScorePlan &plan) const {
+    const RowSampler sampler(isa_, plan.logits.dtype, plan.vocabulary);
+    const size_t share = sampler.scratch_bytes() + aligned(plan.width * sizeof(Candidate));
+    const Team team = team_for_sampling(plan.rows, plan.vocabulary);
+
+    const auto run = [=, &plan](const ScorePlan::Args &args, Launch launch) {
+        for (int64_t i = 0; i < plan.tokens.count && !plan.status; ++i)
+            plan.check_token(i / plan.width, token_to_score(plan, args, i));
+
+        FirstFault failed;
+        team.for_each(plan.rows, [&](int64_t row, int member) {
+            std::byte *scratch = launch.workspace + member * share;
+            auto *scored = reinterpret_cast<Candidate *>(scratch + sampler.scratch_bytes());
+            failed.note(row, score_row(plan, args, row, sampler, scratch, scored));
+        });
+        if (failed && !plan.status) fail_row(failed.row(), failed.fault());
+    };
+    return {team.size() * share, run};
 }
 
 } // namespace infiniop::cpu

@@ -2,25 +2,33 @@
 #pragma once
 
 #include "cpu/machine/isa.h"
+#include "ops/draw_rule.h"
 #include "ops/sampling_rule.h"
-#include "ops/sampling_steps.h"
-
-#include <infiniop/ops/sample.h>
 
 namespace infiniop::cpu {
-
-// One row's settings for the steps and the draw, checked.
-struct DrawRule {
-    float uniform, temperature, top_p;
-    int top_k; // 1 is greedy, and ignores the others
-    float min_p = 0;
-    StepOrder order = kJointOrder;
-};
 
 struct LogitRow {
     const void *data;
     infiniDtype_t dtype;
     int size;
+};
+
+// What bias, penalties and DRY have for one token.
+struct Edit {
+    static constexpr int32_t kUnseen = -1;
+
+    int32_t token;
+    int32_t count; // its uses, as the frequency penalty counts them
+    float bias, dry;
+};
+
+// The tokens of a row that are forbidden or edited. Both bitmaps run to a multiple of 512 tokens.
+struct Edits {
+    const uint32_t *untouched; // set for those that are neither
+    const uint32_t *edited;    // set for those in the list, which holds no forbidden one
+    const int32_t *places;     // of those in the list, by id
+    const Edit *list;
+    int count;
 };
 
 struct Candidate {
@@ -29,28 +37,35 @@ struct Candidate {
     int32_t token;
 };
 
-// What a row is to report beside its token, and the answers.
+// What a row is to report beside its token. Each pointer is NULL, or says where.
 struct Report {
-    infiniopLogprobs_t logprobs;
-    int top_count;  // wanted; then, found
-    Candidate *top; // in no order
-    float *probs;   // NULL, or as many as the row has logits
-    float logprob;
+    // These are of the distribution that `kind` names, and are left as they are if it has none.
+    infiniopLogprobs_t kind = INFINIOP_LOGPROBS_NONE;
+    float *logprob = nullptr, *entropy = nullptr;
+    int *rank = nullptr;
+    Candidate *scored = nullptr; // given tokens, of the row or -1, which get their logprobs
+    int scored_count = 0;
+    int top_count = 0;        // wanted; then, found
+    Candidate *top = nullptr; // the kernel points this into its scratch; they are in no order
+
+    float *probs = nullptr;
+    uint32_t *kept = nullptr; // zeroed
+    float state = __builtin_nanf("");
 };
 
 struct SamplingKernels {
-    // The scratch for one row, a multiple of 64 bytes. Only rows with bias, penalties or a mask are
-    // `edited`.
-    size_t (*scratch_bytes)(infiniDtype_t dtype, int size, bool edited);
+    // The scratch for one row, a multiple of 64 bytes. `draw` needs less than `sample`.
+    size_t (*scratch_bytes)(infiniDtype_t dtype, int size, bool for_sample);
 
     // The next three kernels return a token, or a RowFault.
 
+    // For a rule without edits, and without adaptive-p.
     int32_t (*draw)(LogitRow logits, const DrawRule &rule, std::byte *scratch);
-    // Takes the mask, bias and penalties from `params`.
-    int32_t (*sample)(LogitRow logits, const infiniopSampleParams_t &params, const DrawRule &rule,
-                      Report &report, std::byte *scratch);
+    // `edits` is NULL if there are none.
+    int32_t (*sample)(LogitRow logits, const Edits *edits, const DrawRule &rule, Report &report,
+                      std::byte *scratch);
     // Draws, by id, from max(target - draft, 0). Without a draft, `excluded` alone gets 0.
-    int32_t (*draw_residual)(LogitRow target, const void *draft, int excluded, float uniform);
+    int32_t (*draw_residual)(LogitRow target, LogitRow draft, int excluded, float uniform);
 
     double (*value_at)(LogitRow row, int token);
 };

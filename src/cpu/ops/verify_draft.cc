@@ -17,9 +17,30 @@ int64_t draft_token(const VerifyDraftPlan &plan, const DraftArgs &args, int64_t 
                         plan.offset_of(row, position, plan.draft_tokens));
 }
 
-// The positions that a row's draft has.
-int64_t draft_length(const VerifyDraftPlan &plan, const VerifyDraftPlan::Params &params) {
-    return plan.draft_length - bounded(params.padding, plan.draft_length + 1);
+// The positions that a row's draft has: those before its padding, and before its first -1.
+int64_t draft_length(const VerifyDraftPlan &plan, const DraftArgs &args, int64_t row) {
+    const int64_t most =
+        plan.draft_length - bounded(args.params[row].padding, plan.draft_length + 1);
+    int64_t length = 0;
+    while (length < most && draft_token(plan, args, row, length) != -1)
+        ++length;
+    return length;
+}
+
+void check_draft(const VerifyDraftPlan &plan, const DraftArgs &args, int64_t row) {
+    for (int64_t i = 0, end = draft_length(plan, args, row); i < end; ++i)
+        plan.check_draft_token(row, draft_token(plan, args, row, i));
+}
+
+infiniStatus_t row_status(const VerifyDraftPlan &plan, const DraftArgs &args,
+                          int64_t row) noexcept {
+    try {
+        plan.check_params(args.params[row], {});
+        check_draft(plan, args, row);
+        return INFINI_STATUS_SUCCESS;
+    } catch (const Error &error) {
+        return error.status;
+    }
 }
 
 struct Verdict {
@@ -38,29 +59,33 @@ Verdict verify(const VerifyDraftPlan &plan, const DraftArgs &args, int64_t row,
     };
     const auto probs_at = [&](const Operand &probs, const void *data, int64_t position) {
         return LogitRow{element_at(probs, data, plan.offset_of(row, position, probs)), probs.dtype,
-                        int(plan.vocabulary)};
+                        int(probs.shape[-1])};
     };
     const auto is_probability = [](double value) { return value >= 0 && value <= DBL_MAX; };
 
+    const auto value_at = [&](LogitRow probs, int token) {
+        return token < probs.size ? kernels.value_at(probs, token) : 0;
+    };
+
+    const int64_t length = draft_length(plan, args, row);
     for (int64_t position = 0;; ++position) {
         const LogitRow target = probs_at(plan.target_probs, args.target_probs, position);
         int32_t token = kRowHasNoCandidate;
-        if (position < draft_length(plan, params)) {
+        if (position < length) {
             const int proposed =
-                int(bounded(draft_token(plan, args, row, position), plan.vocabulary));
+                int(bounded(draft_token(plan, args, row, position), INFINIOP_MAX_VOCABULARY));
             const LogitRow draft = plan.draft_probs
                                        ? probs_at(plan.draft_probs, args.draft_probs, position)
                                        : LogitRow{};
-            const double p = kernels.value_at(target, proposed);
-            const double q = draft.data ? kernels.value_at(draft, proposed) : 1;
+            const double p = value_at(target, proposed);
+            const double q = draft.data ? value_at(draft, proposed) : 1;
             if (!is_probability(p) || !is_probability(q)) return {0, kRowHasNan};
             if (uniform(position, Purpose::kAccept) * q < p) continue;
-            token = kernels.draw_residual(target, draft.data, proposed,
+            token = kernels.draw_residual(target, draft, proposed,
                                           uniform(position, Purpose::kResample));
         }
         if (token == kRowHasNoCandidate)
-            token =
-                kernels.draw_residual(target, nullptr, -1, uniform(position, Purpose::kResample));
+            token = kernels.draw_residual(target, {}, -1, uniform(position, Purpose::kResample));
         return {position, token};
     }
 }
@@ -72,13 +97,18 @@ Kernel<VerifyDraftPlan> CpuBackend::prepare(const VerifyDraftPlan &plan) const {
     const Team team = team_for_sampling(plan.rows, plan.vocabulary);
 
     const auto run = [=, &plan, &kernels](const DraftArgs &args, Launch) {
-        for (int64_t row = 0; row < plan.rows; ++row)
-            for (int64_t i = 0, end = draft_length(plan, args.params[row]); i < end; ++i)
-                plan.check_draft_token(row, draft_token(plan, args, row, i));
+        for (int64_t row = 0; row < plan.rows && !plan.status; ++row)
+            check_draft(plan, args, row);
 
         FirstFault failed;
         team.for_each(plan.rows, [&](int64_t row, int) {
-            const Verdict verdict = verify(plan, args, row, kernels);
+            const infiniStatus_t refused =
+                plan.status ? row_status(plan, args, row) : INFINI_STATUS_SUCCESS;
+            const Verdict verdict =
+                refused ? Verdict{0, kRowHasNan} : verify(plan, args, row, kernels);
+            if (plan.status)
+                store_integer(plan.status, args.status, row * plan.row_stride(plan.status),
+                              refused || verdict.token >= 0 ? refused : kBadParam);
             failed.note(row, verdict.token);
             const int64_t accepted = verdict.token < 0 ? -1 : verdict.accepted;
             store_integer(plan.accepted, args.accepted, row * plan.row_stride(plan.accepted),
@@ -89,7 +119,7 @@ Kernel<VerifyDraftPlan> CpuBackend::prepare(const VerifyDraftPlan &plan) const {
                 store_integer(plan.tokens, args.tokens, plan.offset_of(row, i, plan.tokens), token);
             }
         });
-        if (failed) plan.fail_row(failed.row(), failed.fault());
+        if (failed && !plan.status) plan.fail_row(failed.row(), failed.fault());
     };
     return {0, run};
 }

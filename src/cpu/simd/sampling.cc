@@ -6,132 +6,130 @@
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 namespace {
 
-// The scratch of one row: three arrays of values, the group maxima, and for an edited row its own
-// maxima and the edits.
+// The scratch of one row: arrays of group maxima, then arrays of values.
 template <class Real>
 class Scratch {
 public:
-    static size_t bytes(int size, bool edited) {
-        const size_t values =
-            3 * array_length(size) + (1 + edited) * array_length(size / kGroupSize);
-        return values * sizeof(Real) + (edited ? Edits::bytes(size) : 0);
+    static size_t bytes(int size, bool for_sample) {
+        const size_t arrays = for_sample ? kArrays : kArraysOfDraw;
+        return (kMaxima * maxima_length(size) + arrays * array_length(size)) * sizeof(Real);
     }
 
-    Scratch(std::byte *memory, int size)
-        : base_(reinterpret_cast<Real *>(memory)), length_(array_length(size)),
-          groups_(array_length(size / kGroupSize)) {}
-    SearchScratch<Real> search() const { return {base_, {{base_ + length_, base_ + 2 * length_}}}; }
-    Real *maxima() const { return base_ + 3 * length_; }
-    Real *edited_maxima() const { return maxima() + groups_; }
-    std::byte *edits() const { return reinterpret_cast<std::byte *>(edited_maxima() + groups_); }
+    Scratch(std::byte *memory, int size) : base_(reinterpret_cast<Real *>(memory)), size_(size) {}
+
+    Real *stored_maxima() const { return maxima(0); }
+    Real *edited_maxima() const { return maxima(1); }
+    KeptScratch<Real> kept() const {
+        return {{array(0), {{array(1), array(2)}}}, array(3), maxima(2)};
+    }
+    DrawScratch<Real> draw(bool for_sample) const {
+        if (!for_sample) return {kept(), nullptr, nullptr, nullptr, nullptr};
+        return {kept(), array(4), maxima(3), array(5), maxima(4)};
+    }
+    // The top tokens come last, when the arrays of `kept` are free.
+    Candidate *candidates() const { return reinterpret_cast<Candidate *>(array(0)); }
 
 private:
-    // An array has room to round up to a vector and to store one more.
-    static size_t array_length(int size) { return size_t(size) / 16 * 16 + 32; }
+    static constexpr int kMaxima = 5, kArrays = 6, kArraysOfDraw = 4;
+    static_assert(sizeof(Candidate) <= kArraysOfDraw * sizeof(Real));
+
+    static size_t array_length(int size) { return size_t(size + 15) / 16 * 16 + kSpareValues; }
+    static size_t maxima_length(int size) { return size_t(size) / kGroupSize / 16 * 16 + 32; }
+    Real *maxima(int index) const { return base_ + index * maxima_length(size_); }
+    Real *array(int index) const { return maxima(kMaxima) + index * array_length(size_); }
 
     Real *base_;
-    size_t length_, groups_;
+    int size_;
 };
 
-size_t scratch_bytes(infiniDtype_t dtype, int size, bool edited) {
-    return dtype == INFINI_DTYPE_F64 ? Scratch<double>::bytes(size, edited)
-                                     : Scratch<float>::bytes(size, edited);
+size_t scratch_bytes(infiniDtype_t dtype, int size, bool for_sample) {
+    return dtype == INFINI_DTYPE_F64 ? Scratch<double>::bytes(size, for_sample)
+                                     : Scratch<float>::bytes(size, for_sample);
 }
 
 template <class Real>
-bool has_token(Real top) {
-    return top > -kInfinity<Real>;
+bool has_token(const Row<Real> &row) {
+    return row.top() > -kInfinity<Real>;
 }
 template <class Real>
-RowFault fault_of(Real top) {
-    return top != top ? kRowHasNan : kRowHasNoCandidate;
+RowFault fault_of(const Row<Real> &row) {
+    return __builtin_isnan(row.top()) ? kRowHasNan : kRowHasNoCandidate;
 }
 
 int32_t draw(LogitRow logits, const DrawRule &rule, std::byte *memory) {
     return for_float(logits.dtype, [&](auto tag) -> int32_t {
         using Storage = TypeOf<decltype(tag)>;
-        const auto *data = static_cast<const Storage *>(logits.data);
-        const Scratch<RealOf<Storage>> scratch(memory, logits.size);
-        StoredRow<Storage> row(data, logits.size, scratch.maxima());
-        const auto top = row.summarize();
-        if (!has_token(top)) return fault_of(top);
-        return Draw(row, top, rule, scratch.search()).token(rule.uniform);
+        using Real = RealOf<Storage>;
+        const Scratch<Real> scratch(memory, logits.size);
+        StoredRow row(static_cast<const Storage *>(logits.data), logits.size,
+                      scratch.stored_maxima());
+        row.summarize();
+        if (!has_token(row)) return fault_of(row);
+        return Draw<Real>(row, nullptr, rule, scratch.draw(false)).token();
     });
 }
 
+// Reports on one distribution, raw or processed. Returns the number of top tokens.
 template <class Real>
-void report_logprobs(const Row<Real> &row, const Distribution<Real> &whole, int32_t token, int most,
-                     Report &report, SearchScratch<Real> scratch) {
-    report.logprob = whole.logprob(row.at(token));
-    report.top_count = min(report.top_count, most);
-    if (report.top_count == 0) return;
-    // At this temperature no finite logit is too far below the top to count.
-    const DrawRule leading = {0, __FLT_MAX__, 1, report.top_count};
-    report.top_count = list_candidates(row, Draw(row, whole.top, leading, scratch).distribution(),
-                                       whole, report.top, report.top_count);
+int describe(Kept<Real> &kept, int32_t token, Report &report, Candidate *top) {
+    const Distribution<Real> whole = kept.distribution(report.kind == INFINIOP_LOGPROBS_RAW);
+    if (report.logprob) *report.logprob = float(whole.logprob(token));
+    if (report.rank) *report.rank = whole.rank(token);
+    if (report.entropy) *report.entropy = float(entropy_of(kept).nats());
+    for (int i = 0; i < report.scored_count; ++i)
+        if (Candidate &scored = report.scored[i]; scored.token >= 0)
+            scored.logprob = float(whole.logprob(scored.token));
+    if (report.top_count == 0) return 0;
+    kept.keep_first(report.top_count, false);
+    report.top = top;
+    return kept.distribution(true).list(whole, top, report.top_count);
 }
 
-// Draws the token, and reports on the distribution that it came from. probs has `width` entries.
+// `row` is `raw` as the edits leave it.
 template <class Real>
-int32_t sample_from(Row<Real> &row, int width, const DrawRule &rule, Report &report,
-                    SearchScratch<Real> scratch) {
-    const Real top = row.summarize();
-    if (!has_token(top)) return fault_of(top);
-    Draw<Real> draw(row, top, rule, scratch);
-    const int32_t token = draw.token(rule.uniform);
-
-    if (report.probs || report.logprobs == INFINIOP_LOGPROBS_PROCESSED) {
-        const Distribution<Real> kept = draw.distribution();
-        if (report.probs) {
-            write_probs(row, kept, report.probs);
-            __builtin_memset(report.probs + row.size(), 0, (width - row.size()) * sizeof(float));
-        }
-        if (report.logprobs == INFINIOP_LOGPROBS_PROCESSED)
-            report_logprobs(row, kept, token, kept.count, report, scratch);
+int32_t sample_from(const Row<Real> &row, const Row<Real> &raw, const Edits *edits,
+                    const DrawRule &rule, Report &report, const Scratch<Real> &scratch) {
+    if (!has_token(row)) return fault_of(row);
+    Draw<Real> draw(row, edits, rule, scratch.draw(true));
+    report.state = draw.state();
+    Kept<Real> &kept = draw.kept();
+    if (report.probs || report.kept) {
+        const Distribution<Real> drawn_from = kept.distribution();
+        if (report.probs) drawn_from.write_probs(report.probs);
+        if (report.kept) drawn_from.write_bits(report.kept);
     }
-    return token;
+
+    // A mask may have hidden a NaN, and then there is no raw distribution.
+    const bool is_raw = report.kind == INFINIOP_LOGPROBS_RAW && has_token(raw);
+    if (is_raw) kept.start(raw);
+    const bool described = is_raw || report.kind == INFINIOP_LOGPROBS_PROCESSED;
+    report.top_count = described ? describe(kept, draw.token(), report, scratch.candidates()) : 0;
+    return draw.token();
 }
 
-template <class Real>
-void report_raw_logprobs(const Row<Real> &raw, Real top, int32_t token, Report &report,
-                         SearchScratch<Real> scratch) {
-    if (has_token(top)) {
-        const auto whole = Draw(raw, top, {0, 1, 1, raw.size()}, scratch).distribution();
-        report_logprobs(raw, whole, token, raw.size(), report, scratch);
-    } else {
-        report.top_count = 0; // The mask hid a NaN, so there is no raw distribution.
-    }
-}
-
-int32_t sample(LogitRow logits, const infiniopSampleParams_t &params, const DrawRule &rule,
-               Report &report, std::byte *memory) {
+int32_t sample(LogitRow logits, const Edits *edits, const DrawRule &rule, Report &report,
+               std::byte *memory) {
     return for_float(logits.dtype, [&](auto tag) {
         using Storage = TypeOf<decltype(tag)>;
         using Real = RealOf<Storage>;
-        const auto *data = static_cast<const Storage *>(logits.data);
         const Scratch<Real> scratch(memory, logits.size);
-        StoredRow<Storage> raw(data, logits.size, scratch.maxima());
-        int32_t token;
-        if (params.mask || Edits::any_in(params)) {
-            const int size =
-                params.mask ? min(raw.size(), int(params.mask_words) * 32) : raw.size();
-            const Edits edits(params, size, scratch.edits());
-            EditedRow<Storage> row(raw, size, reinterpret_cast<const uint32_t *>(params.mask),
-                                   edits, scratch.edited_maxima());
-            token = sample_from<Real>(row, raw.size(), rule, report, scratch.search());
-        } else {
-            token = sample_from<Real>(raw, raw.size(), rule, report, scratch.search());
+        StoredRow raw(static_cast<const Storage *>(logits.data), logits.size,
+                      scratch.stored_maxima());
+        if (!edits) {
+            raw.summarize();
+            return sample_from<Real>(raw, raw, edits, rule, report, scratch);
         }
-        if (token >= 0 && report.logprobs == INFINIOP_LOGPROBS_RAW)
-            report_raw_logprobs<Real>(raw, raw.top(), token, report, scratch.search());
-        return token;
+        const EditStage stage = {rule.params, true, rule.penalties_first, rule.dry_first};
+        const EditedRow row(raw, *edits, stage, scratch.edited_maxima());
+        return sample_from<Real>(row, raw, edits, rule, report, scratch);
     });
 }
 
-int32_t draw_residual(LogitRow target, const void *draft, int excluded, float uniform) {
+int32_t draw_residual(LogitRow target, LogitRow draft, int excluded, float uniform) {
     return for_float(target.dtype, [&](auto tag) {
         using Probs = const TypeOf<decltype(tag)> *;
-        return Residual(Probs(target.data), Probs(draft), excluded, target.size).draw(uniform);
+        return Residual(Probs(target.data), target.size, Probs(draft.data), draft.size, excluded)
+            .draw(uniform);
     });
 }
 

@@ -22,6 +22,21 @@ template <class V>
 INFINIOP_INLINE uint32_t lanes_at_least(V a, V b) {
     return compare_bits<_CMP_GE_OQ>(a, b);
 }
+// Both ends are left out.
+template <class V>
+INFINIOP_INLINE uint32_t lanes_between(V v, V lower, V upper) {
+    if constexpr (sizeof(LaneOf<V>) == 4)
+        return _mm512_mask_cmp_ps_mask(lanes_greater(v, lower), v, upper, _CMP_LT_OQ);
+    else
+        return _mm512_mask_cmp_pd_mask(lanes_greater(v, lower), v, upper, _CMP_LT_OQ);
+}
+template <class Mask>
+INFINIOP_INLINE uint32_t mask_bits(Mask mask) {
+    if constexpr (sizeof(mask[0]) == 4)
+        return _mm512_movepi32_mask(Native(mask));
+    else
+        return _mm512_movepi64_mask(Native(mask));
+}
 
 #else
 
@@ -46,6 +61,10 @@ INFINIOP_INLINE uint32_t lanes_greater(V a, V b) {
 template <class V>
 INFINIOP_INLINE uint32_t lanes_at_least(V a, V b) {
     return mask_bits(a >= b);
+}
+template <class V>
+INFINIOP_INLINE uint32_t lanes_between(V v, V lower, V upper) {
+    return mask_bits((v > lower) & (v < upper));
 }
 
 #endif

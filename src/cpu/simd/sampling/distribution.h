@@ -1,80 +1,137 @@
-// A row's final distribution, and what can be reported of it.
+// A distribution over a row's tokens, and what can be reported of it.
 #pragma once
 
 #include "cpu/ops/sampling_kernels.h"
 #include "cpu/simd/sampling/row.h"
+#include "ops/reproducible_math.h"
 
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 
-// The softmax of the first `count` ranks. They are the tokens above `least`, and those equal to it
-// up to the id `last_token`.
+// A place in the ranking, which goes by logit and then by id.
 template <class Real>
-struct Distribution {
-    float logprob(Real logit) const {
-        const double distance = logit == top ? 0 : (double(logit) - top) / temperature;
-        return float(distance - __builtin_log(mass));
-    }
-
-    Real top;
-    float temperature;
-    double mass; // where the top weighs 1
-    int count;
-    Real least;
-    int last_token;
+struct Place {
+    Real logit;
+    int token;
 };
 
-// Lists up to `room` ranks of `leading`, with their logprobs under `whole`. Returns their number.
+// The softmax of the ranks from `first` to `last`.
 template <class Real>
-int list_candidates(const Row<Real> &row, const Distribution<Real> &leading,
-                    const Distribution<Real> &whole, Candidate *out, int room) {
-    const int most = min(leading.count, room);
-    int count = 0;
-    row.for_blocks_reaching(leading.least, [&](int block) {
-        Real values[Row<Real>::kBlockSize];
-        row.fetch(block, values);
-        for (int i = 0; i < Row<Real>::kBlockSize; i += kLanes<Real>) {
-            uint32_t lanes = lanes_at_least(load(values + i), splat(leading.least));
-            for (; lanes && count < most; lanes &= lanes - 1) {
-                const Real logit = values[i + __builtin_ctz(lanes)];
-                const int token = block * Row<Real>::kBlockSize + i + __builtin_ctz(lanes);
-                if (logit > leading.least || token <= leading.last_token)
-                    out[count++] = {logit, whole.logprob(logit), token};
-            }
-        }
-        return count == most;
-    });
-    return count;
-}
-
-template <class Real>
-void write_probs(const Row<Real> &row, const Distribution<Real> &kept, float *probs) {
+class Distribution {
     using V = Vec<Real>;
-    constexpr int kBlockSize = Row<Real>::kBlockSize;
-    const Softmax<Real> weigh(kept.top, kept.temperature);
-    const Real scale = Real(1 / (kept.mass * weigh(kept.top)));
-    // Softmax gives no weight below its least, so what has that little gets 0.
-    const Real negligible = kept.top == kInfinity<Real> ? 0 : Real(weigh(-kInfinity<Real>));
-    int written = 0;
-    row.for_blocks_reaching(kept.least, [&](int block) {
-        Real values[kBlockSize];
-        float shares[kBlockSize];
-        row.fetch(block, values);
-        const int first = block * kBlockSize, length = min(kBlockSize, row.size() - first);
-        for (int i = 0; i < kBlockSize; i += kLanes<Real>) {
-            const V v = load(values + i), weight = weigh(v);
-            const auto in_time = lane_indices<MaskOf<V>>() <= kept.last_token - first - i;
-            const auto chosen =
-                ((v > kept.least) | ((v == kept.least) & in_time)) & (weight > negligible);
-            const auto share =
-                __builtin_convertvector(chosen ? weight * scale : V{}, Vec<float, kLanes<Real>>);
-            __builtin_memcpy(shares + i, &share, sizeof share);
-        }
-        __builtin_memset(probs + written, 0, (first - written) * sizeof(float));
-        __builtin_memcpy(probs + first, shares, length * sizeof(float));
-        written = first + length;
-        return false;
-    });
-    __builtin_memset(probs + written, 0, (row.size() - written) * sizeof(float));
-}
+    using Mask = MaskOf<V>;
+    static constexpr int kBlockSize = Row<Real>::kBlockSize;
+
+public:
+    // In `mass`, the first rank weighs 1.
+    Distribution(const Row<Real> &row, Place<Real> first, Place<Real> last, float temperature,
+                 double mass)
+        : row_(row), first_(first), last_(last), temperature_(temperature), mass_(mass),
+          log_mass_(reproducible_log(mass)) {}
+
+    double logprob_of(Real logit) const {
+        const double distance = logit == first_.logit ? 0 : double(logit) - first_.logit;
+        return distance / temperature_ - log_mass_;
+    }
+
+    double logprob(int token) const {
+        const Real logit = row_.at(token);
+        return contains(splat(logit), token)[0] ? logprob_of(logit) : -kInfinity<double>;
+    }
+
+    // From 1.
+    int rank(int token) const {
+        Distribution ahead = *this;
+        ahead.last_ = {max(row_.at(token), -kLargest<Real>), token};
+        Mask count{};
+        ahead.for_vectors([&](int, V, Mask kept) { count -= kept; });
+        return int(reduce_sum(count));
+    }
+
+    // Lists up to `room` tokens, with their logprobs under `whole`. Returns their number.
+    int list(const Distribution &whole, Candidate *out, int room) const {
+        int count = 0;
+        for_vectors([&](int first, V v, Mask kept) {
+            for (uint32_t lanes = mask_bits(kept); lanes && count < room; lanes &= lanes - 1) {
+                const int lane = __builtin_ctz(lanes);
+                out[count++] = {v[lane], float(whole.logprob_of(v[lane])), first + lane};
+            }
+        });
+        return count;
+    }
+
+    // Sets the tokens' bits in words that are 0.
+    void write_bits(uint32_t *words) const {
+        for_vectors([&](int first, V, Mask kept) {
+            if (first < row_.size()) words[first / 32] |= mask_bits(kept) << first % 32;
+        });
+    }
+
+    void write_probs(float *probs) const {
+        write(probs, 0.0f, [](V, V probability) { return probability; });
+    }
+
+    // Writes value(logits, probabilities) for each token that it holds, and `rest` for the others.
+    // `out` may be the row's own values.
+    template <class Out, class Value>
+    void write(Out *out, Out rest, Value value) const {
+        const bool infinite = first_.logit == kInfinity<Real>;
+        const Softmax<Real> weigh(infinite ? 0 : first_.logit, temperature_, 1);
+        const Real scale = Real(1 / mass_);
+        // Softmax gives no weight below its least, so what has that little gets 0.
+        const V negligible = weigh(splat(-kInfinity<Real>));
+        int written = 0;
+        const auto fill_to = [&](int end) {
+            for (; written + kLanes<Out> <= end; written += kLanes<Out>)
+                store(out + written, splat(rest));
+            for (; written < end; ++written)
+                out[written] = rest;
+        };
+        row_.for_blocks_reaching(last_.logit, [&](int block) {
+            alignas(V) Real buffer[kBlockSize];
+            Out results[kBlockSize];
+            const Real *values = row_.fetch(block, buffer);
+            const int first = block * kBlockSize, length = min(kBlockSize, row_.size() - first);
+            for (int i = 0; i < kBlockSize; i += kLanes<Real>) {
+                const V v = load(values + i), weight = weigh(infinite ? V{} : v);
+                const V found = value(v, weight > negligible ? weight * scale : V{});
+                const auto result = __builtin_convertvector(
+                    contains(v, first + i) ? found : splat(Real(rest)), Vec<Out, kLanes<Real>>);
+                __builtin_memcpy(results + i, &result, sizeof result);
+            }
+            fill_to(first);
+            __builtin_memcpy(out + first, results, length * sizeof(Out));
+            written = first + length;
+            return false;
+        });
+        fill_to(row_.size());
+    }
+
+private:
+    // For the logits of the tokens from `token` on.
+    INFINIOP_INLINE Mask contains(V v, int token) const {
+        const Mask tokens = lane_indices<Mask>() + token;
+        return ((v < first_.logit) | ((v == first_.logit) & (tokens >= first_.token))) &
+               ((v > last_.logit) | ((v == last_.logit) & (tokens <= last_.token)));
+    }
+
+    // Calls visit(first token, logits, which of them it holds), skipping blocks that have none.
+    template <class Visit>
+    INFINIOP_INLINE void for_vectors(Visit visit) const {
+        row_.for_blocks_reaching(last_.logit, [&](int block) {
+            alignas(V) Real buffer[kBlockSize];
+            const Real *values = row_.fetch(block, buffer);
+            for (int i = 0; i < kBlockSize; i += kLanes<Real>) {
+                const V v = load(values + i);
+                visit(block * kBlockSize + i, v, contains(v, block * kBlockSize + i));
+            }
+            return false;
+        });
+    }
+
+    const Row<Real> &row_;
+    Place<Real> first_, last_;
+    float temperature_;
+    double mass_, log_mass_;
+};
 
 } // namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE

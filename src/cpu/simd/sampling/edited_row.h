@@ -1,6 +1,6 @@
-// A stored row as seen through a mask, bias and penalties. It is never copied: a block is edited
-// when a pass opens it. The group maxima are first taken over the tokens that are neither forbidden
-// nor edited, and then each edited token raises its own group's.
+// A stored row as seen through its mask and edits. It is never copied: a block is edited when a
+// pass opens it. The group maxima are first taken over the tokens that are neither forbidden nor
+// edited, and then each edited token raises its own group's.
 #pragma once
 
 #include "cpu/simd/sampling/edits.h"
@@ -13,79 +13,56 @@ class EditedRow final : public RowOf<EditedRow<Storage>, RealOf<Storage>> {
     using Real = RealOf<Storage>;
     using V = Vec<Real>;
     using Base = RowOf<EditedRow, Real>;
-    using Base::kBlockSize, Base::blocks_, Base::maxima_;
+    using Base::kBlockSize, Base::blocks_, Base::maxima_, Base::top_;
     static constexpr int kBlockWords = kBlockSize / 32;
 
 public:
-    // `mask` is NULL, or has a bit for each of the first `size` tokens, where this row ends.
-    EditedRow(StoredRow<Storage> &stored, int size, const uint32_t *mask, const Edits &edits,
-              Real *maxima)
-        : Base(size, maxima), stored_(stored), mask_(mask), edits_(edits) {
-        const int first = (blocks_ - 1) * kBlockWords;
-        __builtin_memset(spare_words_, mask ? 0 : 0xff, sizeof spare_words_);
-        if (!mask) return;
-        for (int i = 0; i < kBlockWords && (first + i) * 32 < size; ++i)
-            spare_words_[i] = mask[first + i];
-    }
-
-    // Summarizes the stored row too, in the same pass.
-    Real summarize() override {
-        const Real stored_top = stored_.summarize(
-            [out = maxima_, words = untouched(0), end = blocks_](int block, auto *from, V all) {
-                if (block >= end) return;
-                store(out + block * kLanes<Real>,
-                      masked_maxima(from, words + block * kBlockWords, all));
-            });
-        if (__builtin_isnan(stored_top) && this->holds_nan()) return kNan<Real>;
-        edits_.for_biased([&](int token, size_t) { admit(token, true); });
-        const bool can_raise = edits_.penalties_can_raise();
-        edits_.for_penalized([&](int token, size_t) { admit(token, can_raise); });
+    // Summarizes this row and, in the same pass, the stored one.
+    EditedRow(StoredRow<Storage> &stored, const Edits &edits, EditStage stage, Real *maxima)
+        : Base(stored.size(), maxima), stored_(stored), edits_(edits), stage_(stage) {
+        stored.summarize([maxima, words = edits.untouched](int block, auto *from, V all) {
+            store(maxima + block * kLanes<Real>,
+                  masked_maxima(from, words + block * kBlockWords, all));
+        });
+        if (__builtin_isnan(stored.top()) && this->holds_nan()) return;
+        admit_edits();
 
         V top = splat(-kInfinity<Real>);
         INFINIOP_UNROLL_BY(4)
         for (int block = 0; block < blocks_; ++block)
-            top = max(top, load(maxima_ + block * kLanes<Real>));
-        return reduce_max(top);
+            top = max(top, load(maxima + block * kLanes<Real>));
+        top_ = reduce_max(top);
     }
 
     Real at(int token) const override {
-        if (bit(edits_.untouched(), token)) return stored_.at(token);
-        return allows(token) ? edits_.apply(token, stored_.at(token)) : -kInfinity<Real>;
+        if (bit(edits_.untouched, token)) return stored_.at(token);
+        return bit(edits_.edited, token) ? edited(token) : -kInfinity<Real>;
     }
 
-    [[gnu::noinline]] void fetch(int block, Real *out) const override {
+    [[gnu::noinline]] const Real *block_data(int block, Real *out) const {
         const Storage *from = stored_.block_data(block);
-        const uint32_t *words = allowed(block);
+        uint32_t words[kBlockWords];
+        __builtin_memcpy(words, edits_.untouched + block * kBlockWords, sizeof words);
         INFINIOP_UNROLL_BY(16)
         for (int i = 0; i < kBlockSize; i += kLanes<Real>)
             store(out + i, masked(from, words, i));
         for (int word = 0; word < kBlockWords; ++word) {
-            for (uint32_t bits = words[word] & ~untouched(block)[word]; bits; bits &= bits - 1) {
+            for (uint32_t bits = edits_.edited[block * kBlockWords + word]; bits;
+                 bits &= bits - 1) {
                 const int i = word * 32 + __builtin_ctz(bits);
-                out[i] = edits_.apply(block * kBlockSize + i, out[i]);
+                out[i] = edited(block * kBlockSize + i);
             }
         }
-    }
-
-    template <class Visit>
-    INFINIOP_INLINE void for_vectors(int block, Visit visit) const {
-        alignas(V) Real values[kBlockSize];
-        fetch(block, values);
-        INFINIOP_UNROLL_BY(16)
-        for (int i = 0; i < kBlockSize; i += kLanes<Real>)
-            visit(load(values + i));
+        return out;
     }
 
 private:
-    const uint32_t *allowed(int block) const {
-        return mask_ && block < blocks_ - 1 ? mask_ + block * kBlockWords : spare_words_;
-    }
-    const uint32_t *untouched(int block) const { return edits_.untouched() + block * kBlockWords; }
-
     static bool bit(const uint32_t *words, int token) {
         return words[token >> 5] >> (token & 31) & 1;
     }
-    bool allows(int token) const { return !mask_ || bit(mask_, token); }
+    INFINIOP_INLINE Real edited(int token) const {
+        return stage_.apply(edits_.list[edits_.places[token]], stored_.at(token));
+    }
 
     // The vector at from[i], with -inf for each token whose bit in `words` is 0.
     INFINIOP_INLINE static V masked(const Storage *from, const uint32_t *words, int i) {
@@ -105,18 +82,21 @@ private:
     }
 
     // Most edits lower a token that was below its group's maximum, and need not be worked out.
-    INFINIOP_INLINE void admit(unsigned token, bool can_raise) {
-        if (!allows(token)) return;
-        Real &greatest = maxima_[token / kBlockSize * kLanes<Real> + token % kLanes<Real>];
-        const Real logit = stored_.at(token);
-        if (can_raise || logit > greatest) greatest = max(greatest, edits_.apply(token, logit));
+    void admit_edits() {
+        const bool can_raise = stage_.penalties_can_raise();
+        for (int i = 0; i < edits_.count; ++i) {
+            const Edit &edit = edits_.list[i];
+            const unsigned token = edit.token;
+            Real &greatest = maxima_[token / kBlockSize * kLanes<Real> + token % kLanes<Real>];
+            const Real logit = stored_.at(token);
+            if (can_raise || edit.bias > 0 || logit > greatest)
+                greatest = max(greatest, stage_.apply(edit, logit));
+        }
     }
 
-    StoredRow<Storage> &stored_;
-    const uint32_t *mask_;
+    const StoredRow<Storage> &stored_;
     const Edits &edits_;
-    // The mask of the last block, so that no load leaves the mask; without a mask, for every block.
-    uint32_t spare_words_[kBlockWords];
+    EditStage stage_;
 };
 
 } // namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE

@@ -6,14 +6,6 @@
 
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 
-// Some tokens, and their weight.
-struct Tally {
-    int count;
-    double mass;
-};
-INFINIOP_INLINE Tally operator+(Tally a, Tally b) { return {a.count + b.count, a.mass + b.mass}; }
-INFINIOP_INLINE Tally operator-(Tally a, Tally b) { return {a.count - b.count, a.mass - b.mass}; }
-
 template <class Real>
 class PivotSample {
 public:
@@ -41,9 +33,24 @@ public:
     int size() const { return size_; }
     Real operator[](int place) const { return place < size_ ? sorted_[place] : -kInfinity<Real>; }
 
-    template <class Weigh>
-    double estimate_mass(const Weigh &weigh) {
-        return mass_of(values(), weigh) * population_ / size_;
+    double estimate_mass(const Softmax<Real> &weigh) {
+        return double(mass_of(values(), weigh)) * population_ / size_;
+    }
+
+    // How many are `least` or more.
+    int count_from(Real least) { return INFINIOP_ISA_NAMESPACE::count_from(values(), least); }
+
+    // The value at which the first `places` reach that share of their weight.
+    Real quantile(double share, int places, const Softmax<Real> &weigh) const {
+        Real weights[kMaxSorted];
+        weigh_all(weigh, weights);
+        double goal = 0;
+        for (int i = 0; i < places; ++i)
+            goal += share * weights[i];
+        int place = 0;
+        for (double sum = weights[0]; sum < goal && place < places - 1; sum += weights[place])
+            ++place;
+        return sorted_[place];
     }
 
     // Very likely encloses the highest value that leaves at most `rest` beneath it, by count or by
@@ -51,8 +58,8 @@ public:
     // sees, are all at the top.
     template <class Weigh>
     Span enclose(Tally rest, const Weigh &weigh) const {
-        const Span by_count = enclose(rest.count, Ones<Real>{}),
-                   by_mass = enclose(rest.mass, weigh);
+        const Span by_count = enclose(double(rest.count), Ones<Real>{}),
+                   by_mass = enclose(double(rest.mass), weigh);
         return {min(by_count.first, by_mass.first), min(by_count.last, by_mass.last)};
     }
 
@@ -60,13 +67,18 @@ private:
     Values<Real> values() { return Values<Real>::close(sorted_, sorted_ + size_); }
 
     template <class Weigh>
+    void weigh_all(const Weigh &weigh, Real *weights) const {
+        for (int i = 0; i < size_; i += kLanes<Real>)
+            store(weights + i, weigh(load(sorted_ + i)));
+    }
+
+    template <class Weigh>
     Span enclose(double rest, const Weigh &weigh) const {
         constexpr double kDeviations = 2; // each end is wrong about once in forty
         Span span = {size_ - 1, size_};
         if (!(rest > 0)) return span;
         Real weights[kMaxSorted];
-        for (int i = 0; i < size_; i += kLanes<Real>)
-            store(weights + i, weigh(load(sorted_ + i)));
+        weigh_all(weigh, weights);
 
         const double goal = rest * size_ / population_, share = 1.0 / size_;
         double sum = 0, squares = 0;

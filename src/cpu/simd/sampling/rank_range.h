@@ -8,7 +8,6 @@ namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 // The least Real that is `distance` or less below `top`.
 template <class Real>
 Real least_within(Real top, double distance) {
-    if (top == kInfinity<Real>) return top;
     const Real bound = Real(max<double>(top - distance, -kLargest<Real>));
     if (top - double(bound) <= distance) return bound;
     if constexpr (sizeof(Real) == 4)
@@ -20,10 +19,10 @@ Real least_within(Real top, double distance) {
 // Where a range ends: after `count` ranks, or before the first logit below `floor`.
 template <class Real>
 struct Cut {
-    bool drops_any_of(int size) const { return count < size || floor > -kInfinity<Real>; }
+    bool drops_any_of(int size) const { return count < size || floor > -kLargest<Real>; }
 
     int count;
-    Real floor = -kInfinity<Real>;
+    Real floor = -kLargest<Real>;
 };
 
 // Top-p's end: the fewest ranks that hold `share` of the mass before the cut `of`. Finding it can
@@ -36,13 +35,11 @@ struct Nucleus {
     Cut<Real> of = {};
 };
 
-// Consecutive ranks, from that of `top` to the earlier of the cut and the nucleus's end.
+// The ranks of a row, from the first to the earlier of the cut and the nucleus's end.
 template <class Real>
 struct RankRange {
-    Real top;
     Cut<Real> cut;
     Nucleus<Real> nucleus = {};
-    float temperature = 1;
 };
 
 } // namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE

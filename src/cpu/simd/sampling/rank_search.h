@@ -1,70 +1,62 @@
 // Finds a rank within a RankRange, reading no more of the row than the answer needs.
 //
-// The drawn rank only grows with the row's total mass. So the first attempt gathers a few leading
-// ranks and bounds the total from the group maxima; if both bounds draw the same token, the rest of
-// the row is never weighed. Failing that, it takes the exact total, and then a deeper head.
+// The drawn rank only grows with the row's total mass, so bounds on the total decide it whenever
+// both give the same. The first bounds come from the group maxima, and the next from an estimate in
+// floats. Only if those leave doubt, or most of the row matters anyway, is the total taken exactly.
 #pragma once
 
 #include "cpu/simd/sampling/head.h"
 #include "cpu/simd/sampling/rank_range.h"
-#include "cpu/simd/sampling/row.h"
 
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
-
-// Each array is as long as the row, and a vector more.
-template <class Real>
-struct SearchScratch {
-    Real *head;
-    SelectScratch<Real> select;
-};
 
 template <class Real>
 class RankSearch {
 public:
     // The range may narrow between searches, and what has been gathered is used again.
-    RankSearch(const Row<Real> &row, const RankRange<Real> &range, SearchScratch<Real> scratch)
-        : row_(row), range_(range), scratch_(scratch), head_(scratch.select) {}
+    RankSearch(const RankRange<Real> &range, float uniform, SearchScratch<Real> scratch)
+        : range_(range), uniform_(uniform), scratch_(scratch), head_(scratch) {}
 
-    // Call this before the first search, and after the range's temperature or nucleus has changed.
-    [[gnu::noinline]] void reweigh() {
-        // exp(-x) is 0 in F64 past this, so a token that far below the top cannot be drawn.
-        constexpr double kUnderflow = 745.1332191019411;
-        least_weighed_ = least_within(range_.top, kUnderflow * range_.temperature);
-        head_.reweigh(Softmax<Real>(range_.top, range_.temperature), least_weighed_);
+    // Call this before the first search. The row's top is finite.
+    void start(const Row<Real> &row, const Softmax<Real> &weigh) {
+        row_ = &row;
+        head_.clear();
+        reweigh(weigh);
+    }
+
+    // The nucleus must not be open.
+    void reweigh(const Softmax<Real> &weigh) {
+        head_.reweigh(weigh);
         total_ = 0;
+        known_ = {};
+    }
+    const Softmax<Real> &weigh() const { return head_.weigh(); }
+
+    // The ranks up to the first at which the running mass passes the uniform's share of the
+    // range's.
+    Prefix<Real> draw() { return find(false); }
+
+    // The whole range.
+    Prefix<Real> end() {
+        if (!range_.nucleus.is_open()) return before(range_.cut);
+        return known_ = find(true);
     }
 
-    // The ranks up to the first at which the running mass passes `uniform` times the range's. For
-    // 1, that is the whole range.
-    [[gnu::noinline]] Prefix<Real> find(float uniform) {
-        uniform_ = uniform;
-        const Nucleus<Real> &nucleus = range_.nucleus;
-        const bool of_a_part = nucleus.is_open() && nucleus.of.drops_any_of(row_.size());
-        if (of_a_part && total_ == 0) total_ = mass_before(nucleus.of);
-        head_.drop_below(least(range_.cut));
-
-        if (of_a_part) {
-            settle({total_, total_});
-        } else if (!nucleus.is_open() && (is_cut() || wants_last())) {
-            gather_all(range_.cut);
-            settle({});
-        } else if (range_.top == kInfinity<Real>) {
-            // Infinite logits weigh the same as each other, and leave nothing to the others.
-            settle_on_whole_row();
-        } else if (!settle_on_head()) {
-            settle_on_whole_row();
-        }
-        return found_;
+    // The ranks before a cut.
+    Prefix<Real> before(Cut<Real> cut) {
+        if (known_.count == cut.count && known_.value >= cut.floor) return known_;
+        gather_all(cut);
+        const int count = min(count_before(cut), head_.all().count);
+        if (known_.count != count || count == 0) known_ = head_.reaching({count, kAnyMass});
+        return known_;
     }
 
-    // The whole row's mass, for a range that nothing narrows.
-    double total() {
-        if (total_ == 0) total_ = row_.mass(head_.weigh());
-        return total_;
+    // The mass before a cut, which is often known without its last rank.
+    Mass mass_before(Cut<Real> cut) {
+        if (!drops_any(cut)) return total();
+        gather_all(cut);
+        return count_before(cut) >= head_.all().count ? head_.all().mass : before(cut).mass;
     }
-    double weight_of(Real logit) const { return head_.weigh()(logit); }
-    // The least logit that has any weight.
-    Real least_weighed() const { return least_weighed_; }
 
 private:
     // The first head holds nearly all the mass of a confident model's row, and is still quick to
@@ -72,136 +64,178 @@ private:
     static constexpr int kFirstDepth = 56;
 
     struct Bounds {
-        double least, most;
+        Mass least, most;
     };
 
-    bool wants_last() const { return uniform_ == 1; }
-    bool is_cut() const { return range_.cut.drops_any_of(row_.size()); }
-    Real least(Cut<Real> cut) const { return max(least_weighed_, cut.floor); }
+    [[gnu::noinline]] Prefix<Real> find(bool wants_end) {
+        wants_end_ = wants_end;
+        const Nucleus<Real> &nucleus = range_.nucleus;
+        const Cut<Real> whole = nucleus.is_open() ? nucleus.of : range_.cut;
+        if (drops_any(whole)) {
+            const Mass mass = mass_before(whole);
+            settle({mass, mass});
+        } else if (!settle_on_head()) {
+            gather_deep(-kLargest<Real>);
+            settle({total(), total()});
+        }
+        return found_;
+    }
+
+    Mass total() {
+        if (head_.threshold() == -kLargest<Real>) return head_.all().mass;
+        if (total_ == 0) total_ = row_->mass(weigh());
+        return total_;
+    }
+
+    bool drops_any(Cut<Real> cut) const { return cut.drops_any_of(row_->size()); }
 
     bool head_covers(Cut<Real> cut) const {
-        const int count = head_.all().count;
-        return count >= cut.count || (count > 0 && head_.threshold() <= least(cut));
+        return head_.all().count >= cut.count || head_.threshold() <= cut.floor;
     }
 
-    void gather(Real threshold, Cut<Real> cut) {
-        head_.assign(row_.gather(max(threshold, least(cut)), scratch_.head));
+    // The cut as a count, as far as the head shows it.
+    int count_before(Cut<Real> cut) const {
+        if (head_.threshold() > cut.floor) return cut.count;
+        return min(cut.count, head_.count_from(cut.floor));
     }
+
+    void gather(Real threshold) { head_.deepen(*row_, max(threshold, range_.cut.floor)); }
 
     void gather_all(Cut<Real> cut) {
-        if (!head_covers(cut)) gather(threshold_for_rank(cut.count), cut);
-        if (!head_covers(cut)) gather(least(cut), cut);
+        if (head_covers(cut)) return;
+        if (row_->is_shallow(cut.count)) {
+            head_.deepen(*row_, shallow_threshold(cut.count, cut.floor));
+        } else if (cut.count < row_->size()) {
+            const PivotSample<Real> sample = row_->pivot_sample();
+            const int place = sample.enclose({row_->size() - cut.count, 0}, Ones<Real>{}).last;
+            gather_deep(max(sample[place], cut.floor));
+        }
+        if (!head_covers(cut)) gather_deep(cut.floor);
     }
 
-    double mass_before(Cut<Real> cut) {
-        head_.drop_below(least(cut)); // an earlier search may have gathered past a later floor
-        gather_all(cut);
-        if (head_.all().count < cut.count) return head_.all().mass;
-        return head_.reaching({cut.count, kAnyMass}).mass;
+    // A long head is gathered in two parts that meet near the draw. Selecting it then weighs only
+    // the end of a part, and not half of the head again.
+    void gather_deep(Real threshold) {
+        if (row_->size() > 4096 && row_->often_reaches(threshold)) {
+            PivotSample<Real> sample = row_->pivot_sample();
+            const int places = sample.count_from(threshold);
+            if (places > sample.size() / 4)
+                head_.deepen(*row_, sample.quantile(drawn_share(), places, weigh()));
+        }
+        head_.deepen(*row_, threshold);
     }
+
+    // A value that `rank` tokens reach, and not many more; or else the floor.
+    Real shallow_threshold(int rank, Real floor) const {
+        if (!row_->is_shallow(rank)) return floor;
+        const Values<Real> slots = row_->fold_maxima(rank, floor, scratch_.select.arrays[1]);
+        const Goal goal = {rank, kAnyMass};
+        return select({}, slots, slots.size, Ones<Real>{}, goal, scratch_.select).value;
+    }
+
+    double drawn_share() const { return double(uniform_) * range_.nucleus.share; }
 
     // Tries deeper and deeper heads, for an answer that depends on the whole row's mass.
     bool settle_on_head() {
         const Cut<Real> cut = range_.cut;
-        if (head_.all().count == 0) gather(threshold_for_rank(min(cut.count, kFirstDepth)), cut);
-        Bounds bounds = total_ > 0 ? Bounds{total_, total_} : bound_total();
+        if (head_.all().count == 0)
+            gather(shallow_threshold(min(cut.count, kFirstDepth), cut.floor));
+        if (head_.all().count == 0) return false;
+        Bounds bounds = bounds_from_maxima();
         if (settle(bounds)) return true;
-        if (!head_covers(cut) && row_.is_shallow(cut.count)) {
+        if (!head_covers(cut) && row_->is_shallow(cut.count)) {
             gather_all(cut);
-            bounds = bound_total();
+            bounds = bounds_from_maxima();
             if (settle(bounds)) return true;
         }
+        if (head_covers(cut)) return settle(bounds_from_estimate()) || settle({total(), total()});
 
-        // A head of most of the row would weigh it a second time, for little gain in selecting.
-        PivotSample<Real> sample = row_.pivot_sample();
-        const double guess = max(bounds.least, sample.estimate_mass(head_.weigh()));
-        if (!head_covers(cut) && last_needed(sample, guess) > sample.size() * 2 / 3) return false;
-
-        bounds = {total(), total()};
-        if (settle(bounds)) return true;
-        gather(sample[last_needed(sample, total())], cut);
-        return settle(bounds);
-    }
-
-    void settle_on_whole_row() {
-        gather(least(range_.cut), range_.cut);
-        if (total_ == 0 && range_.cut.floor <= least_weighed_) total_ = head_.all().mass;
-        settle({total(), total()});
-    }
-
-    // A value that `rank` tokens reach, and not many more: certainly if the rank is shallow, and
-    // else very likely.
-    Real threshold_for_rank(int rank) const {
-        if (rank >= row_.size() || least_weighed_ == range_.top) return least_weighed_;
-        if (row_.is_shallow(rank)) {
-            const Values<Real> slots = row_.fold_maxima(rank, least_weighed_, scratch_.head);
-            return select(slots, slots.size, Ones<Real>{}, {rank, kAnyMass}, scratch_.select).value;
-        }
-        const PivotSample<Real> sample = row_.pivot_sample();
-        return sample[sample.enclose({row_.size() - rank, 0}, Ones<Real>{}).last];
-    }
-
-    // A place in the sample that very likely lies past the last rank which matters.
-    int last_needed(const PivotSample<Real> &sample, double total) const {
+        // A long head has so many ranks that an estimate would often leave doubt.
+        PivotSample<Real> sample = row_->pivot_sample();
+        const double guess = max(double(bounds.least), sample.estimate_mass(weigh()));
         const double share = range_.nucleus.is_open() ? range_.nucleus.share : uniform_;
-        const Tally rest = {row_.size() - range_.cut.count, (1 - share) * total};
-        return sample.enclose(rest, head_.weigh()).last;
+        const int place = place_past(sample, share, guess);
+        if (place > sample.size() / (wants_end_ ? 2 : 5)) return false;
+
+        bounds = wants_end_ && place > 1 ? Bounds{total(), total()} : bounds_from_estimate();
+        if (settle(bounds)) return true;
+        gather(sample[place_past(sample, share, double(bounds.least))]);
+        return settle(bounds) || settle({total(), total()});
+    }
+
+    // A place in the sample that very likely lies past that share of the total, or past the cut.
+    int place_past(const PivotSample<Real> &sample, double share, double total) const {
+        const Tally rest = {row_->size() - range_.cut.count, to_mass((1 - share) * total)};
+        return sample.enclose(rest, weigh()).last;
+    }
+
+    static Mass to_mass(double estimate) { return Mass(min(max(estimate, 0.0), 0x1p80)); }
+
+    // Bounds on the mass of some of the row's tokens, from an estimate of their weights.
+    Bounds around(double estimate) const {
+        const double error = estimate * kEstimateError + row_->size() / 2 + 2;
+        return {to_mass(estimate - error), to_mass(estimate + error)};
     }
 
     // A token after the head is at most its group's maximum, and at most the head's threshold.
-    Bounds bound_total() const {
+    Bounds bounds_from_maxima() {
+        if (total_ > 0 || head_.threshold() == -kLargest<Real>) return {total(), total()};
         const Tally head = head_.all();
-        const double maxima = row_.mass_of_maxima_below(head_.threshold(), head_.weigh());
-        const double rest = min(kGroupSize * (maxima + head.count * head_.edge_weight()),
-                                (row_.size() - head.count) * head_.edge_weight());
-        return {head.mass + maxima, head.mass + max(maxima, rest)};
+        const Bounds maxima = around(row_->estimate_maxima_below(head_.threshold(), weigh()));
+        const Mass by_group = kGroupSize * (maxima.most + (maxima.most >> 18) + row_->size() +
+                                            head.count * head_.heaviest_after());
+        const Mass by_count = (row_->size() - head.count) * head_.heaviest_after();
+        return {head.mass + maxima.least, head.mass + min(by_group, by_count)};
     }
 
-    struct Kept {
+    Bounds bounds_from_estimate() {
+        return total_ > 0 ? Bounds{total_, total_} : around(row_->estimate_mass(weigh()));
+    }
+
+    struct Extent {
         Bounds mass;
         int count; // 0 if the range ends somewhere after the head
     };
 
-    // What the range holds, if the nucleus is a share of `total`.
-    Kept kept_given(double total) const {
+    // What the range holds, if it is a share of `total`.
+    Extent extent_given(Mass total) {
         const Nucleus<Real> &nucleus = range_.nucleus;
-        const Goal end = {range_.cut.count, nucleus.is_open() ? nucleus.share * total : kAnyMass};
-        const bool ends_in_head = reaches(head_.all(), end);
-        if (ends_in_head || head_covers(range_.cut)) {
-            const Tally kept = ends_in_head ? head_.reaching(end) : head_.all();
-            return {{kept.mass, kept.mass}, kept.count};
-        }
         if (!nucleus.is_open()) return {{total, total}, 0};
-        return {{is_cut() ? head_.all().mass : end.mass, end.mass + head_.edge_weight()}, 0};
+        const Goal end = {count_before(range_.cut), ceil_share(nucleus.share, total)};
+        if (!reaches(head_.all(), end) && !head_covers(range_.cut)) {
+            const Mass least = drops_any(range_.cut) ? head_.all().mass : end.mass;
+            return {{least, end.mass + head_.heaviest_after()}, 0};
+        }
+        // The end that a smaller total gave may serve again.
+        const bool serves = last_end_.count > 0 && reaches(last_end_, end);
+        if (!serves) last_end_ = head_.reaching(end);
+        return {{last_end_.mass, last_end_.mass}, last_end_.count};
     }
 
     // Sets found_, and says whether the head decides it for every total within the bounds.
     bool settle(Bounds total) {
-        if (head_.all().count == 0) return false;
-        const Kept fewest = kept_given(total.least);
-        const bool one_end = total.most == total.least || fewest.count == range_.cut.count;
-        const Kept most = one_end ? fewest : kept_given(total.most);
-        if (wants_last()) {
-            if (most.count == 0 || most.count != fewest.count) return false;
-            found_ = head_.reaching({most.count, kAnyMass});
-            return true;
+        last_end_ = {};
+        const Extent fewest = extent_given(total.least), most = extent_given(total.most);
+        if (wants_end_) {
+            found_ = last_end_.count > 0 ? last_end_ : head_.reaching({1, kAnyMass});
+            return most.count > 0 && most.count == fewest.count;
         }
-        const double nearest = uniform_ * fewest.mass.least;
-        const double furthest = uniform_ * most.mass.most;
-        if (most.count == 0 && furthest >= head_.all().mass) return false;
-        // The count matters only when two searches have rounded the same sum differently.
-        found_ = head_.reaching(
-            {fewest.count ? fewest.count : kAnyCount, __builtin_nextafter(nearest, kAnyMass)});
-        return nearest == furthest || found_.mass > furthest;
+        const Mass nearest = floor_share(uniform_, fewest.mass.least);
+        const Mass furthest = floor_share(uniform_, most.mass.most);
+        if (furthest >= head_.all().mass) return false;
+        found_ = head_.reaching({kAnyCount, nearest + 1});
+        return found_.mass > furthest;
     }
 
-    const Row<Real> &row_;
     const RankRange<Real> &range_;
+    float uniform_; // below 1
     SearchScratch<Real> scratch_;
+    const Row<Real> *row_ = nullptr;
     Head<Real> head_;
-    Real least_weighed_ = 0;
-    double total_ = 0; // the mass that the nucleus is a share of, once it is known
-    float uniform_ = 0;
+    Mass total_ = 0; // the row's, once it is known
+    bool wants_end_ = false;
+    Prefix<Real> known_{};    // the last end that was found, since the steps ask for it again
+    Prefix<Real> last_end_{}; // of the nucleus, within one `settle`
     Prefix<Real> found_{};
 };
 

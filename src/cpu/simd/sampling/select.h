@@ -1,4 +1,4 @@
-// Finds where values in descending order reach a count or a weight, without sorting them.
+// Finds where values in descending order reach a count or a mass, without sorting them.
 //
 // As in Floyd and Rivest's selection, a sample gives a pivot just past the answer. A round packs
 // the smaller side and weighs that alone; the answer then lies near its end, so the next keeps
@@ -12,7 +12,7 @@ namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 // A prefix of the ranks ends as soon as it has the goal's count or its mass.
 using Goal = Tally;
 constexpr int kAnyCount = INT32_MAX;
-constexpr double kAnyMass = kInfinity<double>;
+constexpr Mass kAnyMass = Mass(1) << 100;
 INFINIOP_INLINE bool reaches(Tally tally, Goal goal) {
     return tally.count >= goal.count || tally.mass >= goal.mass;
 }
@@ -31,28 +31,30 @@ constexpr int kSortable = 96;
 // none does. `before` is what ranks ahead of that.
 
 template <class Real>
-Prefix<Real> select_tie(Tally before, Real value, double weight, int ties, Goal goal) {
-    const double by_mass = max(__builtin_ceil((goal.mass - before.mass) / weight), 1.0);
-    const int tie = int(min<double>(by_mass, min(ties, goal.count - before.count)));
-    return {before + Tally{tie, tie * weight}, value, tie};
+Prefix<Real> select_tie(Tally before, Real value, Mass each, int ties, Goal goal) {
+    int tie = min(ties, goal.count - before.count);
+    const Mass missing = goal.mass - before.mass;
+    if (missing > 0 && missing <= tie * each) tie = int((missing - 1) / each) + 1;
+    return {before + Tally{tie, tie * each}, value, tie};
 }
 
 template <class Real, class Weigh>
 Prefix<Real> select_sorted(Tally before, Values<Real> sorted, const Weigh &weigh, Goal goal) {
     const int most = min(sorted.size, goal.count - before.count);
     int taken = 0;
-    double mass = before.mass;
+    const auto missing = int64_t(min<Mass>(goal.mass - before.mass, INT64_MAX));
+    int64_t mass = 0;
     Real weights[kLanes<Real>];
     do {
         if (taken % kLanes<Real> == 0) store(weights, weigh(load(sorted.data + taken)));
-        mass += weights[taken % kLanes<Real>];
+        mass += mass_of_weight(weights[taken % kLanes<Real>]);
         ++taken;
-    } while (mass < goal.mass && taken < most);
+    } while (mass < missing && taken < most);
     const Real value = sorted.data[taken - 1];
     int tie = 1;
     while (tie < taken && sorted.data[taken - 1 - tie] == value)
         ++tie;
-    return {{before.count + taken, mass}, value, tie};
+    return {before + Tally{taken, mass}, value, tie};
 }
 
 // Two arrays, each as long as the values, for the rounds to alternate between.
@@ -76,8 +78,6 @@ Split<Real> choose_split(Values<Real> values, Tally rest, const Weigh &weigh, bo
     const auto span = sample.enclose(rest, weigh);
     const bool no_estimate = span.first < 0 && span.last == sample.size();
     if (use_median || no_estimate) return {sample[sample.size() / 2], kAbove};
-    // The lower side is packed only if it is the smaller, so that the upper has most of the mass,
-    // and subtracting loses no precision.
     if (span.first + span.last < sample.size()) return {sample[span.last], kAbove};
     return {sample[span.first], kBelow};
 }
@@ -88,11 +88,10 @@ Side<Real> side_of(Direction side, Values<Real> values, Real pivot, Real *out) {
                           : side_of<kBelow>(values, pivot, out);
 }
 
-// `values` are finite, and weigh `mass` in all.
+// `values` are finite, and have that mass in all.
 template <class Real, class Weigh>
-Prefix<Real> select(Values<Real> values, double mass, const Weigh &weigh, Goal goal,
+Prefix<Real> select(Tally before, Values<Real> values, Mass mass, const Weigh &weigh, Goal goal,
                     SelectScratch<Real> scratch) {
-    Tally before{};
     bool stalled = false;
     for (int round = 0; values.size > kSortable; ++round) {
         const Tally all = {values.size, mass};
@@ -102,24 +101,19 @@ Prefix<Real> select(Values<Real> values, double mass, const Weigh &weigh, Goal g
         Real *out = scratch.arrays[round % 2];
         const Side<Real> side = side_of(expected, values, pivot, out);
         const Tally packed = {side.values.size, mass_of(side.values, weigh)};
-        const Tally ties = {side.ties, side.ties * weigh(pivot)};
-        Tally above = expected == kAbove ? packed : all - packed - ties;
-        if (above.count == 0) above.mass = 0;
+        const Mass each = weigh.mass(pivot);
+        const Tally ties = {side.ties, side.ties * each};
+        const Tally above = expected == kAbove ? packed : all - packed - ties;
 
         const Direction answer = above.count > 0 && reaches(before + above, goal) ? kAbove : kBelow;
         if (answer == kBelow) {
             const bool none_below = (above + ties).count == all.count;
             if (none_below || reaches(before + above + ties, goal))
-                return select_tie(before + above, pivot, weigh(pivot), ties.count, goal);
+                return select_tie(before + above, pivot, each, ties.count, goal);
             before = before + above + ties;
         }
-        if (answer == expected) {
-            values = side.values;
-            mass = packed.mass;
-        } else {
-            values = side_of(answer, values, pivot, out).values;
-            mass = mass_of(values, weigh);
-        }
+        values = answer == expected ? side.values : side_of(answer, values, pivot, out).values;
+        mass = (answer == kAbove ? above : all - above - ties).mass;
         stalled = !stalled && values.size > all.count - all.count / 8;
     }
     Real sorted[kSortable + kLanes<Real>];

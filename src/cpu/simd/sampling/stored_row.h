@@ -4,6 +4,8 @@
 #include "cpu/simd/base/half.h"
 #include "cpu/simd/sampling/row.h"
 
+#include <new>
+
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 
 // Takes the maxima of blocks, and keeps an eye out for NaN.
@@ -71,7 +73,7 @@ template <class Storage>
 class StoredRow final : public RowOf<StoredRow<Storage>, RealOf<Storage>> {
     using Real = RealOf<Storage>;
     using Base = RowOf<StoredRow, Real>;
-    using Base::kBlockSize, Base::blocks_, Base::maxima_;
+    using Base::kBlockSize, Base::blocks_, Base::maxima_, Base::top_;
 
 public:
     StoredRow(const Storage *logits, int size, Real *maxima)
@@ -82,13 +84,14 @@ public:
                          size % kBlockSize * sizeof(Storage));
     }
 
-    Real summarize() override {
-        return summarize([](int, const Storage *, Vec<Real>) {});
+    // The first pass, which the others need.
+    [[gnu::noinline]] void summarize() {
+        summarize([](int, const Storage *, Vec<Real>) {});
     }
 
     // Also calls visit(block, data, maxima) on each block, while that is in the nearest cache.
     template <class Visit>
-    INFINIOP_INLINE Real summarize(Visit visit) {
+    INFINIOP_INLINE void summarize(Visit visit) {
         BlockScanner<Storage> scanner;
         Vec<Real> top = splat(-kInfinity<Real>);
         Real *const out = maxima_;
@@ -104,31 +107,39 @@ public:
         scan(logits_, whole_blocks_);
         scan(last_block_, blocks_);
         top_ = scanner.suspects_nan() && this->holds_nan() ? kNan<Real> : reduce_max(top);
-        return top_;
     }
-
-    // What summarize() gave.
-    Real top() const { return top_; }
 
     Real at(int token) const override { return widen(logits_[token]); }
 
-    const Storage *block_data(int block) const {
+    const Storage *block_data(int block, Real * = nullptr) const {
         return block < whole_blocks_ ? logits_ + block * kBlockSize : last_block_;
-    }
-
-    template <class Visit>
-    INFINIOP_INLINE void for_vectors(int block, Visit visit) const {
-        const Storage *from = block_data(block);
-        INFINIOP_UNROLL_BY(16)
-        for (int i = 0; i < kBlockSize; i += kLanes<Real>)
-            visit(load(from + i));
     }
 
 private:
     const Storage *logits_;
     int whole_blocks_;
-    Real top_ = kNan<Real>;
     Storage last_block_[kBlockSize]; // padded with -inf, so that no load leaves the row
+};
+
+// A row that a draw makes for itself, in an array of its scratch.
+template <class Real>
+class ScratchRow {
+public:
+    ScratchRow(Real *values, Real *maxima) : values_(values), maxima_(maxima) {}
+    ScratchRow(const ScratchRow &) = delete;
+
+    Real *data() const { return values_; }
+
+    // The first `size` values as a row, in place of the one before.
+    const Row<Real> &summarize(int size) {
+        auto *row = new (&storage_) StoredRow<Real>(values_, size, maxima_);
+        row->summarize();
+        return *row;
+    }
+
+private:
+    Real *values_, *maxima_;
+    alignas(StoredRow<Real>) std::byte storage_[sizeof(StoredRow<Real>)];
 };
 
 } // namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE

@@ -28,48 +28,61 @@ struct Side {
     int ties;
 };
 
+// Packs the lanes of each vector that `choose` gives as bits. `out` may be where the values lie.
+template <class Real, class Choose>
+INFINIOP_INLINE Values<Real> pack(Values<Real> values, Real *out, Choose choose) {
+    Real *end = out;
+    const int whole = values.size & -kLanes<Real>;
+    INFINIOP_UNROLL_BY(4)
+    for (int i = 0; i < whole; i += kLanes<Real>) {
+        const Vec<Real> v = load(values.data + i);
+        end = compress(end, v, choose(v));
+    }
+    const Vec<Real> last = load(values.data + whole);
+    end = compress(end, last, choose(last) & ((1u << (values.size - whole)) - 1));
+    return Values<Real>::close(out, end);
+}
+
 enum Direction { kAbove, kBelow };
-
-// Builds a Side at `out` from vectors. `out` may be where they are read from.
-template <Direction kDirection, class Real>
-class SideBuilder {
-    using V = Vec<Real>;
-
-public:
-    SideBuilder(Real pivot, Real *out) : pivot_(splat(pivot)), begin_(out), end_(out) {}
-
-    INFINIOP_INLINE void add(V v) {
-        const uint32_t chosen =
-            kDirection == kAbove ? lanes_greater(v, pivot_) : lanes_greater(pivot_, v);
-        end_ = compress(end_, v, chosen);
-        ties_ -= v == pivot_;
-    }
-    // `padding` lanes of -inf came last.
-    INFINIOP_INLINE Side<Real> finish(int padding = 0) const {
-        // The padding is not below a pivot of NaN or -inf, which only a rewritten row can give.
-        Real *end = kDirection == kBelow ? end_ - min<ptrdiff_t>(padding, end_ - begin_) : end_;
-        return {Values<Real>::close(begin_, end), pivot_[0], int(reduce_sum(ties_))};
-    }
-
-private:
-    V pivot_;
-    Real *begin_, *end_;
-    MaskOf<V> ties_{};
-};
 
 template <Direction kDirection, class Real>
 Side<Real> side_of(Values<Real> values, Real pivot, Real *out) {
-    SideBuilder<kDirection, Real> side(pivot, out);
-    INFINIOP_UNROLL_BY(4)
-    for (int i = 0; i < values.size; i += kLanes<Real>)
-        side.add(load(values.data + i));
-    return side.finish(-values.size & (kLanes<Real> - 1));
+    using V = Vec<Real>;
+    const V pivots = splat(pivot);
+    MaskOf<V> ties{};
+    const Values<Real> side = pack(values, out, [&](V v) {
+        ties -= v == pivots;
+        return kDirection == kAbove ? lanes_greater(v, pivots) : lanes_greater(pivots, v);
+    });
+    return {side, pivot, int(reduce_sum(ties))};
 }
 
-template <class Real, class Weigh>
-double mass_of(Values<Real> values, Weigh weigh) {
-    if constexpr (std::is_same_v<Weigh, Ones<Real>>) return values.size;
-    return sum_vectors<Real>(values.size, [&](int i) { return weigh(load(values.data + i)); });
+template <class Real>
+[[gnu::noinline]] Mass mass_of(Values<Real> values, const Softmax<Real> &weigh) {
+    const int vectors = (values.size + kLanes<Real> - 1) / kLanes<Real>;
+    return exact_mass(vectors, weigh, exponents_of(values.data, weigh));
+}
+template <class Real>
+Mass mass_of(Values<Real> values, Ones<Real>) {
+    return values.size;
+}
+
+// How many are `least` or more.
+template <class Real>
+int count_from(Values<Real> values, Real least) {
+    MaskOf<Vec<Real>> count{};
+    for (int i = 0; i < values.size; i += kLanes<Real>)
+        count -= load(values.data + i) >= least;
+    return int(reduce_sum(count));
+}
+
+// Appends `count` copies of a value.
+template <class Real>
+Values<Real> append(Values<Real> values, Real value, int count) {
+    Real *const end = values.data + values.size;
+    for (int i = 0; i < count; i += kLanes<Real>)
+        store(end + i, splat(value));
+    return Values<Real>::close(values.data, end + count);
 }
 
 constexpr int kMaxSorted = 256;

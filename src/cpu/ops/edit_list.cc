@@ -1,0 +1,155 @@
+#include "cpu/ops/edit_list.h"
+
+#include "core/backend.h"
+#include "core/read_once.h"
+#include "ops/dry.h"
+
+#include <cmath>
+#include <cstring>
+
+namespace infiniop::cpu {
+namespace {
+
+// A bitmap takes whole cache lines, which are whole blocks too.
+size_t words_for(int size) { return size_t(size + 511) / 512 * 16; }
+
+uint32_t bit_of(uint32_t token) { return 1u << token % 32; }
+
+} // namespace
+
+size_t EditList::bytes(int size) {
+    return aligned(2 * words_for(size) * 4 + size * sizeof(int32_t) + (size + 1) * sizeof(Edit));
+}
+
+bool EditList::needs_history(const SampleParams &params) {
+    return is_on(INFINIOP_STEP_DRY, params) || params.no_repeat_ngram_size > 0 ||
+           params.bad_words_length > 0 ||
+           (is_on(INFINIOP_STEP_PENALTIES, params) && params.penalty_last_n != kNoPenaltyWindow);
+}
+
+bool EditList::is_needed(const SampleParams &params) {
+    return params.mask || params.allowed_tokens || params.bias_length > 0 ||
+           params.min_tokens > 0 || needs_history(params) ||
+           (is_on(INFINIOP_STEP_PENALTIES, params) &&
+            params.prompt_length + params.history_length > 0);
+}
+
+EditList::EditList(const SampleParams &params, History *history, int size, std::byte *memory)
+    : params_(params), size_(size), words_(words_for(size)),
+      untouched_(reinterpret_cast<uint32_t *>(memory)), edited_(untouched_ + words_),
+      places_(reinterpret_cast<int32_t *>(edited_ + words_)),
+      list_(reinterpret_cast<Edit *>(places_ + size)) {
+    start_from_mask();
+    if (history) forbid_repeats(*history);
+    if (params.min_tokens > 0) forbid_stops();
+    std::memset(edited_, 0, words_ * 4);
+
+    if (is_on(INFINIOP_STEP_PENALTIES, params)) {
+        if (history)
+            add_seen(history->seen(params.penalty_last_n));
+        else
+            add_occurrences();
+    }
+    for (size_t i = 0; i < params.bias_length; ++i) {
+        if (Edit *edit = edit_of(read_once(params.bias_tokens[i]))) {
+            const float sum = edit->bias + params.bias_values[i];
+            edit->bias = std::isnan(sum) ? -INFINITY : sum; // -inf overrules +inf
+        }
+    }
+    if (is_on(INFINIOP_STEP_DRY, params))
+        for (const auto [token, amount] : dry_penalties(params, *history))
+            if (Edit *edit = edit_of(token)) edit->dry = std::max(edit->dry, amount);
+}
+
+void EditList::start_from_mask() {
+    const size_t used = (size_ + 31) / 32;
+    const size_t given = params_.mask ? std::min(params_.mask_words, used) : used;
+    if (params_.mask)
+        std::memcpy(untouched_, params_.mask, given * 4);
+    else
+        std::memset(untouched_, 0xff, given * 4);
+    std::memset(untouched_ + given, 0, (words_ - given) * 4);
+    if (size_ % 32) untouched_[used - 1] &= bit_of(size_) - 1;
+
+    if (!params_.allowed_tokens) return;
+    uint32_t *const listed = edited_; // which is not yet in use
+    std::memset(listed, 0, words_ * 4);
+    for (size_t i = 0; i < params_.allowed_tokens_length; ++i)
+        if (const uint32_t token = read_once(params_.allowed_tokens[i]); token < size_)
+            listed[token / 32] |= bit_of(token);
+    for (size_t word = 0; word < used; ++word)
+        untouched_[word] &= listed[word];
+}
+
+void EditList::forbid(uint32_t token) {
+    if (token < size_) untouched_[token / 32] &= ~bit_of(token);
+}
+
+void EditList::forbid_repeats(const History &history) {
+    for_each_sequence(params_.bad_words, params_.bad_words_length,
+                      [&](const int32_t *begin, const int32_t *end) {
+                          if (history.has_at(begin, end - 1)) forbid(read_once(end[-1]));
+                      });
+    if (params_.no_repeat_ngram_size == 1) {
+        for (const int32_t token : history.tokens())
+            forbid(token);
+    } else if (params_.no_repeat_ngram_size > 1) {
+        for (const auto &repeat : history.repeats(SIZE_MAX, params_.no_repeat_ngram_size - 1))
+            forbid(repeat.next);
+    }
+}
+
+void EditList::forbid_stops() {
+    int32_t generated = 0;
+    for (size_t i = 0; i < params_.history_length && generated < params_.min_tokens; ++i)
+        generated += params_.history[i] >= 0;
+    if (generated == params_.min_tokens) return;
+
+    uint32_t *const before = edited_; // which is not yet in use
+    std::memcpy(before, untouched_, words_ * 4);
+    for (size_t i = 0; i < params_.stop_tokens_length; ++i)
+        forbid(read_once(params_.stop_tokens[i]));
+    // A grammar that allows nothing else may end, as in vLLM.
+    if (std::all_of(untouched_, untouched_ + words_, [](uint32_t word) { return word == 0; }))
+        std::memcpy(untouched_, before, words_ * 4);
+}
+
+// The list is still empty, and no token comes twice. So this needs no branch on a token's bit,
+// which a mask makes unpredictable.
+void EditList::add_seen(const std::vector<History::Seen> &seen) {
+    const uint32_t size = size_;
+    int count = 0;
+    for (const auto [id, uses] : seen) {
+        const uint32_t token = id;
+        if (token >= size) break;
+        const uint32_t allowed = untouched_[token / 32] & bit_of(token);
+        untouched_[token / 32] ^= allowed;
+        edited_[token / 32] |= allowed;
+        places_[token] = count;
+        list_[count] = {id, uses, 0, 0};
+        count += allowed != 0;
+    }
+    count_ = count;
+}
+
+void EditList::add_occurrences() {
+    for (size_t i = 0; i < params_.prompt_length && params_.repetition_penalty != 1; ++i)
+        if (Edit *edit = edit_of(read_once(params_.prompt[i]))) edit->count = 0;
+    for (size_t i = 0; i < params_.history_length; ++i)
+        if (Edit *edit = edit_of(read_once(params_.history[i])))
+            edit->count = std::max(edit->count, 0) + 1;
+}
+
+inline Edit *EditList::edit_of(uint32_t token) {
+    if (token >= size_) return nullptr;
+    const uint32_t word = token / 32, bit = bit_of(token);
+    if (edited_[word] & bit) return list_ + places_[token];
+    if (!(untouched_[word] & bit)) return nullptr;
+    untouched_[word] ^= bit;
+    edited_[word] |= bit;
+    places_[token] = count_;
+    list_[count_] = {int32_t(token), Edit::kUnseen, 0, 0};
+    return list_ + count_++;
+}
+
+} // namespace infiniop::cpu

@@ -1,0 +1,84 @@
+#include "cpu/ops/row_sampler.h"
+
+#include <cmath>
+#include <optional>
+
+namespace infiniop::cpu {
+
+Candidate RowResult::top_at(int64_t i) const {
+    return i < top_count ? top[i] : Candidate{-INFINITY, -INFINITY, -1};
+}
+
+RowSampler::RowSampler(Isa isa, infiniDtype_t dtype, int64_t vocabulary)
+    : kernels_(sampling_kernels(isa)), dtype_(dtype), vocabulary_(int(vocabulary)),
+      kernel_bytes_(kernels_.scratch_bytes(dtype, vocabulary_, true)) {}
+
+int32_t RowSampler::run(const void *logits, const DrawRule &rule, History *history, Report &report,
+                        std::byte *scratch) const noexcept {
+    const SampleParams &params = rule.params;
+    const LogitRow row = {logits, dtype_, rule.vocabulary};
+    if (!EditList::is_needed(params)) return kernels_.sample(row, nullptr, rule, report, scratch);
+    try {
+        std::optional<History> copied;
+        if (!history && EditList::needs_history(params)) history = &copied.emplace(params);
+        const Edits edits = EditList(params, history, row.size, scratch + kernel_bytes_).edits();
+        return kernels_.sample(row, &edits, rule, report, scratch);
+    } catch (const std::bad_alloc &) {
+        return kRowOutOfMemory;
+    }
+}
+
+RowResult RowSampler::sample(const void *logits, const SampleParams &params, History *history,
+                             const RowOutputs &outputs, std::byte *scratch) const noexcept {
+    const int size = size_of(params);
+    int rank = -1;
+    Report report;
+    report.logprob = outputs.logprob;
+    report.entropy = outputs.entropy;
+    report.rank = outputs.wants_rank ? &rank : nullptr;
+    report.top_count = int(std::min<int64_t>({outputs.top_count, params.top_logprobs, size}));
+    if (report.logprob || report.entropy || report.rank || report.top_count > 0)
+        report.kind = infiniopLogprobs_t(params.logprobs);
+    report.probs = outputs.probs;
+    report.kept = reinterpret_cast<uint32_t *>(outputs.kept);
+    for (float *output : {outputs.logprob, outputs.entropy})
+        if (output) *output = NAN;
+    if (outputs.probs) std::fill(outputs.probs + size, outputs.probs + vocabulary_, 0.0f);
+    if (outputs.kept) std::fill_n(outputs.kept, divide_up(vocabulary_, 32), 0);
+
+    const int32_t token = run(logits, rule_of(params, size), history, report, scratch);
+    if (token < 0) return fail(outputs, RowFault(token));
+    std::sort(report.top, report.top + report.top_count,
+              [](const Candidate &a, const Candidate &b) {
+                  return a.logit != b.logit ? a.logit > b.logit : a.token < b.token;
+              });
+    return {token, rank, report.state, report.top, report.top_count};
+}
+
+RowResult RowSampler::fail(const RowOutputs &outputs, RowFault fault) const noexcept {
+    for (float *output : {outputs.logprob, outputs.entropy})
+        if (output) *output = NAN;
+    if (outputs.probs) std::fill_n(outputs.probs, vocabulary_, 0.0f);
+    if (outputs.kept) std::fill_n(outputs.kept, divide_up(vocabulary_, 32), 0);
+    return {fault, -1, NAN, nullptr, 0};
+}
+
+int32_t RowSampler::score(const void *logits, const SampleParams &params, Candidate *tokens,
+                          int count, std::byte *scratch) const noexcept {
+    const int size = size_of(params);
+    for (int i = 0; i < count; ++i)
+        if (tokens[i].token >= size) tokens[i] = {0, -INFINITY, -1}; // padding
+
+    // The raw distribution depends on no setting but the size.
+    constexpr SampleParams kPlain = ParamsTraits<SampleParams>::defaults();
+    DrawRule rule = params.logprobs == INFINIOP_LOGPROBS_PROCESSED ? rule_of(params, size)
+                                                                   : DrawRule{kPlain, 0, size};
+    rule.uniform = 0; // which takes the best token, without a search
+    Report report;
+    report.kind = infiniopLogprobs_t(params.logprobs);
+    report.scored = tokens;
+    report.scored_count = count;
+    return run(logits, rule, nullptr, report, scratch);
+}
+
+} // namespace infiniop::cpu

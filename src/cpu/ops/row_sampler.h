@@ -1,0 +1,58 @@
+// One row's way from its settings to its outputs, for every operator that takes settings.
+#pragma once
+
+#include "cpu/ops/edit_list.h"
+
+namespace infiniop::cpu {
+
+// Where one row's outputs go. Each pointer is NULL, or says where.
+struct RowOutputs {
+    float *logprob = nullptr, *entropy = nullptr, *probs = nullptr;
+    int32_t *kept = nullptr;
+    bool wants_rank = false;
+    int64_t top_count = 0;
+};
+
+// The outputs whose types or strides are for the caller to know.
+struct RowResult {
+    // The i-th of the top tokens, or else a filler.
+    Candidate top_at(int64_t i) const;
+
+    int32_t outcome; // a token or a RowFault
+    int rank;
+    float state;
+    const Candidate *top; // in the scratch
+    int top_count;
+};
+
+class RowSampler {
+public:
+    RowSampler(Isa isa, infiniDtype_t dtype, int64_t vocabulary);
+
+    // For each thread.
+    size_t scratch_bytes() const { return kernel_bytes_ + EditList::bytes(vocabulary_); }
+
+    // `params` have been checked. `history` is NULL, or holds their prompt and history.
+    RowResult sample(const void *logits, const SampleParams &params, History *history,
+                     const RowOutputs &outputs, std::byte *scratch) const noexcept;
+    // Writes the outputs of a row that has no token.
+    RowResult fail(const RowOutputs &outputs, RowFault fault = kRowHasNoCandidate) const noexcept;
+
+    // Gives each token that is not -1 its logprob. Returns a RowFault, or 0 or more.
+    int32_t score(const void *logits, const SampleParams &params, Candidate *tokens, int count,
+                  std::byte *scratch) const noexcept;
+
+private:
+    int size_of(const SampleParams &params) const {
+        return params.vocab_size ? int(params.vocab_size) : vocabulary_;
+    }
+    int32_t run(const void *logits, const DrawRule &rule, History *history, Report &report,
+                std::byte *scratch) const noexcept;
+
+    const SamplingKernels &kernels_;
+    infiniDtype_t dtype_;
+    int vocabulary_;
+    size_t kernel_bytes_;
+};
+
+} // namespace infiniop::cpu
