@@ -1,7 +1,7 @@
 """Philox4x32-10, from Salmon et al., "Parallel random numbers: as easy as 1, 2, 3" (2011)."""
 
 WORD = 2**32
-SAMPLE, ACCEPT, RESAMPLE = range(3)
+SAMPLE, ACCEPT, RESAMPLE, XTC = range(4)
 
 
 def philox(counter, key):
