@@ -14,11 +14,12 @@ from ..table import Row, at_least, at_most
 from ..timing import Job, python_job
 from .sampler import cases
 from .sampler.cases import CHAT, GREEDY, NUCLEUS, Edits, Setting, synthetic
+from .sampler.methods import agreement, from_python, methods
 from .sampler.ours import read, sample_row, sample_rows
 from .sampler.peers import LlamaChain, llama_cpp
 from .sampler.tables import comparison, overheads, short_rows
 
-PEERS = ("llama-cpp-python",)
+PEERS = "llama-cpp-python", "transformers", "torch"
 
 EDITED = replace(CHAT, edits=Edits(likely_history=False, allowed=0.5))
 MIN_P = Setting(min_p=0.05)
@@ -30,8 +31,8 @@ REQUESTS = {
     replace(CHAT, edits=Edits(likely_history=True, allowed=0.5)): 4,
     replace(CHAT, edits=Edits(likely_history=True, allowed=0.01)): 4,
     MIN_P: 3,
-    NUCLEUS: 12,
-    Setting(): 12,
+    NUCLEUS: 9,
+    Setting(): 9,
 }
 
 
@@ -126,4 +127,4 @@ def kept_sets(bench: Bench) -> Iterator[Row]:
         }
 
 
-TABLES = (requests, logprobs, batches, calls, kept_sets)
+TABLES = (requests, from_python, methods, logprobs, batches, calls, kept_sets, agreement)

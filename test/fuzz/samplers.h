@@ -72,6 +72,53 @@ inline const int32_t *tokens_of(Call &c, size_t vocabulary, size_t &length) {
     return c.in.or_null(tokens);
 }
 
+// With -1 here and there, as between sequences.
+inline const int32_t *sequences_of(Call &c, size_t vocabulary, size_t &length) {
+    auto *tokens = const_cast<int32_t *>(tokens_of(c, vocabulary, length));
+    for (size_t i = 1, gap = c.in.below(4) + 2; tokens && i < length; i += gap)
+        tokens[i] = -1;
+    return tokens;
+}
+
+inline void draw_filters(Call &c, infiniopSampleParams_t &p) {
+    Choices &in = c.in;
+    for (float *share : {&p.typical_p, &p.xtc_probability, &p.xtc_threshold, &p.epsilon_cutoff,
+                         &p.eta_cutoff, &p.top_h, &p.adaptive_decay})
+        if (in.one_in(4)) *share = float(probability(c));
+    for (float *amount : {&p.top_n_sigma, &p.dynatemp_range, &p.dynatemp_exponent, &p.mirostat_tau,
+                          &p.mirostat_eta, &p.state})
+        if (in.one_in(4)) *amount = float(temperature(c));
+    if (in.one_in(4)) p.min_keep = top_k_of(c, 100);
+    p.keep_ties = int32_t(in.integer(in.below(3)));
+    if (in.one_in(4))
+        p.mirostat = int32_t(in.integer(in.below(3)));
+    else if (in.one_in(4))
+        p.adaptive_target = float(probability(c));
+    if (!in.one_in(3)) return;
+    p.steps_length = INFINIOP_STEP_DRY + 1;
+    int32_t *steps = c.array<int32_t>(p.steps_length);
+    for (size_t i = 0; i < p.steps_length; ++i) {
+        steps[i] = int32_t(i);
+        std::swap(steps[i], steps[in.below(i + 1)]);
+    }
+    steps[0] = int32_t(in.integer(steps[0]));
+    p.steps = in.or_null(steps);
+}
+
+inline void draw_bans(Call &c, infiniopSampleParams_t &p, size_t vocabulary) {
+    Choices &in = c.in;
+    for (int32_t *count :
+         {&p.penalty_last_n, &p.dry_allowed_length, &p.dry_penalty_last_n, &p.no_repeat_ngram_size})
+        if (in.one_in(3)) *count = int32_t(in.integer(in.pick({0, 1, 2, 5, 1000})));
+    if (in.one_in(2)) p.dry_multiplier = float(temperature(c));
+    if (in.one_in(3)) p.dry_base = float(temperature(c));
+    p.dry_breakers = sequences_of(c, vocabulary, p.dry_breakers_length);
+    p.bad_words = sequences_of(c, vocabulary, p.bad_words_length);
+    p.stop_tokens = tokens_of(c, vocabulary, p.stop_tokens_length);
+    if (p.stop_tokens_length) p.min_tokens = int32_t(in.integer(in.below(9)));
+    if (in.one_in(2)) p.allowed_tokens = tokens_of(c, vocabulary, p.allowed_tokens_length);
+}
+
 inline infiniopSampleParams_t sample_params(Call &c, size_t vocabulary) {
     Choices &in = c.in;
     infiniopSampleParams_t p;
@@ -113,6 +160,8 @@ inline infiniopSampleParams_t sample_params(Call &c, size_t vocabulary) {
             mask[i] = int32_t(random() % rarity ? usual : random());
         p.mask = in.or_null(mask);
     }
+    if (in.one_in(2)) draw_filters(c, p);
+    if (in.one_in(3)) draw_bans(c, p, vocabulary);
     // Too long for any array, so it has to be refused unread.
     if (in.rarely())
         *in.pick({&p.history_length, &p.prompt_length, &p.bias_length, &p.mask_words}) =
@@ -122,7 +171,8 @@ inline infiniopSampleParams_t sample_params(Call &c, size_t vocabulary) {
     return p;
 }
 
-inline void sample(Call &c) {
+template <bool kEx>
+void sample(Call &c) {
     const size_t vocabulary = vocabulary_size(c);
     const Shape batch = batch_of(c), logits = batch + Shape{vocabulary};
     const Shape top = batch + Shape{size_t(c.in.integer(c.in.below(c.in.pick({8, 400}))))};
@@ -133,21 +183,53 @@ inline void sample(Call &c) {
     c.output(F32, top, top_rules);
     c.output(F32, logits, c.optional() | Tensor::kDenseRows);
     c.output(I32, batch, c.optional());
+    if (kEx) {
+        c.output(F32, batch, c.optional());
+        c.output(c.index(vocabulary + 1), batch, c.optional());
+        c.output(I32, batch + Shape{(vocabulary + 31) / 32}, c.optional() | Tensor::kDenseRows);
+        c.output(F32, batch, c.optional());
+    }
     c.input(c.in.pick(kFloats), logits, Tensor::kDenseRows);
     pass_params<infiniopSampleParams_t>(c, batch, [&] { return sample_params(c, vocabulary); });
 }
-FUZZ(Sample, sample);
+FUZZ(Sample, sample<false>);
+FUZZ_WITH_MESSAGES_OF("sample", SampleEx, sample<true>);
 
-inline void verify_draft(Call &c) {
+inline void score(Call &c) {
+    const size_t vocabulary = vocabulary_size(c);
+    const Shape batch = batch_of(c), tokens = c.in.one_in(2) ? batch : batch + Shape{c.few()};
+    c.output(F32, tokens);
+    c.output(I32, batch, c.optional());
+    c.input(c.in.pick(kFloats), batch + Shape{vocabulary}, Tensor::kDenseRows);
+    c.ids(tokens, vocabulary);
+    pass_params<infiniopSampleParams_t>(c, batch, [&] { return sample_params(c, vocabulary); });
+}
+FUZZ(Score, score);
+
+inline void beam_step(Call &c) {
+    const size_t vocabulary = vocabulary_size(c), width = c.few();
+    const Shape batch = batch_of(c), best = batch + Shape{c.in.below(c.in.pick({8, 400}))};
+    c.output(F32, best);
+    c.output(c.index(width), best);
+    c.output(c.index(vocabulary), best);
+    c.input(c.in.pick(kFloats), batch + Shape{width, vocabulary}, Tensor::kDenseRows);
+    c.input(F32, batch + Shape{width});
+}
+FUZZ(BeamStep, beam_step);
+
+template <bool kEx>
+void verify_draft(Call &c) {
     const Dtype dtype = c.in.pick(kFloats);
     const size_t drafts = c.few() - c.in.one_in(8), vocabulary = vocabulary_size(c);
     const Shape batch = batch_of(c);
     constexpr int kRules = Tensor::kDenseRows | Tensor::kNotNegative;
     c.output(c.index(vocabulary), batch + Shape{drafts + 1});
     c.output(c.index(drafts + 1), batch);
+    if (kEx) c.output(I32, batch, c.optional());
     c.input(dtype, batch + Shape{drafts + 1, vocabulary}, kRules);
     c.ids(batch + Shape{drafts}, vocabulary);
-    c.input(dtype, batch + Shape{drafts, vocabulary}, kRules | c.optional());
+    c.input(dtype, batch + Shape{drafts, c.in.one_in(4) ? c.in.below(99) : vocabulary},
+            kRules | c.optional());
     pass_params<infiniopVerifyDraftParams_t>(c, batch, [&] {
         return infiniopVerifyDraftParams_t{
             size_t(c.in.integer(sizeof(infiniopVerifyDraftParams_t))),
@@ -158,6 +240,7 @@ inline void verify_draft(Call &c) {
             for_each_row<float>(c, drafts + 1, [&] { return probability(c); })};
     });
 }
-FUZZ(VerifyDraft, verify_draft);
+FUZZ(VerifyDraft, verify_draft<false>);
+FUZZ_WITH_MESSAGES_OF("verify_draft", VerifyDraftEx, verify_draft<true>);
 
 } // namespace fuzz

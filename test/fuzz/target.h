@@ -2,6 +2,7 @@
 // test/native/fuzz_replay.cc to any compiler.
 #pragma once
 
+#include "requests.h"
 #include "runtime.h"
 #include "trial.h"
 
@@ -12,6 +13,10 @@ inline const Operator *try_input(const uint8_t *data, size_t size) {
     Choices in(data, size);
     if (in.one_in(64)) {
         RuntimeTrial(in).perform();
+        return nullptr;
+    }
+    if (in.one_in(32)) {
+        RequestTrial(in).perform();
         return nullptr;
     }
     const Operator &op = operators[in.below(operators.size())];

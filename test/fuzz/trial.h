@@ -207,7 +207,8 @@ private:
 
         expect(!ran || !cut_short, op_.name, "a short workspace to be refused");
         // A sampler's row that fails on its data does not stop the others.
-        const bool wrote = ran || strstr(infiniLastError(), "so it has no token");
+        const bool wrote = ran || strstr(infiniLastError(), "so it has no token") ||
+                           strstr(infiniLastError(), "has no candidates");
         for (size_t i = 0; i <= tensors_.size(); ++i) {
             const Tensor &tensor = slot(i);
             if (&tensor == &workspace_ || (wrote && tensor.rules & Tensor::kOutput))

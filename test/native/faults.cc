@@ -21,6 +21,8 @@ void test_operators() {
     fail_each_creation(                                                                            \
         #Name, desc, [&] { return infiniopCreate##Name##Descriptor(handle, &desc, __VA_ARGS__); })
     FAIL(Sample, ids, row, nullptr, nullptr, y, nullptr, y);
+    FAIL(Score, row, nullptr, y, ids);
+    FAIL(BeamStep, row, ids, ids, y, row);
     FAIL(Gemm, y, x, y);
     FAIL(Cpy, blocks, x);
     FAIL(Cpy, x, blocks);
@@ -72,6 +74,47 @@ void test_runtime() {
     };
     fail_making<infinirtGraphExec_t>("graph", capture, infinirtGraphExecDestroy);
     OK(infiniopDestroyDescriptor(negate));
+}
+
+// A step that runs out of memory leaves its request as it was.
+void test_requests() {
+    const int32_t tokens[] = {0, 1, 2, 0, 1, -1};
+    infiniopSampleParams_t params;
+    OK(infiniopInitSampleParams(&params, sizeof params));
+    params.history = params.dry_breakers = tokens;
+    params.history_length = 5;
+    params.dry_breakers_length = 3;
+    params.dry_multiplier = params.presence_penalty = 1;
+    infiniopOperatorDescriptor_t desc;
+    const Threads handle(1);
+    const Described row({3});
+    fail_each_creation("SampleBatch", desc,
+                       [&] { return infiniopCreateSampleBatchDescriptor(handle, &desc, row); });
+    OK(infiniopCreateSampleBatchDescriptor(handle, &desc, row));
+    std::vector<char> workspace = workspace_of(desc);
+
+    fail_each_allocation("request", [&] {
+        infiniopRequest_t requests[2] = {};
+        const float logits[3] = {};
+        int64_t drawn[2];
+        infiniStatus_t status = infiniopCreateRequest(requests, &params);
+        if (!status) status = infiniopCopyRequests(requests + 1, requests, 1);
+        if (!status) status = infiniopExtendRequests(requests, 2, tokens, 3);
+        if (!status) status = infiniopExtendRequests(requests, 1, tokens, 2);
+        if (!status) {
+            status = infiniopSampleBatch(desc, workspace.data(), workspace.size(), drawn, logits, 0,
+                                         requests, 2, nullptr, nullptr);
+            infiniopSampleParams_t now;
+            if (!infiniopGetRequestParams(requests[1], &now, sizeof now))
+                CHECK(now.step == (status ? 2 : 3) && now.history_length == now.step + 5);
+            else
+                status = INFINI_STATUS_INTERNAL_ERROR;
+        }
+        for (const infiniopRequest_t request : requests)
+            OK(infiniopDestroyRequest(request));
+        return status;
+    });
+    OK(infiniopDestroyDescriptor(desc));
 }
 
 void test_thread_starts() {
@@ -138,4 +181,5 @@ int main() {
     a_batch_allocates_nothing();
     test_operators();
     test_runtime();
+    test_requests();
 }

@@ -72,6 +72,16 @@ static void first_client_samples(infiniopHandle_t handle) {
     OK(infiniopDestroyDescriptor(desc));
 }
 
+// Compiled again, a client that fills its struct by hand leaves the later members 0.
+static void zeroed_members_have_their_defaults() {
+    infiniopSampleParams_t params = {};
+    params.size = sizeof params;
+    params.temperature = params.top_p = params.repetition_penalty = 1;
+    OK(infiniopCheckSampleParams(&params, 3));
+    params.min_keep = 2;
+    REFUSED(infiniopCheckSampleParams(&params, 3), BAD_PARAM, "typical_p is 0");
+}
+
 static void first_client_verifies(infiniopHandle_t handle) {
     const float uniforms[] = {0.25f, 0.75f}, probs[2][2][2] = {{{1, 0}, {0, 1}}, {{1, 0}, {0, 1}}};
     const FirstDraftParams params[] = {{sizeof *params, INFINIOP_RANDOM_GIVEN, 0, 0, 0, uniforms},
@@ -117,6 +127,7 @@ static void later_library_reads_first_client() {
 int main() {
     const Threads handle(1);
     first_client_samples(handle);
+    zeroed_members_have_their_defaults();
     first_client_verifies(handle);
     later_library_reads_first_client();
 }

@@ -77,19 +77,47 @@ float logit(int turn, size_t) {
 // Ids that are valid every other turn, and else far above or below.
 int64_t id(int turn, size_t) { return turn % 2 ? (turn - 2) * 2'000'000'000 : 1; }
 
-void sample(infiniopHandle_t handle, float top_p, int top_k, bool edited) {
+using Settings = void (*)(infiniopSampleParams_t &);
+
+// Each takes another way through the kernel.
+constexpr Settings kSettings[] = {
+    [](infiniopSampleParams_t &p) { p.top_p = 0.9f; },
+    [](infiniopSampleParams_t &p) { p.top_k = 3000; },
+    [](infiniopSampleParams_t &p) {
+        p.typical_p = 0.9f;
+        p.xtc_probability = p.dynatemp_range = 1;
+        p.xtc_threshold = 1e-3f;
+        p.adaptive_target = 0.1f;
+    },
+    [](infiniopSampleParams_t &p) {
+        static constexpr int32_t kSteps[] = {INFINIOP_STEP_TOP_N_SIGMA, INFINIOP_STEP_PENALTIES,
+                                             INFINIOP_STEP_ETA_CUTOFF, INFINIOP_STEP_DRY,
+                                             INFINIOP_STEP_TOP_H};
+        p.steps = kSteps;
+        p.steps_length = std::size(kSteps);
+        p.top_n_sigma = p.dry_multiplier = 5;
+        p.eta_cutoff = 1e-4f;
+        p.top_h = 0.9f;
+        p.min_keep = 9;
+        p.keep_ties = p.mirostat = 1;
+        p.no_repeat_ngram_size = 2;
+    },
+};
+
+void sample(infiniopHandle_t handle, Settings set, bool edited) {
     const Fenced<float> logits(kVocabulary), probs(kVocabulary), top_logprobs(5), bias(64);
     const Fenced<int32_t> token(1), top_tokens(5), ids(64), mask(kVocabulary / 32);
     infiniopSampleParams_t params;
     OK(infiniopInitSampleParams(&params, sizeof params));
-    params.top_p = top_p;
-    params.top_k = top_k;
+    set(params);
     params.logprobs = edited ? INFINIOP_LOGPROBS_PROCESSED : INFINIOP_LOGPROBS_RAW;
     std::vector<Racer::Region> regions = {logits.turns(6, logit)};
     if (edited) {
         params.repetition_penalty = 1.5;
-        params.history = ids;
-        params.history_length = 64;
+        params.history = params.dry_breakers = params.stop_tokens = ids;
+        params.history_length = params.stop_tokens_length = 64;
+        params.dry_breakers_length = 3;
+        params.min_tokens = 99;
         params.bias_tokens = ids;
         params.bias_values = bias;
         params.bias_length = 64;
@@ -254,10 +282,9 @@ int main() {
     for (int isa = 0; kCanRace && infiniopAvailableIsa(isa); ++isa) {
         const Threads handle(1);
         OK(infiniopSetIsa(handle, infiniopAvailableIsa(isa)));
-        for (const bool edited : {false, true}) {
-            sample(handle, 0.9f, 0, edited);
-            sample(handle, 1, 3000, edited);
-        }
+        for (const bool edited : {false, true})
+            for (const Settings set : kSettings)
+                sample(handle, set, edited);
         random_sample(handle);
         verify_draft(handle);
         look_ups(handle);

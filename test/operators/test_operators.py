@@ -211,9 +211,13 @@ def test_every_operator_has_a_case_a_fuzz_recipe_and_a_python_function():
     assert all(callable(getattr(lib, name)) for name in re.findall(r"(infiniop\w+)\(", headers))
 
     # These take settings with each run, and have test files of their own.
-    apart = {"RandomSample", "RandomSampleBatch", "Sample", "VerifyDraft", "Gemm", "Linspace"}
+    apart = {"RandomSample", "RandomSampleBatch", "Sample", "SampleEx", "SampleBatch", "Score"}
+    apart |= {"BeamStep", "VerifyDraft", "VerifyDraftEx", "Gemm", "Linspace"}
     assert {case.c_name for case in CASES.values()} == declared - apart
     assert {case.function for case in CASES.values()} <= set(infiniop.__all__)
     sources = text_of("test/fuzz/*.h") + text_of("src/ops/unary.def")
-    recipes = re.findall(r"^(?:FUZZ|UNARY)\((\w+),", sources, re.MULTILINE)
-    assert sorted(recipes) == sorted(declared)
+    starts = (
+        r'FUZZ\(|UNARY\(|FUZZ_WITH_MESSAGES_OF\("sample", |FUZZ_WITH_MESSAGES_OF\("verify_draft", '
+    )
+    recipes = re.findall(rf"^(?:{starts})(\w+),", sources, re.MULTILINE)
+    assert sorted(recipes) == sorted(declared - {"SampleBatch"})  # which requests.h tries

@@ -64,6 +64,10 @@ def pack_mask(allowed, spare=False):
     return np.packbits(padded, bitorder="little").view(np.int32)
 
 
+def ids_in(mask):
+    return np.flatnonzero(np.unpackbits(mask.view(np.uint8), bitorder="little")).tolist()
+
+
 @np.errstate(all="ignore")
 def edit(logits, request):
     """The logits after the mask, the bias and the penalties."""

@@ -2,6 +2,10 @@
 
 import numpy as np
 
+from reference.methods import DEFAULTS, ORDERS
+from reference.sample import pack_mask
+from sampling.requests import SEEDED
+
 FILTERS = {
     "temperature": [0.7, 1.5, 4.0, 0.0],
     "top_k": [1, 3, 40, 40, 700],
@@ -87,3 +91,32 @@ def random_history(rng, row):
 def random_settings(rng, row):
     history = random_history(rng, row) if rng.random() < 0.5 else {}
     return random_filters(rng) | history | {"seed": int(rng.integers(2**40))}
+
+
+def method_members(settings):
+    """Those of infiniopSampleParams_t but its size. An array stands for a pointer."""
+    members = DEFAULTS | settings | {"random_source": SEEDED}
+    order, bias, mask = members.pop("order"), members.pop("bias"), members.pop("mask")
+    if not isinstance(order, str):
+        members["steps"], order = list(map(STEPS.index, order)), "transformers"
+    for name in "dry_breakers", "bad_words":
+        members[name] = [token for word in members[name] for token in (*np.ravel(word), -1)]
+    for name, value in list(members.items()):
+        if isinstance(value, list | tuple):
+            members |= {name: np.int32(value), f"{name}_length": len(value)}
+    if mask is not None:
+        members |= {"mask": pack_mask(mask), "mask_words": len(pack_mask(mask))}
+    unset = {"state": np.nan, "penalty_last_n": -(2**31)}
+    return (
+        unset
+        | {name: value for name, value in members.items() if value is not None}
+        | {
+            "order": list(ORDERS).index(order),
+            "keep_ties": [False, True, "top_k"].index(members["keep_ties"]),
+            "bias_tokens": np.int32(list(bias)),
+            "bias_values": np.float32(list(bias.values())),
+            "bias_length": len(bias),
+            "logprobs": 2,
+            "top_logprobs": 2**31 - 1,
+        }
+    )

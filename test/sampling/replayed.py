@@ -8,6 +8,8 @@ from cases.support.calls import Call, Structs, finite, within
 from reference.dtypes import FLOATS
 from reference.sample import ORDERS, TOLERANCE, Draw, Expected, Ranks, Request, pack_mask
 from reference.verify_draft import verify
+from sampling import golden
+from sampling.method_settings import method_members
 from sampling.requests import sample_members, spread_of_draws, spread_of_requests, verify_members
 from sampling.rows import SHAPES, make_row, repeated
 
@@ -60,7 +62,7 @@ def _sample(rng, dtype, length):
         within(probs, 1e-5 * probs + 2.0**-99 * (probs > 0)),
         _integers([0] * len(rows)),
     )
-    settings = Structs("sample", requests), len(rows)
+    settings = Structs("sample_params", requests), len(rows)
     return Call([np.stack(rows)], np.int32(tokens), I32, others=others, settings=settings)
 
 
@@ -80,8 +82,19 @@ def _verify_draft(rng, dtype, length, random_draft):
     return _tokens([target, drafted, draft], acceptable, (16, 3), **options)
 
 
+def _golden(row, settings, tokens):
+    """The very same token on every machine."""
+    members = [method_members(settings | {"seed": seed}) for seed in range(len(tokens))]
+    structs = Structs("sample_params", members), len(tokens)
+    return Call(
+        [repeated(row, len(tokens))], np.int32(tokens), I32, others=(None,) * 9, settings=structs
+    )
+
+
 def calls():
     """Yields the C name, a label and a Call."""
+    for row, settings, tokens, _ in golden.read():
+        yield "SampleEx", f"golden {settings}", _golden(row, settings, tokens)
     rng = np.random.default_rng(0)
     for dtype in FLOATS:
         for shape, longest in itertools.product(SHAPES, [70, 600, 3000, 12_000, 40_000]):

@@ -4,22 +4,20 @@ import numpy as np
 import pytest
 
 import infiniop
-from harness import CPUS, FLOATS
+from harness import CPUS, FLOATS, LAYOUTS
 from infiniop import sample
 from reference import methods
 from reference.philox import XTC, uniform_at
-from sampling.method_settings import FILTERS, random_settings
+from reference.sample import ids_in
+from sampling.method_settings import FILTERS, method_members, random_settings
 from sampling.rows import SHAPES, make_row
+from sampling.sample_calls import Call
 
 HANDLES = [infiniop.Handle(isa=cpu.isa) for cpu in CPUS]
 INF = np.inf
 EXAMPLE = np.log([0.4, 0.25, 0.15, 0.1, 0.06, 0.04])
 HISTORY = [0, 1, 2, 3, 1, 2, 4, 0, 1, 2]
 EVERYTHING = {"probs": True, "kept": True, "entropy": True, "rank": True, "status": True}
-
-
-def ids_in(mask):
-    return np.flatnonzero(np.unpackbits(mask.view(np.uint8), bitorder="little")).tolist()
 
 
 def kept_by(logits, **settings):
@@ -206,15 +204,29 @@ def check(row, settings):
     return True
 
 
+def check_in_guarded_memory(row, settings, layout):
+    """The C call gives what Python's does, and stays within its arrays."""
+    expected = sample(row, logprobs="processed", top_logprobs=4, **EVERYTHING, **settings)
+    kinds = {"tokens": "q", "logprobs": "f", "top_tokens": "q", "top_logprobs": "f", "probs": "f"}
+    kinds |= {"status": "i", "entropy": "f", "rank": "q", "kept": "i", "state": "f"}
+    wanted = {name: np.array(value, kinds[name]) for name, value in vars(expected).items()}
+    outputs = {name: np.full_like(value, 85) for name, value in wanted.items()}
+    call = Call(CPUS[-1], layout=layout)
+    params = call.params("Sample", [method_members(settings)])
+    call.run("SampleEx", [outputs.get(name) for name in kinds], [row], params)
+    np.testing.assert_equal(outputs, wanted)
+
+
 def check_many(cases):
     decided = []
     for row, settings in cases:
         try:
             decided.append(check(row, settings))
+            check_in_guarded_memory(row, settings, LAYOUTS[len(decided) % len(LAYOUTS)])
         except AssertionError as error:
             error.add_note(f"{len(row)} logits of {row.dtype}, {settings}")
             raise
-    assert np.mean(decided) > 0.7
+    assert np.mean(decided) > 0.9
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)

@@ -7,7 +7,8 @@ import infiniop
 from harness import check, refused
 from infiniop._core.native import ffi, lib
 from reference.sample import Request
-from sampling.requests import TINY
+from sampling.method_settings import method_members
+from sampling.requests import TINY, sample_members
 from sampling.rows import repeated
 from sampling.sample_calls import CPUS, UNWRITTEN, Call, Outputs
 
@@ -15,11 +16,17 @@ CPU = CPUS[-1]
 ROW = np.arange(40, dtype=np.float32)
 SIZE = ffi.sizeof("infiniopSampleParams_t")
 WORDS = ffi.new("int32_t[]", 4)
+TWELVE = ffi.new("int32_t *", 12)
 MISALIGNED = ffi.cast("int32_t *", ffi.cast("char *", WORDS) + 1)
 
 
 def bad(status="BAD_PARAM", members=None, **settings):
     return status, Request(0)._replace(**settings), members or {}
+
+
+def later(**settings):
+    """For the members that the first release lacked."""
+    return "BAD_PARAM", settings, {}
 
 
 # "{}" is where the row is named.
@@ -60,6 +67,35 @@ BAD_PARAMS = {
     "mask is NULL{}": bad("NULL_POINTER", {"mask_words": 1}),
     "mask has 7 words{}, expected 1 to 6 for 40": bad("BAD_TENSOR_SHAPE", mask=np.int32([1] * 7)),
     "mask has 0 words{}": bad("BAD_TENSOR_SHAPE", {"mask": WORDS}),
+    "typical_p is 0{}, expected a value in (0, 1]": later(typical_p=0),
+    **{
+        f"{name} is {value}{{}}, expected": later(**{name: value})
+        for names, values in [
+            ("typical_p xtc_probability xtc_threshold epsilon_cutoff", [-1, 1.5, np.nan]),
+            ("eta_cutoff top_h adaptive_decay", [-1, 1.5, np.nan]),
+            ("dynatemp_range dynatemp_exponent mirostat_tau mirostat_eta", [-1, np.inf, np.nan]),
+            ("dry_multiplier dry_base", [-1, np.inf, np.nan]),
+            ("top_n_sigma adaptive_target", [np.inf, np.nan]),
+            ("state", [-np.inf]),
+            ("min_keep dry_allowed_length no_repeat_ngram_size min_tokens mirostat", [-1]),
+            ("penalty_last_n dry_penalty_last_n", [-2]),
+            ("mirostat adaptive_target", [3]),
+        ]
+        for name in names.split()
+        for value in values
+    },
+    "keep_ties is 3{}": ("BAD_PARAM", {}, {"keep_ties": 3}),
+    "adaptive_target is 0{} and mirostat is 1": later(adaptive_target=0, mirostat=1),
+    "min_tokens is 2{}, but there are no stop_tokens": later(min_tokens=2),
+    "allowed_tokens is empty{}": ("BAD_PARAM", {}, {"allowed_tokens": WORDS}),
+    "allowed_tokens holds -1{}": later(allowed_tokens=[1, -1]),
+    "stop_tokens holds 16777216{}": later(stop_tokens=[2**24]),
+    "bad_words holds -2{}": later(bad_words=[[1, -2]]),
+    "dry_breakers holds -2{}": later(dry_breakers=[-2]),
+    "bad_words is NULL{}": ("NULL_POINTER", {}, {"bad_words_length": 1}),
+    "the order has the step top_k twice{}": later(order=["top_k", "xtc", "top_k"]),
+    "top_p is on{}, but the order has no step for it": later(top_p=0.5, order=["top_k"]),
+    "a step is 12{}": ("BAD_PARAM", {}, {"steps": TWELVE, "steps_length": 1}),
     "{}, expected an address aligned": bad(members={"mask": MISALIGNED, "mask_words": 1}),
 }
 
@@ -68,7 +104,9 @@ BAD_PARAMS = {
 def test_a_bad_parameter_refuses_the_call_or_with_a_status_only_its_row(words):
     status, request, members = BAD_PARAMS[words]
     call, outputs = Call(CPU), Outputs.all_for((3, len(ROW)), top=2)
-    params = call.sample_params([Request(0), request, Request(0)])
+    to_members = method_members if isinstance(request, dict) else sample_members
+    greedy = sample_members(Request(0))
+    params = call.params("Sample", [greedy, to_members(request), greedy])
     for name, value in members.items():
         setattr(params[1], name, value)
 

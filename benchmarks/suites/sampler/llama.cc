@@ -74,6 +74,11 @@ extern "C" void add_top_k(void *opaque, int topk) {
     sampler_at(opaque).add(llama_sampler_init_top_k(topk));
 }
 
+// A stage that Python has made.
+extern "C" void add_stage(void *opaque, size_t stage) {
+    sampler_at(opaque).add(reinterpret_cast<llama_sampler *>(stage));
+}
+
 // Only the stages that do something, in llama.cpp's order, and then the draw.
 extern "C" void add_draw(void *opaque, int topk, float topp, float minp, float temperature) {
     Sampler &sampler = sampler_at(opaque);

@@ -75,10 +75,11 @@ class Sampler(native.Runner):
         return self.job(_loops().sample_batch, *arrays, count)
 
 
-def sample_row(row: Rows, setting: Setting) -> Job:
+def sample_row(row: Rows, setting: Setting | dict[str, Any]) -> Job:
     """The time of one call of Sample, on average over the draws."""
     rows = np.broadcast_to(row, (len(DRAWS), len(row)))
-    return _sample(rows, [setting.arguments(row)] * len(rows), 1, 1)._replace(calls=len(rows))
+    arguments = setting if isinstance(setting, dict) else setting.arguments(row)
+    return _sample(rows, [arguments] * len(rows), 1, 1)._replace(calls=len(rows))
 
 
 def sample_rows(rows: Rows, settings: Sequence[Setting], *, batch: bool, threads: int = 1) -> Job:

@@ -16,9 +16,11 @@ from .cases import Rows, Setting
 class LlamaChain:
     """llama.cpp's sampler chain for a setting. llama.cc has the functions that `call` names."""
 
-    def __init__(self, row: Rows, setting: Setting) -> None:
+    def __init__(self, row: Rows, setting: Setting | None) -> None:
         self._loops = native.load(Path(__file__).with_name("llama.cc"), *native.with_llama_cpp())
         self._chain = native.ffi.gc(self._loops.create(len(row)), self._loops.destroy)
+        if setting is None:
+            return  # for the caller to fill
         if setting.edits:
             edits = setting.edits.arguments(row)
             history, bias = edits["history"], edits["bias"]

@@ -22,8 +22,9 @@ from .ours import Sampler, from_python, read
 from .peers import PEERS
 
 # Targets, in reads.
-ON_NORMAL_ROWS = {GREEDY: 1.3, CHAT: 5, NUCLEUS: 12}
-ON_ANY_ROW = 30
+ON_NORMAL_ROWS = {GREEDY: 1.3, CHAT: 5, NUCLEUS: 9, Setting(): 9}
+ON_ANY_ROW = 20
+COMMON = GREEDY, CHAT, NUCLEUS
 
 
 def _contenders(bench: Bench, rows: Rows, setting: Setting) -> dict[str, Job]:
@@ -64,7 +65,7 @@ def headline(bench: Bench) -> Iterator[Row]:
 def vocabularies(bench: Bench) -> Iterator[Row]:
     """Microseconds a token on shorter and longer rows."""
     for (width, setting), times in bench.measure(
-        product((32_000, 128_256, 262_144), ON_NORMAL_ROWS),
+        product((32_000, 128_256, 262_144), COMMON),
         lambda case: _contenders(bench, synthetic(width=case[0]), case[1]),
     ):
         yield {"V": width, **comparison(setting, times)}
@@ -73,7 +74,7 @@ def vocabularies(bench: Bench) -> Iterator[Row]:
 def models(bench: Bench) -> Iterator[Row]:
     """Microseconds a token, over eight prompts to SmolLM2-135M (V = 49,152) and GPT-2 (50,257)."""
     for (model, setting), times in bench.measure(
-        product(cases.models_at_hand(bench.peers), (*ON_NORMAL_ROWS, Setting(0, 0.95, 1.5))),
+        product(cases.models_at_hand(bench.peers), (*COMMON, Setting(0, 0.95, 1.5))),
         lambda case: _with_python(bench, cases.real(case[0]), case[1]),
     ):
         yield {"model": model, **comparison(setting, times)}
@@ -145,7 +146,7 @@ def batches(bench: Bench) -> Iterator[Row]:
             for name, threads in (("1 thread", 1), ("2 threads", 2))
         }
 
-    for (count, setting), times in bench.best(product((8, 32), ON_NORMAL_ROWS), jobs):
+    for (count, setting), times in bench.best(product((8, 32), COMMON), jobs):
         gain = times["1 thread"] / times["2 threads"]
         yield {"B": count, "setting": str(setting), **times, "gain": gain, **at_least(gain, 1.8)}
 

@@ -114,22 +114,37 @@ void EditList::forbid_stops() {
         std::memcpy(untouched_, before, words_ * 4);
 }
 
-// The list is still empty, and no token comes twice. So this needs no branch on a token's bit,
-// which a mask makes unpredictable.
+// The list is still empty, and the ids ascend. A mask makes a branch on each token's bit
+// unpredictable, so the allowed ones are found 64 at a time.
 void EditList::add_seen(const std::vector<History::Seen> &seen) {
-    const uint32_t size = size_;
+    const auto is_in_row = [this](History::Seen one) { return uint32_t(one.token) < size_; };
+    const size_t length = std::partition_point(seen.begin(), seen.end(), is_in_row) - seen.begin();
+    uint32_t *const untouched = untouched_, *const edited = edited_;
+    int32_t *const places = places_;
+    Edit *const list = list_;
     int count = 0;
-    for (const auto [id, uses] : seen) {
-        const uint32_t token = id;
-        if (token >= size) break;
-        const uint32_t allowed = untouched_[token / 32] & bit_of(token);
-        untouched_[token / 32] ^= allowed;
-        edited_[token / 32] |= allowed;
-        places_[token] = count;
-        list_[count] = {id, uses, 0, 0};
-        count += allowed != 0;
+    uint32_t word = 0, bits = 0;
+    for (size_t first = 0; first < length; first += 64) {
+        const History::Seen *chunk = seen.data() + first;
+        uint64_t allowed = 0;
+        for (int i = int(std::min<size_t>(length - first, 64)) - 1; i >= 0; --i) {
+            const uint32_t token = chunk[i].token;
+            allowed += allowed + (untouched[token / 32] >> token % 32 & 1);
+        }
+        for (; allowed; allowed &= allowed - 1) {
+            const auto [id, uses] = chunk[__builtin_ctzll(allowed)];
+            const uint32_t token = id;
+            // The word stays in a register, since reading it back would wait for the last store.
+            bits = (bits & -uint32_t(token / 32 == word)) | bit_of(token);
+            word = token / 32;
+            edited[word] = bits;
+            places[token] = count;
+            list[count++] = {id, uses, 0, 0};
+        }
     }
     count_ = count;
+    for (size_t i = 0, words = words_; i < words; ++i)
+        untouched[i] &= ~edited[i];
 }
 
 void EditList::add_occurrences() {

@@ -118,7 +118,7 @@ class Call:
 
 @dataclass
 class Structs:
-    """In a replay, the parameter struct of an operator's header, with the members of each row."""
+    """In a replay, the parameter struct of the header of that name, with the members of each row."""
 
     operator: str
     rows: list

@@ -160,6 +160,14 @@ INFINIOP_INLINE V in_register(V v) {
     return v;
 }
 
+// Makes the compiler store an array here, and load it again afterwards. Left alone, it would merge
+// the loops on either side.
+template <class T>
+INFINIOP_INLINE T *in_memory(T *array) {
+    asm volatile("" : : "r"(array) : "memory");
+    return array;
+}
+
 // max and min serve scalars too. If either argument is NaN, they give `b`.
 template <class V>
 INFINIOP_INLINE V max(V a, V b) {

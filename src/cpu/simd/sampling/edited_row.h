@@ -17,14 +17,10 @@ class EditedRow final : public RowOf<EditedRow<Storage>, RealOf<Storage>> {
     static constexpr int kBlockWords = kBlockSize / 32;
 
 public:
-    // Summarizes this row and, in the same pass, the stored one.
-    EditedRow(StoredRow<Storage> &stored, const Edits &edits, EditStage stage, Real *maxima)
+    // Makes the first pass. The stored row need not have had its own.
+    EditedRow(const StoredRow<Storage> &stored, const Edits &edits, EditStage stage, Real *maxima)
         : Base(stored.size(), maxima), stored_(stored), edits_(edits), stage_(stage) {
-        stored.summarize([maxima, words = edits.untouched](int block, auto *from, V all) {
-            store(maxima + block * kLanes<Real>,
-                  masked_maxima(from, words + block * kBlockWords, all));
-        });
-        if (__builtin_isnan(stored.top()) && this->holds_nan()) return;
+        if (take_untouched_maxima() && this->holds_nan()) return;
         admit_edits();
 
         V top = splat(-kInfinity<Real>);
@@ -45,7 +41,7 @@ public:
         __builtin_memcpy(words, edits_.untouched + block * kBlockWords, sizeof words);
         INFINIOP_UNROLL_BY(16)
         for (int i = 0; i < kBlockSize; i += kLanes<Real>)
-            store(out + i, masked(from, words, i));
+            store(out + i, masked(load(from + i), words, i));
         for (int word = 0; word < kBlockWords; ++word) {
             for (uint32_t bits = edits_.edited[block * kBlockWords + word]; bits;
                  bits &= bits - 1) {
@@ -64,21 +60,35 @@ private:
         return stage_.apply(edits_.list[edits_.places[token]], stored_.at(token));
     }
 
-    // The vector at from[i], with -inf for each token whose bit in `words` is 0.
-    INFINIOP_INLINE static V masked(const Storage *from, const uint32_t *words, int i) {
-        return select_by_bits(words[i / 32], i % 32, load(from + i), splat(-kInfinity<Real>));
+    // A block's logits from the i-th on, with -inf for each whose bit in `words` is 0.
+    INFINIOP_INLINE static V masked(V logits, const uint32_t *words, int i) {
+        return select_by_bits(words[i / 32], i % 32, logits, splat(-kInfinity<Real>));
     }
 
-    // `all` are the maxima of the stored block.
-    INFINIOP_INLINE static V masked_maxima(const Storage *from, const uint32_t *words, V all) {
+    // Returns whether the stored row may hold a NaN.
+    [[gnu::noinline]] bool take_untouched_maxima() {
         static constexpr uint32_t kAllSet[] = {~0u, ~0u, ~0u, ~0u, ~0u, ~0u, ~0u, ~0u};
         static_assert(kBlockWords * 4 <= sizeof kAllSet);
-        if (__builtin_memcmp(words, kAllSet, kBlockWords * 4) == 0) return all;
-        V greatest = masked(from, words, 0);
-        INFINIOP_UNROLL_BY(16)
-        for (int i = kLanes<Real>; i < kBlockSize; i += kLanes<Real>)
-            greatest = max(greatest, masked(from, words, i));
-        return greatest;
+        BlockScanner<Storage> scanner;
+        V sum{};
+        stored_.for_stored_blocks([&, out = maxima_, untouched = edits_.untouched](
+                                      int block, const Storage *from) INFINIOP_INLINE_LAMBDA {
+            const uint32_t *words = untouched + block * kBlockWords;
+            if (__builtin_memcmp(words, kAllSet, kBlockWords * 4) == 0)
+                return store(out + block * kLanes<Real>, scanner.maxima(from));
+            V greatest{}, own{};
+            INFINIOP_UNROLL_BY(8)
+            for (int i = 0; i < kBlockSize; i += 2 * kLanes<Real>) {
+                const V a = in_register(load(from + i));
+                const V b = in_register(load(from + i + kLanes<Real>));
+                const V pair = max(masked(a, words, i), masked(b, words, i + kLanes<Real>));
+                greatest = i == 0 ? pair : max(greatest, pair);
+                own = in_register(i == 0 ? a + b : own + (a + b));
+            }
+            sum += own;
+            store(out + block * kLanes<Real>, greatest);
+        });
+        return scanner.suspects_nan() || __builtin_isnan(reduce_sum(sum));
     }
 
     // Most edits lower a token that was below its group's maximum, and need not be worked out.

@@ -28,9 +28,7 @@ public:
         kept_.keep_from(least_within(kept_.top(), reach), 0, false);
     }
 
-    void epsilon_cutoff() {
-        keep_weights_from(log_of_share(params_.epsilon_cutoff), params_.min_keep);
-    }
+    void epsilon_cutoff() { keep_shares_from(params_.epsilon_cutoff, params_.min_keep); }
 
     void eta_cutoff() {
         const Entropy entropy = entropy_of(kept_);
@@ -40,9 +38,9 @@ public:
     }
 
     void xtc() {
-        const double log_weight = log_of_share(params_.xtc_threshold);
-        if (log_weight > 0) return;
-        const Prefix<Real> likely = kept_.first(kAnyCount, floor_at(log_weight));
+        const Real floor = floor_of_share(params_.xtc_threshold);
+        if (floor > kept_.top()) return;
+        const Prefix<Real> likely = kept_.first(kAnyCount, floor);
         if (likely.count < 2) return;
         const int64_t needed = int64_t(likely.count) - (ties_ ? likely.tie : 1) + params_.min_keep;
         if (needed > likely.count &&
@@ -80,7 +78,7 @@ public:
 
     // `mu` is the surprise, in bits, past which tokens are dropped.
     void mirostat(double mu) {
-        if (params_.mirostat == 2) return keep_weights_from(log_mass() - mu * kLn2, 0);
+        if (params_.mirostat == 2) return keep_shares_from(reproducible_exp(-mu * kLn2), 0);
         const Values<Real> best = kept_.leading(kLeading);
         if (best.size > 1) kept_.keep_first(zipf_count(zipf_exponent(best), mu), ties_);
     }
@@ -89,19 +87,30 @@ private:
     // Top-h and Mirostat 1 look at this many of the best tokens.
     static constexpr int kLeading = 100;
 
-    // Log-weights are relative to the top's.
-    double log_mass() { return reproducible_log(double(kept_.mass()) / kept_.unit()); }
-    double log_of_share(double share) {
-        return reproducible_log(share * (double(kept_.mass()) / kept_.unit()));
-    }
     double depth(Real upper, Real lower) const {
         return (double(upper) - lower) / kept_.temperature();
     }
+    // Log-weights are relative to the top's.
     Real floor_at(double log_weight) const {
         return least_within(kept_.top(), max(-log_weight, 0.0) * kept_.temperature());
     }
     void keep_weights_from(double log_weight, int least_count) {
         kept_.keep_from(floor_at(log_weight), least_count, ties_);
+    }
+
+    // A floor that the tokens with this probability or more reach, and no others.
+    Real floor_of_share(double share) {
+        const auto floor_given = [&](Mass mass) {
+            const double log_weight = reproducible_log(share * (double(mass) / kept_.unit()));
+            return log_weight > 0 ? kInfinity<Real> : floor_at(log_weight);
+        };
+        const Bounds mass = kept_.estimate_mass();
+        const Real lower = floor_given(mass.least), upper = floor_given(mass.most);
+        if (lower == upper || kept_.first(kAnyCount, lower).value >= upper) return upper;
+        return floor_given(kept_.mass());
+    }
+    void keep_shares_from(double share, int least_count) {
+        kept_.keep_from(min(floor_of_share(share), kept_.top()), least_count, ties_);
     }
 
     // The least-squares fit of s in: probability ~ rank^-s.

@@ -52,6 +52,13 @@ public:
         return search_.mass_before(range_.cut);
     }
 
+    // Bounds on it, which for a whole row take less time.
+    Bounds estimate_mass() {
+        if (!is_narrowed()) return search_.bounds_from_estimate();
+        const Mass exact = mass();
+        return {exact, exact};
+    }
+
     // The first `count` of the kept ranks, or as many of them as are `floor` or more. The floor is
     // not above the top.
     Prefix<Real> first(int count, Real floor = -kLargest<Real>) {

@@ -40,11 +40,11 @@ class MassSum {
     using Bits = Vec<std::conditional_t<sizeof(Real) == 4, uint32_t, uint64_t>>;
 
 public:
-    // Takes up to kRunLength vectors.
-    INFINIOP_INLINE void add(const Real *weights, int vectors) {
+    // Takes a run.
+    INFINIOP_INLINE void add(const Real *weights) {
         Bits high = high_, low = low_;
-        INFINIOP_UNROLL_BY(8)
-        for (int i = 0; i < vectors; ++i) {
+        INFINIOP_UNROLL_BY(16)
+        for (int i = 0; i < kRunLength; ++i) {
             Vec<Real> rest = load(weights + i * kLanes<Real>);
             if constexpr (sizeof(Real) == 4) {
                 const Vec<Real> coarse = rest + kCoarse;
@@ -55,8 +55,8 @@ public:
         }
         high_ = high;
         low_ = low;
-        pending_ += vectors;
-        if (pending_ > 256 - kRunLength) carry();
+        pending_ += kRunLength;
+        if (pending_ == 256) carry();
     }
 
     Mass total() {

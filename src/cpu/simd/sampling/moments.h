@@ -26,14 +26,14 @@ Entropy entropy_of(Kept<Real> &kept) {
     MassSum<Real> masses, moments;
     for (int block = 0; block < row.blocks(); ++block) {
         row.exponents(block, weigh, depths);
-        INFINIOP_UNROLL_BY(8)
+        INFINIOP_UNROLL_BY(16)
         for (int i = 0; i < kBlockSize; i += kLanes<Real>) {
             const Vec<Real> exponent = load(depths + i), weight = weigh.weight_at(exponent);
             store(weights + i, weight);
             store(depths + i, weight * -exponent);
         }
-        masses.add(weights, kGroupSize);
-        moments.add(depths, kGroupSize);
+        masses.add(in_memory(weights));
+        moments.add(in_memory(depths));
     }
     const Mass mass = max<Mass>(masses.total(), 1);
     return {reproducible_log(double(mass) / weigh.unit()), double(moments.total()) / double(mass),
@@ -77,7 +77,7 @@ double mean_of(const Row<Real> &row, int count, Term term) {
             const V v = load(values + i);
             store(terms + i, v >= -kLargest<Real> ? term(v) : V{});
         }
-        sum.add(terms, kGroupSize);
+        sum.add(in_memory(terms));
     });
     return double(sum.total()) / max(count, 1);
 }

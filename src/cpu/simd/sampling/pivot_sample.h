@@ -40,26 +40,27 @@ public:
     // How many are `least` or more.
     int count_from(Real least) { return INFINIOP_ISA_NAMESPACE::count_from(values(), least); }
 
-    // The value at which the first `places` reach that share of their weight.
-    Real quantile(double share, int places, const Softmax<Real> &weigh) const {
+    // How many of the first `places` hold less than that share of their weight.
+    int quantile(double share, int places, const Softmax<Real> &weigh) const {
         Real weights[kMaxSorted];
         weigh_all(weigh, weights);
-        double goal = 0;
+        double missing = 0;
         for (int i = 0; i < places; ++i)
-            goal += share * weights[i];
+            missing += share * weights[i];
         int place = 0;
-        for (double sum = weights[0]; sum < goal && place < places - 1; sum += weights[place])
-            ++place;
-        return sorted_[place];
+        for (; place < places && missing > weights[place]; ++place)
+            missing -= weights[place];
+        return place;
     }
 
     // Very likely encloses the highest value that leaves at most `rest` beneath it, by count or by
     // mass. Working from below is what makes this hold: the few heavy tokens, which no sample
     // sees, are all at the top.
+    // At two deviations, each end is wrong about once in forty.
     template <class Weigh>
-    Span enclose(Tally rest, const Weigh &weigh) const {
-        const Span by_count = enclose(double(rest.count), Ones<Real>{}),
-                   by_mass = enclose(double(rest.mass), weigh);
+    Span enclose(Tally rest, const Weigh &weigh, double deviations = 2) const {
+        const Span by_count = enclose(double(rest.count), Ones<Real>{}, deviations),
+                   by_mass = enclose(double(rest.mass), weigh, deviations);
         return {min(by_count.first, by_mass.first), min(by_count.last, by_mass.last)};
     }
 
@@ -73,8 +74,7 @@ private:
     }
 
     template <class Weigh>
-    Span enclose(double rest, const Weigh &weigh) const {
-        constexpr double kDeviations = 2; // each end is wrong about once in forty
+    Span enclose(double rest, const Weigh &weigh, double deviations) const {
         Span span = {size_ - 1, size_};
         if (!(rest > 0)) return span;
         Real weights[kMaxSorted];
@@ -89,7 +89,7 @@ private:
             // The last term stands for tokens of about this weight that the sample missed.
             const double variance = squares - sum * sum * share + weight * weight;
             const double excess = sum - goal;
-            if (excess * excess <= kDeviations * kDeviations * variance) continue;
+            if (excess * excess <= deviations * deviations * variance) continue;
             if (excess > 0) break;
             span.last = span.first;
         }

@@ -10,6 +10,10 @@
 
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 
+struct Bounds {
+    Mass least, most;
+};
+
 template <class Real>
 class RankSearch {
 public:
@@ -58,33 +62,37 @@ public:
         return count_before(cut) >= head_.all().count ? head_.all().mass : before(cut).mass;
     }
 
+    // On the whole row's mass, within a millionth.
+    Bounds bounds_from_estimate() {
+        return knows_total() ? exactly(total()) : around(row_->estimate_mass(weigh()));
+    }
+
 private:
     // The first head holds nearly all the mass of a confident model's row, and is still quick to
     // sort.
     static constexpr int kFirstDepth = 56;
 
-    struct Bounds {
-        Mass least, most;
-    };
+    static Bounds exactly(Mass mass) { return {mass, mass}; }
 
     [[gnu::noinline]] Prefix<Real> find(bool wants_end) {
         wants_end_ = wants_end;
-        const Nucleus<Real> &nucleus = range_.nucleus;
-        const Cut<Real> whole = nucleus.is_open() ? nucleus.of : range_.cut;
-        if (drops_any(whole)) {
-            const Mass mass = mass_before(whole);
-            settle({mass, mass});
-        } else if (!settle_on_head()) {
+        if (drops_any(whole())) {
+            settle(exactly(mass_before(whole())));
+        } else if (!settle_on_head() && !settle(exactly(total()))) {
             gather_deep(-kLargest<Real>);
-            settle({total(), total()});
+            settle(exactly(total()));
         }
         return found_;
     }
 
+    // What the range is, or is a share of.
+    Cut<Real> whole() const { return range_.nucleus.is_open() ? range_.nucleus.of : range_.cut; }
+
+    bool knows_total() const { return total_ > 0 || head_.threshold() == -kLargest<Real>; }
+
     Mass total() {
-        if (head_.threshold() == -kLargest<Real>) return head_.all().mass;
-        if (total_ == 0) total_ = row_->mass(weigh());
-        return total_;
+        if (total_ > 0) return total_;
+        return total_ = knows_total() ? head_.all().mass : row_->mass(weigh());
     }
 
     bool drops_any(Cut<Real> cut) const { return cut.drops_any_of(row_->size()); }
@@ -113,16 +121,32 @@ private:
         if (!head_covers(cut)) gather_deep(cut.floor);
     }
 
-    // A long head is gathered in two parts that meet near the draw. Selecting it then weighs only
-    // the end of a part, and not half of the head again.
+    // A search within a long head weighs what lies between its answer and the nearer end. So such a
+    // head is gathered in two parts, which meet near the draw or near the range's end.
     void gather_deep(Real threshold) {
-        if (row_->size() > 4096 && row_->often_reaches(threshold)) {
+        if (row_->size() > 4096 && row_->share_reaching(threshold) > 0.25) {
             PivotSample<Real> sample = row_->pivot_sample();
-            const int places = sample.count_from(threshold);
-            if (places > sample.size() / 4)
-                head_.deepen(*row_, sample.quantile(drawn_share(), places, weigh()));
+            const int length = sample.count_from(threshold);
+            const int drawn = likely_place(sample, uniform_), end = likely_place(sample, 1);
+            const auto cost = [&](int split) {
+                const auto gap = [&](int place) {
+                    return min(min(place, __builtin_abs(place - split)), max(length - place, 0));
+                };
+                return gap(drawn) + gap(end);
+            };
+            const int split = cost(drawn) <= cost(end) ? drawn : end;
+            if (cost(split) + sample.size() / 12 < cost(0)) head_.deepen(*row_, sample[split]);
         }
         head_.deepen(*row_, threshold);
+    }
+
+    // The place in the sample at which the range's mass reaches a share.
+    int likely_place(PivotSample<Real> &sample, float share) const {
+        const auto quantile = [&](float part, Cut<Real> cut) {
+            const int places = int(int64_t(cut.count) * sample.size() / row_->size());
+            return sample.quantile(part, min(places, sample.count_from(cut.floor)), weigh());
+        };
+        return min(quantile(share, range_.cut), quantile(share * range_.nucleus.share, whole()));
     }
 
     // A value that `rank` tokens reach, and not many more; or else the floor.
@@ -133,9 +157,8 @@ private:
         return select({}, slots, slots.size, Ones<Real>{}, goal, scratch_.select).value;
     }
 
-    double drawn_share() const { return double(uniform_) * range_.nucleus.share; }
-
-    // Tries deeper and deeper heads, for an answer that depends on the whole row's mass.
+    // Tries deeper and deeper heads, for an answer that depends on the whole row's mass. It may
+    // give up with a head that likely suffices once the total is exact.
     bool settle_on_head() {
         const Cut<Real> cut = range_.cut;
         if (head_.all().count == 0)
@@ -148,25 +171,45 @@ private:
             bounds = bounds_from_maxima();
             if (settle(bounds)) return true;
         }
-        if (head_covers(cut)) return settle(bounds_from_estimate()) || settle({total(), total()});
-
-        // A long head has so many ranks that an estimate would often leave doubt.
-        PivotSample<Real> sample = row_->pivot_sample();
-        const double guess = max(double(bounds.least), sample.estimate_mass(weigh()));
-        const double share = range_.nucleus.is_open() ? range_.nucleus.share : uniform_;
-        const int place = place_past(sample, share, guess);
-        if (place > sample.size() / (wants_end_ ? 2 : 5)) return false;
-
-        bounds = wants_end_ && place > 1 ? Bounds{total(), total()} : bounds_from_estimate();
-        if (settle(bounds)) return true;
-        gather(sample[place_past(sample, share, double(bounds.least))]);
-        return settle(bounds) || settle({total(), total()});
+        return head_covers(cut) ? settle(bounds_from_estimate()) : settle_by_sample(bounds.least);
     }
 
-    // A place in the sample that very likely lies past that share of the total, or past the cut.
-    int place_past(const PivotSample<Real> &sample, double share, double total) const {
-        const Tally rest = {row_->size() - range_.cut.count, to_mass((1 - share) * total)};
-        return sample.enclose(rest, weigh()).last;
+    bool settle_by_sample(Mass least_total) {
+        const Cut<Real> cut = range_.cut;
+        const Nucleus<Real> &nucleus = range_.nucleus;
+        PivotSample<Real> sample = row_->pivot_sample();
+        double total = max(double(least_total), sample.estimate_mass(weigh()));
+        // Places that likely enclose the end of a share of the total, or else the cut.
+        const auto span_of = [&](double share, double deviations = 1.5) {
+            const Tally rest = {row_->size() - cut.count, to_mass((1 - share) * total)};
+            return sample.enclose(rest, weigh(), deviations);
+        };
+        const double last_share = nucleus.is_open() ? nucleus.share : uniform_;
+
+        // Deep in a row the ranks lie so close that an estimate would often leave doubt.
+        if (span_of(last_share).last > (wants_end_ ? 1 : sample.size() / 4)) {
+            // Past the middle, gathering the rest takes less time than weighing the head twice.
+            const int place = span_of(last_share, 3).last;
+            gather_deep(place < sample.size() / 2 ? max(sample[place], cut.floor)
+                                                  : -kLargest<Real>);
+            return false;
+        }
+        const Bounds bounds = bounds_from_estimate();
+        if (settle(bounds)) return true;
+        total = double(bounds.least);
+
+        // A head that stops short of the nucleus's end knows its mass to within one token, which
+        // seldom matters if that is much lighter than the one drawn.
+        if (nucleus.is_open() && !wants_end_ && !drops_any(cut)) {
+            const Real edge = sample[max(span_of(nucleus.share).first, 0)];
+            const Real drawn = sample[span_of(uniform_ * nucleus.share).last];
+            if (weigh().mass(edge) < weigh().mass(drawn) / 2) {
+                gather(edge);
+                if (settle(bounds)) return true;
+            }
+        }
+        gather(sample[span_of(last_share, 2).last]);
+        return settle(bounds);
     }
 
     static Mass to_mass(double estimate) { return Mass(min(max(estimate, 0.0), 0x1p80)); }
@@ -179,17 +222,13 @@ private:
 
     // A token after the head is at most its group's maximum, and at most the head's threshold.
     Bounds bounds_from_maxima() {
-        if (total_ > 0 || head_.threshold() == -kLargest<Real>) return {total(), total()};
+        if (knows_total()) return exactly(total());
         const Tally head = head_.all();
         const Bounds maxima = around(row_->estimate_maxima_below(head_.threshold(), weigh()));
         const Mass by_group = kGroupSize * (maxima.most + (maxima.most >> 18) + row_->size() +
                                             head.count * head_.heaviest_after());
         const Mass by_count = (row_->size() - head.count) * head_.heaviest_after();
         return {head.mass + maxima.least, head.mass + min(by_group, by_count)};
-    }
-
-    Bounds bounds_from_estimate() {
-        return total_ > 0 ? Bounds{total_, total_} : around(row_->estimate_mass(weigh()));
     }
 
     struct Extent {
@@ -208,6 +247,8 @@ private:
         }
         // The end that a smaller total gave may serve again.
         const bool serves = last_end_.count > 0 && reaches(last_end_, end);
+        if (!serves && last_end_.count > kSortable && !wants_end_) // which spares a long search
+            return {{last_end_.mass, end.mass + heaviest_below(weigh().mass(last_end_.value))}, 0};
         if (!serves) last_end_ = head_.reaching(end);
         return {{last_end_.mass, last_end_.mass}, last_end_.count};
     }

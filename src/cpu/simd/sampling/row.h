@@ -61,14 +61,15 @@ public:
     }
 
     [[gnu::noinline]] Mass mass(const Softmax<Real> &weigh) const {
-        return exact_mass(blocks_ * kGroupSize, weigh, exponents_by(weigh));
+        return exact_mass(blocks_, weigh,
+                          [&](int block, Real *out) { exponents(block, weigh, out); });
     }
 
     // The last estimate is kept, since the logprobs often want the draw's.
-    [[gnu::noinline]] double estimate_mass(const Softmax<Real> &weigh) const {
+    double estimate_mass(const Softmax<Real> &weigh) const {
         if (weigh == estimated_by_) return estimate_;
         estimated_by_ = weigh;
-        estimate_ = estimated_mass(blocks_ * kGroupSize, weigh, exponents_by(weigh));
+        estimate_ = estimate(weigh);
         return estimate_;
     }
 
@@ -79,13 +80,12 @@ public:
     // Whether the group maxima can tell where a rank lies.
     bool is_shallow(int rank) const { return rank <= groups() / 2; }
 
-    // Whether a quarter of the groups, going by a few that are spread over the row, hold `least` or
-    // more.
-    bool often_reaches(Real least) const {
+    // The share of the groups that hold `least` or more, going by 16 blocks spread over the row.
+    double share_reaching(Real least) const {
         MaskOf<V> count{};
-        for (int i = 0; i < 8; ++i)
-            count -= load(maxima_ + blocks_ * i / 8 * kLanes<Real>) >= least;
-        return reduce_sum(count) >= 2 * kLanes<Real>;
+        for (int i = 0; i < 16; ++i)
+            count -= load(maxima_ + blocks_ * i / 16 * kLanes<Real>) >= least;
+        return reduce_sum(count) / double(kBlockSize);
     }
 
     // Folds the groups into 2 * rank slots, none below `floor`. For a shallow rank, the rank-th
@@ -103,13 +103,11 @@ public:
     }
 
     double estimate_maxima_below(Real threshold, const Softmax<Real> weigh) const {
-        return estimated_mass(blocks_, weigh, [&](int first, int count, Real *out) {
-            for (int i = 0; i < count; ++i) {
-                const V v = load(maxima_ + (first + i) * kLanes<Real>);
-                store(out + i * kLanes<Real>,
-                      weigh.clamped_exponent(v < threshold ? v : splat(-kInfinity<Real>)));
-            }
-        });
+        const auto below = [=, maxima = maxima_](int block) {
+            const V v = load(maxima + block * kLanes<Real>);
+            return v < threshold ? v : splat(-kInfinity<Real>);
+        };
+        return estimated_mass(runs_of(blocks_), weigh, exponents_of(blocks_, weigh, below));
     }
 
     // Calls visit(block) on those with a value of `least` or more, until it returns true.
@@ -157,9 +155,7 @@ private:
         return hits;
     }
 
-    auto exponents_by(const Softmax<Real> &weigh) const {
-        return [&, this](int first, int, Real *out) { exponents(first / kGroupSize, weigh, out); };
-    }
+    virtual double estimate(Softmax<Real> weigh) const = 0;
 
     mutable Softmax<Real> estimated_by_;
     mutable double estimate_ = 0;
@@ -186,26 +182,37 @@ public:
         }
     }
 
-    void exponents(int block, const Softmax<Real> &weigh, Real *out) const override {
+    INFINIOP_INLINE void exponents(int block, const Softmax<Real> &weigh, Real *out) const final {
         const auto *from = source().block_data(block, out);
-        const Softmax<Real> local = weigh; // which the stores cannot reach
-        INFINIOP_UNROLL_BY(16)
-        for (int i = 0; i < kBlockSize; i += kLanes<Real>)
-            store(out + i, local.clamped_exponent(load(from + i)));
+        weigh.write_exponents(out, [=](int i) { return load(from + i * kLanes<Real>); });
     }
 
     Side<Real> gather(Real least, Real ceiling, Real *out, int room) const override {
         const V lower = splat(least), upper = splat(ceiling);
+        const bool is_sparse = this->share_reaching(least) < 0.4;
         MaskOf<V> ties{};
         Real *end = out;
-        this->for_blocks_reaching(least, [&](int block) {
+        const auto take = [&](V v) INFINIOP_INLINE_LAMBDA {
+            end = compress(end, v, lanes_between(v, lower, upper));
+            ties -= v == lower;
+        };
+        this->for_blocks_reaching(least, [&](int block) INFINIOP_INLINE_LAMBDA {
             alignas(V) Real buffer[kBlockSize];
             const auto *from = source().block_data(block, buffer);
-            INFINIOP_UNROLL_BY(16)
-            for (int i = 0; i < kBlockSize; i += kLanes<Real>) {
-                const V v = in_register(load(from + i));
-                end = compress(end, v, lanes_between(v, lower, upper));
-                ties -= v == lower;
+            for (const auto *stop = from + kBlockSize; from != stop; from += 4 * kLanes<Real>) {
+                const V a = in_register(load(from)), b = in_register(load(from + kLanes<Real>));
+                const V c = in_register(load(from + 2 * kLanes<Real>));
+                const V d = in_register(load(from + 3 * kLanes<Real>));
+                if (is_sparse) {
+                    // Seldom is more than one of a lane's four wanted, and then it is the greatest.
+                    const V left = max(a, b), right = max(c, d);
+                    const V second = max(min(left, right), max(min(a, b), min(c, d)));
+                    if (!lanes_at_least(second, lower)) {
+                        take(max(left, right));
+                        continue;
+                    }
+                }
+                take(a), take(b), take(c), take(d);
             }
             return end - out > room;
         });
@@ -216,6 +223,12 @@ protected:
     ~RowOf() = default;
 
 private:
+    double estimate(Softmax<Real> weigh) const override {
+        return estimated_mass(this->blocks(), weigh,
+                              [&](int block, Real *out)
+                                  INFINIOP_INLINE_LAMBDA { exponents(block, weigh, out); });
+    }
+
     const Source &source() const { return static_cast<const Source &>(*this); }
 };
 

@@ -75,7 +75,8 @@ struct Split {
 template <class Real, class Weigh>
 Split<Real> choose_split(Values<Real> values, Tally rest, const Weigh &weigh, bool use_median) {
     const PivotSample<Real> sample(values.size, [&](int i) { return values.data[i]; });
-    const auto span = sample.enclose(rest, weigh);
+    // A miss costs two more passes, and a wider margin a longer side. Short ones can take the risk.
+    const auto span = sample.enclose(rest, weigh, values.size > 16384 ? 2 : 1);
     const bool no_estimate = span.first < 0 && span.last == sample.size();
     if (use_median || no_estimate) return {sample[sample.size() / 2], kAbove};
     if (span.first + span.last < sample.size()) return {sample[span.last], kAbove};
@@ -92,10 +93,10 @@ Side<Real> side_of(Direction side, Values<Real> values, Real pivot, Real *out) {
 template <class Real, class Weigh>
 Prefix<Real> select(Tally before, Values<Real> values, Mass mass, const Weigh &weigh, Goal goal,
                     SelectScratch<Real> scratch) {
-    bool stalled = false;
+    int stalls = 0; // rounds in a row that have left nearly all
     for (int round = 0; values.size > kSortable; ++round) {
         const Tally all = {values.size, mass};
-        const auto [pivot, expected] = choose_split(values, before + all - goal, weigh, stalled);
+        const auto [pivot, expected] = choose_split(values, before + all - goal, weigh, stalls > 1);
 
         // Only the expected side is packed and weighed. The other follows by subtraction.
         Real *out = scratch.arrays[round % 2];
@@ -114,7 +115,7 @@ Prefix<Real> select(Tally before, Values<Real> values, Mass mass, const Weigh &w
         }
         values = answer == expected ? side.values : side_of(answer, values, pivot, out).values;
         mass = (answer == kAbove ? above : all - above - ties).mass;
-        stalled = !stalled && values.size > all.count - all.count / 8;
+        stalls = stalls < 2 && values.size > all.count - all.count / 8 ? stalls + 1 : 0;
     }
     Real sorted[kSortable + kLanes<Real>];
     return select_sorted(before, sort_descending(values, sorted), weigh, goal);

@@ -86,27 +86,25 @@ public:
 
     // The first pass, which the others need.
     [[gnu::noinline]] void summarize() {
-        summarize([](int, const Storage *, Vec<Real>) {});
-    }
-
-    // Also calls visit(block, data, maxima) on each block, while that is in the nearest cache.
-    template <class Visit>
-    INFINIOP_INLINE void summarize(Visit visit) {
         BlockScanner<Storage> scanner;
         Vec<Real> top = splat(-kInfinity<Real>);
-        Real *const out = maxima_;
-        int block = 0;
-        const auto scan = [&](const Storage *from, int end) {
-            for (; block < end; ++block, from += kBlockSize) {
-                const Vec<Real> maxima = scanner.maxima(from);
-                store(out + block * kLanes<Real>, maxima);
-                top = max(top, maxima);
-                visit(block, from, maxima);
-            }
-        };
-        scan(logits_, whole_blocks_);
-        scan(last_block_, blocks_);
+        for_stored_blocks([&, out = maxima_](int block, const Storage *from)
+                              INFINIOP_INLINE_LAMBDA {
+                                  const Vec<Real> maxima = scanner.maxima(from);
+                                  store(out + block * kLanes<Real>, maxima);
+                                  top = max(top, maxima);
+                              });
         top_ = scanner.suspects_nan() && this->holds_nan() ? kNan<Real> : reduce_max(top);
+    }
+
+    // Calls visit(block, data) on each.
+    template <class Visit>
+    INFINIOP_INLINE void for_stored_blocks(Visit visit) const {
+        const Storage *from = logits_;
+        for (int block = 0, whole = whole_blocks_, end = blocks_; block < end; ++block) {
+            visit(block, block < whole ? from : last_block_);
+            from += kBlockSize * (block < whole);
+        }
     }
 
     Real at(int token) const override { return widen(logits_[token]); }

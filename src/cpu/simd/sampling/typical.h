@@ -44,12 +44,12 @@ private:
         return tally.count >= goal_.count && tally.mass >= goal_.mass;
     }
 
-    // A logit that very likely leaves beneath it a third of the mass to be dropped, or less. The
+    // A logit that very likely leaves beneath it half of the mass to be dropped, or less. The
     // top of the row gives up the rest. For a short row, it is the top.
     Real likely_floor() const {
         if (row_.size() < 4096) return row_.top();
         const PivotSample<Real> sample = row_.pivot_sample();
-        const Tally rest = {0, (entropy_.mass - goal_.mass) / 3};
+        const Tally rest = {0, (entropy_.mass - goal_.mass) / 2};
         return max(sample[sample.enclose(rest, weigh_).last], -kLargest<Real>);
     }
 

@@ -60,7 +60,8 @@ Side<Real> side_of(Values<Real> values, Real pivot, Real *out) {
 template <class Real>
 [[gnu::noinline]] Mass mass_of(Values<Real> values, const Softmax<Real> &weigh) {
     const int vectors = (values.size + kLanes<Real> - 1) / kLanes<Real>;
-    return exact_mass(vectors, weigh, exponents_of(values.data, weigh));
+    const auto logits = [data = values.data](int i) { return load(data + i * kLanes<Real>); };
+    return exact_mass(runs_of(vectors), weigh, exponents_of(vectors, weigh, logits));
 }
 template <class Real>
 Mass mass_of(Values<Real> values, Ones<Real>) {

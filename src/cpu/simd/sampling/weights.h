@@ -28,19 +28,33 @@ public:
         rate_ = Real(min<double>(kLog2E / temperature / prescale, kLargest<Real>));
         constexpr double kQuarters[] = {1 / kC, 1.189207115002721 / kC, 1.4142135623730951 / kC,
                                         1.681792830507429 / kC};
-        for (int lane = 0; lane < kTableLength; ++lane) {
-            const Entry entry = bit_cast<Entry>(Real(kQuarters[lane % 4] * unit));
-            table_[lane] = entry - (Entry(lane % 4) << kQuarterShift);
-        }
+        for (Entry j = 0; j < 4; ++j)
+            table_[j] = bit_cast<Entry>(Real(kQuarters[j] * unit)) - (j << kQuarterShift);
     }
 
     double unit() const { return unit_; }
 
     // log2 of x's weight over the top's.
     INFINIOP_INLINE V exponent(V x) const { return (x * prescale_ + offset_) * rate_; }
-    // The same, as `weight_at` takes it. A pass works these out for a run of vectors before it
-    // weighs any: the whole chain of steps is longer than a processor looks ahead.
-    INFINIOP_INLINE V clamped_exponent(V x) const { return max(exponent(x), splat(Real(-100))); }
+    // The same, as `weight_at` takes it.
+    INFINIOP_INLINE V clamped_exponent(V x) const { return clamped(exponent(x)); }
+
+    // Writes those of the run of vectors that logits(i) gives. A pass does this before it weighs
+    // any of them, since the whole chain of steps is longer than a processor looks ahead.
+    template <class Logits>
+    INFINIOP_INLINE void write_exponents(Real *out, Logits logits) const {
+        const V offset = splat(offset_), rate = splat(rate_);
+        if (__builtin_expect(prescale_ == 1, 1)) {
+            INFINIOP_UNROLL_BY(16)
+            for (int i = 0; i < kRunLength; ++i)
+                store(out + i * kLanes<Real>, clamped((logits(i) + offset) * rate));
+        } else {
+            INFINIOP_UNROLL_BY(1)
+            for (int i = 0; i < kRunLength; ++i)
+                store(out + i * kLanes<Real>, clamped_exponent(logits(i)));
+        }
+        in_memory(out);
+    }
 
     // The weight is the product of the two.
     struct Factors {
@@ -76,13 +90,20 @@ private:
     // at 0.
     static constexpr double kA = 4.3327885f, kB = 12.49532f, kC = 18.026922f;
     static constexpr int kQuarterShift = sizeof(Real) == 4 ? 21 : 50;
-    static constexpr int kTableLength = kLanes<Real> < 4 ? 4 : kLanes<Real>;
+
+    INFINIOP_INLINE static V clamped(V exponent) { return max(exponent, splat(Real(-100))); }
 
     // The table's entry for the two low bits.
     INFINIOP_INLINE Bits look_up(Bits n) const {
 #ifdef __AVX2__
-        if constexpr (sizeof(Real) == 4)
-            return Bits(INFINIOP_X86(permutevar_ps)(load_as<V>(table_), Native(n)));
+        if constexpr (sizeof(Real) == 4) {
+            const auto entries = load_as<__m128>(table_);
+#ifdef __AVX512F__
+            return Bits(_mm512_permutevar_ps(_mm512_broadcast_f32x4(entries), Native(n)));
+#else
+            return Bits(_mm256_permutevar_ps(_mm256_set_m128(entries, entries), Native(n)));
+#endif
+        }
 #endif
         const auto even = (n & 1) == 0;
         const Bits lower = even ? splat(table_[0]) : splat(table_[1]);
@@ -91,7 +112,7 @@ private:
     }
 
     // The bits of unit * 2^(j / 4) / C, less what j adds to them by way of n.
-    Entry table_[kTableLength] = {};
+    Entry table_[4] = {};
     Real prescale_ = 0, offset_ = 0, rate_ = 0;
     double unit_ = 0;
 };
@@ -106,20 +127,18 @@ struct Ones {
     int64_t mass(Real) const { return 1; }
 };
 
-// The sums below go through `vectors` vectors of logits. `exponents(first, count, out)` writes the
-// clamped exponents of a run of them.
+// The sums below take runs of logits, whose clamped exponents `exponents(run, out)` writes.
 
 template <class Real, class Exponents>
-INFINIOP_INLINE Mass exact_mass(int vectors, const Softmax<Real> weigh, Exponents exponents) {
-    alignas(Vec<Real>) Real run[kRunLength * kLanes<Real>];
+INFINIOP_INLINE Mass exact_mass(int runs, const Softmax<Real> weigh, Exponents exponents) {
+    alignas(Vec<Real>) Real values[kRunLength * kLanes<Real>];
     MassSum<Real> sum;
-    for (int first = 0; first < vectors; first += kRunLength) {
-        const int count = min(kRunLength, vectors - first);
-        exponents(first, count, run);
-        INFINIOP_UNROLL_BY(8)
-        for (int i = 0; i < count; ++i)
-            store(run + i * kLanes<Real>, weigh.weight_at(load(run + i * kLanes<Real>)));
-        sum.add(run, count);
+    for (int run = 0; run < runs; ++run) {
+        exponents(run, values);
+        INFINIOP_UNROLL_BY(16)
+        for (int i = 0; i < kRunLength * kLanes<Real>; i += kLanes<Real>)
+            store(values + i, weigh.weight_at(load(values + i)));
+        sum.add(in_memory(values));
     }
     return sum.total();
 }
@@ -130,33 +149,36 @@ constexpr double kEstimateError = 0x1p-20;
 
 // Much quicker than the exact sum, but its last bits depend on the instruction set.
 template <class Real, class Exponents>
-INFINIOP_INLINE double estimated_mass(int vectors, const Softmax<Real> weigh, Exponents exponents) {
-    alignas(Vec<Real>) Real run[kRunLength * kLanes<Real>];
+INFINIOP_INLINE double estimated_mass(int runs, const Softmax<Real> weigh, Exponents exponents) {
+    alignas(Vec<Real>) Real values[kRunLength * kLanes<Real>];
     Vec<double> total{};
-    for (int first = 0; first < vectors; first += kRunLength) {
-        const int count = min(kRunLength, vectors - first);
-        exponents(first, count, run);
-        Vec<Real> sum{}, other{};
-        INFINIOP_UNROLL_BY(8)
-        for (int i = 0; i < count; ++i) {
-            const auto factors = weigh.template factors_at<true>(load(run + i * kLanes<Real>));
-            const Vec<Real> next = mul_add(factors.fraction, factors.power, other);
-            other = sum;
-            sum = next;
+    for (int run = 0; run < runs; ++run) {
+        exponents(run, values);
+        Vec<Real> sums[2] = {};
+        INFINIOP_UNROLL_BY(16)
+        for (int i = 0; i < kRunLength; ++i) {
+            const auto factors = weigh.template factors_at<true>(load(values + i * kLanes<Real>));
+            sums[i % 2] = in_register(mul_add(factors.fraction, factors.power, sums[i % 2]));
         }
-        total += fold_to_double(sum + other);
+        total += fold_to_double(sums[0] + sums[1]);
     }
     return reduce_sum(total);
 }
 
-// `exponents` for logits that lie in an array.
-template <class Real>
-INFINIOP_INLINE auto exponents_of(const Real *logits, const Softmax<Real> &weigh) {
-    return [logits, weigh](int first, int count, Real *out) {
-        INFINIOP_UNROLL_BY(8)
-        for (int i = 0; i < count; ++i)
-            store(out + i * kLanes<Real>,
-                  weigh.clamped_exponent(load(logits + (first + i) * kLanes<Real>)));
+INFINIOP_INLINE int runs_of(int vectors) { return (vectors + kRunLength - 1) / kRunLength; }
+
+// `exponents` for the vectors that logits(i) gives, of which the last run may have too few.
+template <class Real, class Logits>
+INFINIOP_INLINE auto exponents_of(int vectors, const Softmax<Real> &weigh, Logits logits) {
+    return [=](int run, Real *out) INFINIOP_INLINE_LAMBDA {
+        const int first = run * kRunLength;
+        if (first + kRunLength <= vectors)
+            return weigh.write_exponents(out, [&](int i) { return logits(first + i); });
+        INFINIOP_UNROLL_BY(1)
+        for (int i = 0; i < kRunLength; ++i) {
+            const auto v = first + i < vectors ? logits(first + i) : splat(-kInfinity<Real>);
+            store(out + i * kLanes<Real>, weigh.clamped_exponent(v));
+        }
     };
 }
 
