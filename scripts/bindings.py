@@ -116,16 +116,19 @@ def sample_module(ffi: cffi.FFI) -> str:
 
     def collect(name: str) -> str:
         default = "None" if defaults[name] is None else f'_DEFAULTS["{name}"]'
-        return f'if {name} is not {default}:\n        given["{name}"] = {name}'
+        return f'if {name} is not {default}:\n        others["{name}"] = {name}'
+
+    def parameter(name: str) -> str:
+        return f"{name}: {types[name]} = {defaults[name]!r},"
 
     return string.Template((PACKAGE / "_sample.py.in").read_text()).substitute(
         packing(ffi, packed | {"random_source": "random_source"}),
         keys=lines(f"{name}: {kind}" for name, kind in types.items()),
-        parameters=lines(f"{name}: {kind} = {defaults[name]!r}," for name, kind in types.items()),
+        parameters=lines(map(parameter, types)),
+        common_parameters=lines(map(parameter, packed)),
         help=lines(map(help_on, settings)),
-        others_are_none=" and ".join(f"{name} is None" for name in types if name not in packed),
         scalar_types=", ".join(f"type({name})" for name in packed if name != "logprobs"),
-        collect=lines(map(collect, types)),
+        collect=lines(map(collect, packed)),
     )
 
 

@@ -36,29 +36,6 @@ uint64_t key_of(const SampleParams &params) {
 
 } // namespace
 
-bool is_on(infiniopSampleStep_t step, const SampleParams &params) {
-    const auto inside_unit = [](float value) { return value > 0 && value < 1; };
-    switch (step) {
-    case INFINIOP_STEP_TEMPERATURE: return params.temperature != 1 || params.dynatemp_range > 0;
-    case INFINIOP_STEP_TOP_K: return params.top_k > 0;
-    case INFINIOP_STEP_TOP_P: return params.top_p < 1;
-    case INFINIOP_STEP_MIN_P: return params.min_p > 0;
-    case INFINIOP_STEP_TYPICAL_P: return params.typical_p < 1;
-    case INFINIOP_STEP_TOP_N_SIGMA: return params.top_n_sigma > 0;
-    case INFINIOP_STEP_XTC: return params.xtc_probability > 0 && params.xtc_threshold <= 0.5f;
-    case INFINIOP_STEP_EPSILON_CUTOFF: return inside_unit(params.epsilon_cutoff);
-    case INFINIOP_STEP_ETA_CUTOFF: return inside_unit(params.eta_cutoff);
-    case INFINIOP_STEP_TOP_H: return params.top_h > 0;
-    case INFINIOP_STEP_PENALTIES:
-        return params.penalty_last_n != 0 &&
-               (params.repetition_penalty != 1 || params.frequency_penalty != 0 ||
-                params.presence_penalty != 0);
-    case INFINIOP_STEP_DRY:
-        return params.dry_multiplier > 0 && params.dry_base >= 1 && params.dry_penalty_last_n != 0;
-    default: return false;
-    }
-}
-
 DrawRule rule_of(const SampleParams &params, int vocabulary) {
     const uint64_t key = key_of(params);
     const bool given = params.random_source == INFINIOP_RANDOM_GIVEN;
@@ -67,30 +44,33 @@ DrawRule rule_of(const SampleParams &params, int vocabulary) {
                      vocabulary};
     rule.min_keep_binds_top_k = !params.steps && params.order != INFINIOP_SAMPLE_ORDER_LLAMA_CPP;
 
+    // A bit for each step that is on, and has not been met in the order.
+    unsigned waiting = 0;
+#pragma GCC unroll 16
+    for (int step = 0; step < kStepKinds; ++step)
+        waiting |= is_on(infiniopSampleStep_t(step), params) << step;
+    if (waiting >> kXtc & 1 &&
+        uniform_at(key, params.step, Purpose::kXtc) >= params.xtc_probability)
+        waiting ^= 1 << kXtc;
+
     // The caller may rewrite the list meanwhile, so a step is taken once whatever that holds.
     infiniopSampleStep_t steps[kStepKinds];
     int count = 0;
     const int32_t *listed = params.steps ? params.steps : kOrders[params.order];
     const size_t length = params.steps ? params.steps_length : std::size(kOrders[0]);
-    const auto has = [&](infiniopSampleStep_t step) {
-        return std::find(steps, steps + count, step) != steps + count;
-    };
     for (size_t i = 0; i < length; ++i) {
-        const auto step = infiniopSampleStep_t(read_once(listed[i]));
-        if (!is_on(step, params) || has(step)) continue;
-        if (step == INFINIOP_STEP_XTC &&
-            uniform_at(key, params.step, Purpose::kXtc) >= params.xtc_probability)
-            continue;
-        steps[count++] = step;
+        const uint32_t step = read_once(listed[i]);
+        if (step >= kStepKinds || !(waiting >> step & 1)) continue;
+        waiting ^= 1 << step;
+        steps[count++] = infiniopSampleStep_t(step);
     }
 
     // Edits that no filter precedes are made as the row is read. Penalties then come before DRY.
     int next = 0;
     const auto comes_first = [&](infiniopSampleStep_t step) {
-        if (!has(step)) return is_on(step, params);
-        const bool leads = steps[next] == step;
+        const bool leads = next < count && steps[next] == step;
         next += leads;
-        return leads;
+        return leads || waiting >> step & 1;
     };
     rule.penalties_first = comes_first(INFINIOP_STEP_PENALTIES);
     rule.dry_first = comes_first(INFINIOP_STEP_DRY);

@@ -159,6 +159,45 @@ def test_logprobs(run, sample, file):
     assert "token 0 (logprob -1.3863)" in run("sample", path, "--top-logprobs", 2)[1]
 
 
+@pytest.mark.parametrize(
+    ("flags", "kept"),
+    [
+        ("--typical-p 0.3", [1, 2]),
+        ("--xtc-probability 1 --xtc-threshold 0.12", [2, 3, 4, 5]),
+        ("--top-k 4 --keep-ties --epsilon-cutoff 0.15", [0, 1, 2]),
+        ("--top-k 2 --top-p 0.6 --order top_p;top_k", [0, 1]),
+        ("--history 0,1 --bad-words 5,0+1+2 --bad-words 1+1+3", [0, 1, 3, 4]),
+        ("--allowed-tokens 0,4 --min-tokens 1 --stop-tokens 0", [4]),
+        ("--history 2,0,2 --dry-multiplier 9 --dry-allowed-length 1 --min-p 0.3", [1, 2, 3]),
+        ("--mirostat 2 --state 2.5", [0, 1]),
+    ],
+)
+def test_the_further_methods_and_the_flags_that_repeat_them(sample, file, flags, kept):
+    path = file(np.log([0.4, 0.25, 0.15, 0.1, 0.06, 0.04]))
+    report = sample(path, "--kept", *flags.split())
+    assert report["rows"][0]["kept"] == kept
+    assert sample(path, *report["flags"])["rows"] == report["rows"]
+
+
+def test_entropy_scores_beams_and_a_mask_of_bools(run, sample, file, tmp_path):
+    np.save(tmp_path / "mask.npy", [True, False, True])
+    path = file(np.log([[0.5, 0.25, 0.25], [0.125, 0.125, 0.75]]))
+    flags = ["--entropy", "--kept", "--score", "0,1", "--beam-scores=0,-0.25", "--mask"]
+    report = sample(path, *flags, tmp_path / "mask.npy")
+    assert report["rows"][0]["entropy"] == pytest.approx(1.5 * np.log(2), abs=1e-5)
+    scored = [entry["logprob"] for entry in report["rows"][0]["scored"]]
+    assert scored == [pytest.approx(np.log(2 / 3), abs=1e-5), None]
+    assert [(best["beam"], best["token"]) for best in report["beams"][:2]] == [(1, 2), (0, 0)]
+    _, out, _ = run("sample", path, *flags, tmp_path / "mask.npy")
+    for words in (
+        "entropy 1.0397",
+        "scored token 1 (ruled out)",
+        "kept 2: 0, 2",
+        "beam 1  +  token 2",
+    ):
+        assert words in out
+
+
 @pytest.mark.parametrize(("name", "timed"), [("MLU370", True), ("BANG simulator", False)])
 def test_another_device_gets_random_sample(monkeypatch, run, sample, file, name, timed):
     class Bang(infiniop.Handle):

@@ -13,27 +13,28 @@ from infiniop._cli.logits_file import shipped
 from ...bench import Bench
 from ...table import Row, at_most
 from ...timing import Job, python_job
-from .cases import DRAWS, VOCABULARY, Rows, synthetic
+from .cases import VOCABULARY, Rows, synthetic
 from .ours import read, sample_row
 from .peers import LlamaChain
 
 CHAT: dict[str, Any] = {"top_k": 50, "top_p": 0.9, "temperature": 0.8}
 PENALTIES = {"repetition_penalty": 1.1, "frequency_penalty": 0.1, "presence_penalty": 0.1}
 LLAMA_CPP = {"order": "llama.cpp", "top_k": 40, "top_p": 0.95, "min_p": 0.05, "temperature": 0.8}
+_STEPS = 128
 
 
 def _steps(row: Rows, settings: dict[str, Any], **overrides: Any) -> Job:
-    """Each pass takes a few steps of a copy, so that the history keeps its length."""
+    """Each pass takes steps of a new copy, so that the history stays near its length."""
     start = infiniop.Sampler(seed=1, **settings)
     start.sample(row, **overrides)
 
     def run(passes: int) -> None:
         for _ in range(passes):
             sample = start.copy().sample
-            for _ in DRAWS:
+            for _ in range(_STEPS):
                 sample(row, **overrides)
 
-    return Job(run, len(DRAWS))
+    return Job(run, _STEPS)
 
 
 def from_python(bench: Bench) -> Iterator[Row]:
@@ -122,8 +123,8 @@ def methods(bench: Bench) -> Iterator[Row]:
 
     for name, times in bench.best(METHODS, jobs):
         ours, one_read = times.pop("infiniop"), times.pop("read")
-        row = {"method": name, "infiniop": ours, "read": one_read, "reads": ours / one_read}
-        peers = {peer: times.get(peer, "") for peer in ("llama.cpp", "transformers") if times}
+        row: Row = {"method": name, "infiniop": ours, "read": one_read, "reads": ours / one_read}
+        peers: Row = {peer: times.get(peer, "") for peer in ("llama.cpp", "transformers") if times}
         lead = {"lead": min(times.values()) / ours} if times else {}
         yield {**row, **at_most(ours / one_read, 20), **peers, **lead}
 

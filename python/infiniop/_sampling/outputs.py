@@ -1,6 +1,5 @@
 """Which outputs a draw is to have beside its tokens, and the arrays for them."""
 
-from collections.abc import Iterable
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -10,10 +9,10 @@ from .._core.scalars import flag
 from .._core.types import NumPyArray
 from .columns import Batch
 from .params import Params
-from .results import SampleResult
+from .results import UNWRITTEN, SampleResult
 
 # The outputs that an argument of True asks for.
-FLAGS = "probs", "status", "entropy", "rank", "kept"
+FLAGS = frozenset(("probs", "status", "entropy", "rank", "kept"))
 
 Form: TypeAlias = tuple[tuple[int, ...], type[Any]]  # a shape and a dtype
 
@@ -48,18 +47,25 @@ class Wanted(NamedTuple):
 ONLY_TOKENS = Wanted()
 
 
-def read_flags(caller: str, values: Iterable[object]) -> list[bool]:
-    """The arguments that FLAGS names."""
-    pairs = zip(FLAGS, values, strict=True)
-    return [value is not False and flag(f"{caller}: {name}", value) for name, value in pairs]
+def take_flags(caller: str, settings: dict[str, Any]) -> Wanted:
+    """Removes the arguments that FLAGS names."""
+    if FLAGS.isdisjoint(settings):
+        return ONLY_TOKENS
+    names = FLAGS.intersection(settings)
+    return Wanted(**{name: flag(f"{caller}: {name}", settings.pop(name)) for name in names})
 
 
-def wanted_of(params: Params, flags: list[bool], state: bool = False) -> Wanted:
+def wanted_of(params: Params, flags: Wanted, state: bool = False) -> Wanted:
     """Also has the rows name a distribution, if an output needs one."""
-    probs, status, entropy, rank, kept = flags
-    if entropy or rank:
+    if flags.entropy or flags.rank:
         params.default_to(lib.INFINIOP_LOGPROBS_RAW)
-    return Wanted(params.has_logprobs, params.top_count, probs, status, entropy, rank, kept, state)
+    return Wanted._make((params.has_logprobs, params.top_count, *flags[2:-1], state))
+
+
+def new_outputs(forms: dict[str, Form | None]) -> dict[str, NumPyArray]:
+    outputs = {name: np.empty(*form) for name, form in forms.items() if form}
+    outputs["tokens"].fill(UNWRITTEN)
+    return outputs
 
 
 def result_of(outputs: dict[str, NumPyArray]) -> SampleResult:

@@ -15,10 +15,10 @@ from .._core.native import CData, ffi, lib
 from .._core.runtime import Handle, default_handles, handle_for
 from .._core.types import NDArray, NumPyArray
 from .._core.workspace import workspace
-from .outputs import Wanted
+from .outputs import Wanted, new_outputs
 from .params import INT32S, PARAMS
 from .random_sample import borrow_logits, recall_logits
-from .results import UNWRITTEN, failure, spare_tokens
+from .results import failure, spare_tokens
 
 REQUESTS = ffi.typeof("infiniopRequest_t[]")
 _OPTIONS = ffi.typeof("infiniopSampleBatchOptions_t *")
@@ -191,9 +191,7 @@ class Logits:
         """Takes a step of each request, and returns the outputs by their names."""
         if self._data is None:
             self._owner, self._data, _ = dense_copy(self._name, self._owner)
-        forms = wanted.forms(self.batch, self._length)
-        outputs = {name: np.empty(*form) for name, form in forms.items() if form}
-        outputs["tokens"].fill(UNWRITTEN)
+        outputs = new_outputs(wanted.forms(self.batch, self._length))
         pointers = {name: _pointer_to(output) for name, output in outputs.items()}
         tokens = pointers.pop("tokens")
         if masks is not None:

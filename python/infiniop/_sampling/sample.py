@@ -1,7 +1,5 @@
 """The two paths of `sample`, whose signature is in _sample.py.in."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from .._core.arrays import Layout, dense_copy
@@ -10,10 +8,10 @@ from .._core.limits import reports_memory
 from .._core.native import ffi, lib
 from .._core.runtime import Handle, default_handles, handle_for
 from .._core.workspace import workspace
-from .outputs import ONLY_TOKENS, Wanted, read_flags, result_of, wanted_of
-from .params import PARAMS, Params
+from .outputs import ONLY_TOKENS, Wanted, new_outputs, result_of, take_flags, wanted_of
+from .params import PARAMS, Params, require_known
 from .random_sample import borrow_logits, recall_logits
-from .results import UNWRITTEN, SampleResult, failure, spare_tokens
+from .results import SampleResult, failure, spare_tokens
 
 _LOGITS = "sample: logits"
 _WITH_LOGPROBS = Wanted(logprobs=True)
@@ -70,17 +68,16 @@ def draw_tokens(
 
 
 @reports_memory("sample")
-def draw(
-    logits: object, settings: Mapping[str, object], flags: tuple[object, ...], handle: Handle | None
-) -> SampleResult:
+def draw(logits: object, settings: dict[str, object], handle: Handle | None) -> SampleResult:
     """The general path: any outputs, and settings of any kind, for all rows or for each."""
+    asked = take_flags("sample", settings)
+    require_known("sample", settings)
     handle = handle_for("cpu", handle)
     owner, data, layout = borrow_logits(_LOGITS, logits)
-    asked = read_flags("sample", flags)
     # C judges the logits' shape before there is work for each row.
     descriptor = _descriptor(handle, layout, ONLY_TOKENS)
     *batch, length = layout[1]
-    params = Params("sample", settings, tuple(batch), per_row_status=asked[1])
+    params = Params("sample", settings, tuple(batch), per_row_status=asked.status)
     may_have_state = "mirostat" in settings or "adaptive_target" in settings
     has_state = may_have_state and any(p.mirostat or p.adaptive_target >= 0 for p in params.structs)
     wanted = wanted_of(params, asked, has_state)
@@ -90,8 +87,7 @@ def draw(
     if data is None:
         owner, data, _ = dense_copy(_LOGITS, owner)
     forms = wanted.forms(tuple(batch), length)
-    outputs = {name: np.empty(*form) for name, form in forms.items() if form}
-    outputs["tokens"].fill(UNWRITTEN)
+    outputs = new_outputs(forms)
 
     size = descriptor._workspace_size
     pointers = [_from_buffer(outputs[name]) if form else _NULL for name, form in forms.items()]

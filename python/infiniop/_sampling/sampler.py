@@ -22,7 +22,7 @@ from .._core.scalars import PLAIN
 from .._core.types import ArrayLike, Integers
 from .._sample import SampleSettings
 from .columns import Batch, has_axes, is_column, length_of, split_rows
-from .outputs import FLAGS, ONLY_TOKENS, read_flags, result_of, wanted_of
+from .outputs import FLAGS, ONLY_TOKENS, result_of, take_flags, wanted_of
 from .params import Params, require_known
 from .requests import Logits, Position, Requests, draw_one, state_of
 from .results import SampleResult
@@ -65,17 +65,17 @@ class Sampler:
 
     def _start(self, settings: dict[str, Any], lenient: bool) -> None:
         rows = _rows_of(settings)
-        batch, flags = () if rows is None else (rows,), _take_flags(dict(settings))
+        batch = () if rows is None else (rows,)
         position = {name: settings.pop(name, None) for name in Position._fields}
         # Why C would not take the settings. They then go along with each step, to fail there.
         self._refusal: Error | None = None
+        flags = take_flags("Sampler", chosen := dict(settings))
         try:
-            chosen = {name: value for name, value in settings.items() if name not in FLAGS}
             params = Params("Sampler", chosen | position, batch, per_row_status=False)
             self._wanted = wanted_of(params, flags)
             requests = Requests.create(params.structs)
         except (BadTypeError, BadValueError) as error:
-            if not (lenient or settings.get("status")):
+            if not (lenient or flags.status):
                 raise
             self._refusal, self._wanted = error.with_traceback(None), ONLY_TOKENS
             params = Params("Sampler", position, batch, per_row_status=False)
@@ -150,8 +150,8 @@ class Sampler:
             # C takes an empty list for itself, and NULL for the request's own.
             emptied = {k: () for k in ("prompt", "history") if overrides.get(k, ()) is None}
             settings = self._settings | overrides | emptied
-            flags = _take_flags(settings)
-            params = Params("Sampler", settings, rows.batch, per_row_status=flags[1])
+            flags = take_flags("Sampler", settings)
+            params = Params("Sampler", settings, rows.batch, per_row_status=flags.status)
             wanted = wanted_of(params, flags)
             count = len(requests) // len(params.structs) if requests else 0
             structs = ffi.new("infiniopSampleParams_t[]", [*params.structs] * count)
@@ -252,10 +252,6 @@ def _rows_of(settings: Mapping[str, object]) -> int | None:
             )
             return rows
     return None
-
-
-def _take_flags(settings: dict[str, Any]) -> list[bool]:
-    return read_flags("Sampler", [settings.pop(name, False) for name in FLAGS])
 
 
 def _shared(values: list[_T]) -> _T | list[_T]:

@@ -115,7 +115,10 @@ int32_t sample(LogitRow logits, const Edits *edits, const DrawRule &rule, Report
         const Scratch<Real> scratch(memory, logits.size);
         StoredRow raw(static_cast<const Storage *>(logits.data), logits.size,
                       scratch.stored_maxima());
-        if (!edits || report.kind == INFINIOP_LOGPROBS_RAW) raw.summarize();
+        if (report.kind == INFINIOP_LOGPROBS_RAW)
+            raw.summarize_and_estimate();
+        else if (!edits)
+            raw.summarize();
         if (!edits) return sample_from<Real>(raw, raw, edits, rule, report, scratch);
         const EditStage stage = {rule.params, true, rule.penalties_first, rule.dry_first};
         const EditedRow row(raw, *edits, stage, scratch.edited_maxima());

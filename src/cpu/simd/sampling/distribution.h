@@ -86,16 +86,23 @@ public:
             for (; written < end; ++written)
                 out[written] = rest;
         };
-        row_.for_blocks_reaching(last_.logit, [&](int block) {
+        const Distribution kept = *this; // which the stores cannot reach
+        row_.for_blocks_reaching(last_.logit, [&](int block) INFINIOP_INLINE_LAMBDA {
             alignas(V) Real buffer[kBlockSize];
             Out results[kBlockSize];
             const Real *values = row_.fetch(block, buffer);
             const int first = block * kBlockSize, length = min(kBlockSize, row_.size() - first);
+            alignas(V) Real weights[kBlockSize];
+            weigh.write_exponents(
+                weights, [=](int i) { return infinite ? V{} : load(values + i * kLanes<Real>); });
+            for (int i = 0; i < kBlockSize; i += kLanes<Real>)
+                store(weights + i, weigh.weight_at(load(weights + i)));
             for (int i = 0; i < kBlockSize; i += kLanes<Real>) {
-                const V v = load(values + i), weight = weigh(infinite ? V{} : v);
+                const V v = load(values + i), weight = load(weights + i);
                 const V found = value(v, weight > negligible ? weight * scale : V{});
-                const auto result = __builtin_convertvector(
-                    contains(v, first + i) ? found : splat(Real(rest)), Vec<Out, kLanes<Real>>);
+                const auto result =
+                    __builtin_convertvector(kept.contains(v, first + i) ? found : splat(Real(rest)),
+                                            Vec<Out, kLanes<Real>>);
                 __builtin_memcpy(results + i, &result, sizeof result);
             }
             fill_to(first);

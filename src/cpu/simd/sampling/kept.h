@@ -148,7 +148,7 @@ public:
     Distribution<Real> distribution(bool estimated = false) {
         const Place<Real> best = {logit_of(top()), ties_before(top()) ? locate(top(), 1) : 0};
         if (row_ == origin_ && !is_narrowed()) {
-            const double whole = estimated ? row_->estimate_mass(weigh()) : double(mass());
+            const double whole = estimated ? row_->estimate_mass(weigh()).mass : double(mass());
             return {*row_, best, {-kLargest<Real>, row_->size()}, temperature_, whole / unit()};
         }
         const Prefix<Real> last =
@@ -157,8 +157,7 @@ public:
         return {*origin_, best, worst, temperature_, double(last.mass) / unit()};
     }
 
-    // The top's mass. A longer row needs finer masses, for their roundings to stay below 2.4e-7.
-    double unit() const { return origin_->size() <= 1 << 21 ? 0x1p42 : 0x1p45; }
+    double unit() const { return unit_for(origin_->size()); }
 
 private:
     static constexpr Prefix<Real> kEveryRank = {{}, -kLargest<Real>, kAnyCount};

@@ -9,6 +9,10 @@ namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 // 2^24 tokens of 2^45 each need more than 64 bits.
 using Mass = __int128_t;
 
+// The mass of a row's best token. A longer row needs finer masses, for their roundings to stay
+// below 2.4e-7 in all.
+inline double unit_for(int size) { return size <= 1 << 21 ? 0x1p42 : 0x1p45; }
+
 // Some tokens, and their mass.
 struct Tally {
     int count;

@@ -62,7 +62,7 @@ public:
         return count_before(cut) >= head_.all().count ? head_.all().mass : before(cut).mass;
     }
 
-    // On the whole row's mass, within a millionth.
+    // On the whole row's mass, within a few millionths.
     Bounds bounds_from_estimate() {
         return knows_total() ? exactly(total()) : around(row_->estimate_mass(weigh()));
     }
@@ -171,7 +171,11 @@ private:
             bounds = bounds_from_maxima();
             if (settle(bounds)) return true;
         }
-        return head_covers(cut) ? settle(bounds_from_estimate()) : settle_by_sample(bounds.least);
+        if (head_covers(cut)) return settle(bounds_from_estimate());
+        const double drawn = double(bounds.least) * uniform_ * range_.nucleus.share;
+        const bool is_likely_in_head = !wants_end_ && drawn < 0.85 * double(head_.all().mass);
+        return (is_likely_in_head && settle(bounds_from_estimate())) ||
+               settle_by_sample(bounds.least);
     }
 
     bool settle_by_sample(Mass least_total) {
@@ -215,9 +219,9 @@ private:
     static Mass to_mass(double estimate) { return Mass(min(max(estimate, 0.0), 0x1p80)); }
 
     // Bounds on the mass of some of the row's tokens, from an estimate of their weights.
-    Bounds around(double estimate) const {
-        const double error = estimate * kEstimateError + row_->size() / 2 + 2;
-        return {to_mass(estimate - error), to_mass(estimate + error)};
+    Bounds around(Estimate estimate) const {
+        const double error = estimate.mass * estimate.error + row_->size() / 2 + 2;
+        return {to_mass(estimate.mass - error), to_mass(estimate.mass + error)};
     }
 
     // A token after the head is at most its group's maximum, and at most the head's threshold.

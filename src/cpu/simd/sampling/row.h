@@ -66,10 +66,8 @@ public:
     }
 
     // The last estimate is kept, since the logprobs often want the draw's.
-    double estimate_mass(const Softmax<Real> &weigh) const {
-        if (weigh == estimated_by_) return estimate_;
-        estimated_by_ = weigh;
-        estimate_ = estimate(weigh);
+    Estimate estimate_mass(const Softmax<Real> &weigh) const {
+        if (!(weigh == estimated_by_)) note_estimate(weigh, estimate(weigh));
         return estimate_;
     }
 
@@ -102,7 +100,7 @@ public:
         return Values<Real>::close(out, out + slots);
     }
 
-    double estimate_maxima_below(Real threshold, const Softmax<Real> weigh) const {
+    Estimate estimate_maxima_below(Real threshold, const Softmax<Real> weigh) const {
         const auto below = [=, maxima = maxima_](int block) {
             const V v = load(maxima + block * kLanes<Real>);
             return v < threshold ? v : splat(-kInfinity<Real>);
@@ -140,6 +138,11 @@ protected:
         return reduce_sum(found) != 0;
     }
 
+    void note_estimate(const Softmax<Real> &weigh, Estimate found) const {
+        estimated_by_ = weigh;
+        estimate_ = found;
+    }
+
     int size_, blocks_;
     Real *maxima_;
     Real top_ = kNan<Real>;
@@ -155,10 +158,10 @@ private:
         return hits;
     }
 
-    virtual double estimate(Softmax<Real> weigh) const = 0;
+    virtual Estimate estimate(Softmax<Real> weigh) const = 0;
 
     mutable Softmax<Real> estimated_by_;
-    mutable double estimate_ = 0;
+    mutable Estimate estimate_{};
 };
 
 // The passes that are quicker for knowing the storage. Source::block_data(block, buffer) gives a
@@ -190,10 +193,14 @@ public:
     Side<Real> gather(Real least, Real ceiling, Real *out, int room) const override {
         const V lower = splat(least), upper = splat(ceiling);
         const bool is_sparse = this->share_reaching(least) < 0.4;
+        const bool is_full = least == -kLargest<Real> && this->share_reaching(ceiling) < 0.05;
         MaskOf<V> ties{};
         Real *end = out;
+        constexpr uint32_t kAllLanes = (1 << kLanes<Real>)-1;
+        const auto between = [&](V v)
+                                 INFINIOP_INLINE_LAMBDA { return lanes_between(v, lower, upper); };
         const auto take = [&](V v) INFINIOP_INLINE_LAMBDA {
-            end = compress(end, v, lanes_between(v, lower, upper));
+            end = compress(end, v, between(v));
             ties -= v == lower;
         };
         this->for_blocks_reaching(least, [&](int block) INFINIOP_INLINE_LAMBDA {
@@ -212,6 +219,13 @@ public:
                         continue;
                     }
                 }
+                if (is_full && (between(a) & between(b) & between(c) & between(d)) == kAllLanes) {
+                    const V vectors[] = {a, b, c, d};
+                    INFINIOP_UNROLL
+                    for (int i = 0; i < 4; ++i, end += kLanes<Real>)
+                        store(end, vectors[i]);
+                    continue;
+                }
                 take(a), take(b), take(c), take(d);
             }
             return end - out > room;
@@ -223,7 +237,7 @@ protected:
     ~RowOf() = default;
 
 private:
-    double estimate(Softmax<Real> weigh) const override {
+    Estimate estimate(Softmax<Real> weigh) const override {
         return estimated_mass(this->blocks(), weigh,
                               [&](int block, Real *out)
                                   INFINIOP_INLINE_LAMBDA { exponents(block, weigh, out); });

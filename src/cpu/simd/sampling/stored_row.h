@@ -97,6 +97,16 @@ public:
         top_ = scanner.suspects_nan() && this->holds_nan() ? kNan<Real> : reduce_max(top);
     }
 
+    // The first pass, for a row whose mass at a temperature of 1 is going to be estimated. Reading
+    // it takes no time beside weighing it, so where that is possible one pass does both.
+    void summarize_and_estimate() {
+#ifdef __FMA__
+        if constexpr (sizeof(Real) == 4)
+            if (summarize_weighing()) return;
+#endif
+        summarize();
+    }
+
     // Calls visit(block, data) on each.
     template <class Visit>
     INFINIOP_INLINE void for_stored_blocks(Visit visit) const {
@@ -114,6 +124,48 @@ public:
     }
 
 private:
+    // The top is not yet known, so weights are relative to a whole power of two near the first
+    // block's. Fused steps take x * rate apart without rounding it, so that costs no precision.
+    // Returns false if the top turns out too far above, or the row is not finite enough.
+    [[gnu::noinline]] bool summarize_weighing() {
+        using V = Vec<Real>;
+        const Real first = reduce_max(BlockScanner<Storage>().maxima(block_data(0)));
+        if (!(__builtin_fabs(first) < 0x1p16)) return false;
+        const Softmax<Real> weigh(0, 1, 1);
+        const auto base = Real(int(first * weigh.rate()));
+        const V rate = splat(weigh.rate()), shifter = splat(weigh.kShifter - base);
+        const V least = splat(first - 64);
+        const auto factors_of = [&](V x) INFINIOP_INLINE_LAMBDA {
+            const V shifted = mul_add(x, rate, shifter);
+            return weigh.template factors_at<true>(shifted, mul_add(x, rate, shifter - shifted));
+        };
+        V top = splat(first);
+        Vec<double> total{};
+        for_stored_blocks([&, out = maxima_](int block,
+                                             const Storage *from) INFINIOP_INLINE_LAMBDA {
+            V greatest = splat(-kInfinity<Real>), sums[2] = {};
+            INFINIOP_UNROLL_BY(16)
+            for (int i = 0; i < kGroupSize; ++i) {
+                const V v = in_register(load(from + i * kLanes<Real>));
+                const auto factors = factors_of(max(least, v)); // which passes a NaN on
+                sums[i % 2] = in_register(mul_add(factors.fraction, factors.power, sums[i % 2]));
+                greatest = in_register(max(greatest, v));
+            }
+            store(out + block * kLanes<Real>, greatest);
+            top = max(top, greatest);
+            total += fold_to_double(sums[0] + sums[1]);
+        });
+        top_ = reduce_max(top);
+        const double sum = reduce_sum(total), unit = unit_for(this->size());
+        if (!(top_ - first < 64 && sum > 0)) return false;
+        // A mass has two roundings of its exponent that this lacks, which add up to 2^-23 of the
+        // entropy at most, and its polynomial errs at other places.
+        const auto best = factors_of(splat(top_));
+        const double mass = sum / (best.fraction[0] * best.power[0]) * unit;
+        this->note_estimate({top_, 1, unit}, {mass, 0x1p-18});
+        return true;
+    }
+
     const Storage *logits_;
     int whole_blocks_;
     Storage last_block_[kBlockSize]; // padded with -inf, so that no load leaves the row

@@ -33,6 +33,7 @@ public:
     }
 
     double unit() const { return unit_; }
+    Real rate() const { return rate_; }
 
     // log2 of x's weight over the top's.
     INFINIOP_INLINE V exponent(V x) const { return (x * prescale_ + offset_) * rate_; }
@@ -60,12 +61,17 @@ public:
     struct Factors {
         V fraction, power;
     };
+    // Adding this rounds an exponent to n quarters, and leaves n in the low bits.
+    static constexpr Real kShifter = sizeof(Real) == 4 ? 0x1.8p21 : 0x1.8p50;
     // Only an estimate may have its steps fused.
     template <bool kFused>
     INFINIOP_INLINE Factors factors_at(V exponent) const {
-        // Adding this rounds to n quarters, and leaves n in the low bits.
-        constexpr Real kShifter = sizeof(Real) == 4 ? 0x1.8p21 : 0x1.8p50;
-        const V shifted = exponent + kShifter, r = exponent - (shifted - kShifter);
+        const V shifted = exponent + kShifter;
+        return factors_at<kFused>(shifted, exponent - (shifted - kShifter));
+    }
+    // `r` is what that rounding has left over.
+    template <bool kFused>
+    INFINIOP_INLINE Factors factors_at(V shifted, V r) const {
         const V power = V((Bits(shifted) << kQuarterShift) + look_up(Bits(shifted)));
         if constexpr (kFused)
             return {mul_add(mul_add(r + Real(kA), r, splat(Real(kB))), r, splat(Real(kC))), power};
@@ -143,13 +149,14 @@ INFINIOP_INLINE Mass exact_mass(int runs, const Softmax<Real> weigh, Exponents e
     return sum.total();
 }
 
-// An estimate differs from the sum of the weights by at most 12 roundings: 8 in a lane's sum of a
-// run, and the rest between fused steps and plain ones.
-constexpr double kEstimateError = 0x1p-20;
+// A sum of weights, and a bound on its relative error.
+struct Estimate {
+    double mass, error;
+};
 
 // Much quicker than the exact sum, but its last bits depend on the instruction set.
 template <class Real, class Exponents>
-INFINIOP_INLINE double estimated_mass(int runs, const Softmax<Real> weigh, Exponents exponents) {
+INFINIOP_INLINE Estimate estimated_mass(int runs, const Softmax<Real> weigh, Exponents exponents) {
     alignas(Vec<Real>) Real values[kRunLength * kLanes<Real>];
     Vec<double> total{};
     for (int run = 0; run < runs; ++run) {
@@ -162,7 +169,9 @@ INFINIOP_INLINE double estimated_mass(int runs, const Softmax<Real> weigh, Expon
         }
         total += fold_to_double(sums[0] + sums[1]);
     }
-    return reduce_sum(total);
+    // There are at most 12 roundings: 8 in a lane's sum of a run, and the rest between fused steps
+    // and plain ones.
+    return {reduce_sum(total), 0x1p-20};
 }
 
 INFINIOP_INLINE int runs_of(int vectors) { return (vectors + kRunLength - 1) / kRunLength; }
