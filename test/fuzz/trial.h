@@ -275,7 +275,8 @@ private:
 
     void pass_other_descriptor(infiniopHandle_t handle) {
         const Operator &other = operators[in_.below(operators.size())];
-        if (&other == &op_) return;
+        // An operator and its Ex form take each other's descriptors.
+        if (letters(other.name_in_messages) == letters(op_.name_in_messages)) return;
         const Descriptor desc = Trial(other, in_).create(handle);
         expect(!run(desc.get(), false), op_.name, "NULL or another's descriptor to be refused");
     }

@@ -256,7 +256,7 @@ def test_masked_and_huge_values_as_batch_parameters():
         assert sample(BATCH, uniform=0.9, top_k=top_k).tokens.tolist() == expected
 
 
-@pytest.mark.parametrize("name", ["status", "history", "topk"])
+@pytest.mark.parametrize("name", ["status", "history", "topk", "mirostat", "adaptive_target"])
 def test_settings_that_generate_cannot_use(name):
     with pytest.raises(infiniop.Error, match=f"generate_options: .*{name}"):
         infiniop.generate_options(**{name: True})

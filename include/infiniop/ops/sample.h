@@ -39,7 +39,7 @@ infiniStatus_t infiniopSample(infiniopOperatorDescriptor_t desc, void *workspace
                               void *stream);
 
 /* Sample with four more optional outputs. The first two are of the distribution that the row's
- * `logprobs` names.
+ * `logprobs` names. It also runs Sample's descriptors.
  *   entropy  [...]                F32, in nats
  *   rank     [...]                an integer type that holds V: the token's place, from 1
  *   kept     [..., ceil(V / 32)]  I32, last stride 1: what the filters kept, laid out as a mask

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -31,15 +31,6 @@ _ndarray = np.ndarray
 _new = ffi.new
 _from_buffer = ffi.from_buffer
 _run = lib.infiniopSampleBatch
-
-
-class Position(NamedTuple):
-    """How far a request has come, under the names of the settings that would start it there."""
-
-    step: int
-    state: float | None
-    prompt: list[int]
-    history: list[int]
 
 
 class Requests:
@@ -99,17 +90,11 @@ class Requests:
             _check(lib.infiniopGetRequestParams(pointer, structs + row, ffi.sizeof(PARAMS.item)))
         return structs
 
-    def positions(self) -> list[Position]:
+    def tokens(self, member: str) -> list[list[int]]:
+        """Each request's "prompt" or "history"."""
         private = self.copy()
-        return [
-            Position(
-                params.step,
-                state_of(params),
-                ffi.unpack(params.prompt, params.prompt_length) if params.prompt else [],
-                ffi.unpack(params.history, params.history_length) if params.history else [],
-            )
-            for params in private.params()
-        ]
+        arrays = [(getattr(p, member), getattr(p, f"{member}_length")) for p in private.params()]
+        return [ffi.unpack(tokens, length) if length else [] for tokens, length in arrays]
 
 
 def state_of(params: CData) -> float | None:

@@ -24,7 +24,7 @@ from .._sample import SampleSettings
 from .columns import Batch, has_axes, is_column, length_of, split_rows
 from .outputs import FLAGS, ONLY_TOKENS, result_of, take_flags, wanted_of
 from .params import Params, require_known
-from .requests import Logits, Position, Requests, draw_one, state_of
+from .requests import Logits, Requests, draw_one, state_of
 from .results import SampleResult
 from .settings import SETTINGS
 from .tokens import masks_of, token_ids
@@ -35,6 +35,8 @@ _T = TypeVar("_T")
 
 # The format of the pickled state. A later release has to go on reading each earlier one.
 _FORMAT = 1
+# The settings that say how far a request has come. C alone keeps them.
+_POSITION = "step", "state", "prompt", "history"
 
 
 class SamplerSettings(SampleSettings, total=False):
@@ -66,7 +68,7 @@ class Sampler:
     def _start(self, settings: dict[str, Any], lenient: bool) -> None:
         rows = _rows_of(settings)
         batch = () if rows is None else (rows,)
-        position = {name: settings.pop(name, None) for name in Position._fields}
+        position = {name: settings.pop(name, None) for name in _POSITION}
         # Why C would not take the settings. They then go along with each step, to fail there.
         self._refusal: Error | None = None
         flags = take_flags("Sampler", chosen := dict(settings))
@@ -97,7 +99,7 @@ class Sampler:
     @property
     def history(self) -> list[int] | list[list[int]]:
         """The tokens so far: a list, or for a batch a list for each row."""
-        rows = [position.history for position in self._requests().positions()]
+        rows = self._requests().tokens("history")
         return rows if self._batch or not rows else rows[0]
 
     @property
@@ -225,9 +227,9 @@ class Sampler:
 
     def __getstate__(self) -> dict[str, object]:
         twin = self.copy()
-        positions = twin._requests().positions()
-        steps, states, prompts, _ = ([p[i] for p in positions] for i in range(4))
-        position = {"step": _shared(steps), "history": twin.history}
+        requests = twin._requests()
+        states, prompts = list(map(state_of, requests.params())), requests.tokens("prompt")
+        position: dict[str, object] = {"step": twin.step, "history": twin.history}
         if any(state is not None for state in states):
             position["state"] = _shared(states)
         if any(prompts):

@@ -62,6 +62,10 @@ def generate_options(**settings: Unpack[SampleSettings]) -> dict[str, Any]:
     if flag("generate_options: status", settings.get("status")):
         message = "generate_options: status is set, but `generate` cannot go on without a token"
         raise refusal(Status.BAD_PARAM, message)
+    for name in "mirostat", "adaptive_target":
+        if settings.get(name) is not None:
+            message = f"generate_options: {name} is set, but a processor cannot keep its state"
+            raise refusal(Status.BAD_PARAM, message)
     if settings.pop("history", None) is not None:
         message = "generate_options: history is set, but it is whatever `generate` has drawn"
         raise refusal(Status.BAD_PARAM, message)
