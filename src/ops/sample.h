@@ -7,19 +7,20 @@ namespace infiniop {
 struct SamplePlan : SettingsPlan {
     struct Args {
         void *tokens, *logprobs, *top_tokens, *top_logprobs, *probs, *status;
-        void *entropy, *rank, *kept, *state;
+        void *entropy, *rank, *kept, *scores, *state;
         const void *logits;
         ParamsArray<SampleParams> params;
     };
 
     SamplePlan(Desc tokens, Desc logprobs, Desc top_tokens, Desc top_logprobs, Desc probs,
-               Desc status, Desc entropy, Desc rank, Desc kept, Desc state, Desc logits);
+               Desc status, Desc entropy, Desc rank, Desc kept, Desc scores, Desc state,
+               Desc logits);
     void check(const Args &args, const CallMemory &memory) const {
         check_settings(args.params, memory);
     }
 
     Operand tokens, logprobs, top_tokens, top_logprobs, probs, status;
-    Operand entropy, rank, kept, state, logits;
+    Operand entropy, rank, kept, scores, state, logits;
     int64_t top_count = 0;
 };
 

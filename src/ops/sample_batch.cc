@@ -37,7 +37,7 @@ private:
         const char *name;
         const void *data;
         ByteRange bytes;
-    } arrays_[10] = {};
+    } arrays_[11] = {};
     int count_ = 0;
 };
 
@@ -119,6 +119,7 @@ void SampleBatchPlan::check_memory(const Args &args, const CallMemory &memory) c
     written.add("top_tokens", options.top_tokens, count * options.top_count);
     written.add("top_logprobs", options.top_logprobs, count * options.top_count);
     written.add("probs", options.probs, count * vocabulary);
+    written.add("scores", options.scores, count * vocabulary);
     written.add("entropy", options.entropy, count);
     written.add("rank", options.rank, count);
     written.add("kept", options.kept, count * divide_up(vocabulary, 32));

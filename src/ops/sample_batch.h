@@ -8,7 +8,7 @@ using BatchOptions = infiniopSampleBatchOptions_t;
 
 template <>
 struct ParamsTraits<BatchOptions> {
-    static constexpr size_t kFirstSize = offsetof(BatchOptions, kept) + sizeof(int32_t *);
+    static constexpr size_t kFirstSize = offsetof(BatchOptions, scores) + sizeof(float *);
     static constexpr BatchOptions defaults() { return {}; }
 };
 

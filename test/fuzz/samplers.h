@@ -187,6 +187,7 @@ void sample(Call &c) {
         c.output(F32, batch, c.optional());
         c.output(c.index(vocabulary + 1), batch, c.optional());
         c.output(I32, batch + Shape{(vocabulary + 31) / 32}, c.optional() | Tensor::kDenseRows);
+        c.output(F32, logits, c.optional() | Tensor::kDenseRows);
         c.output(F32, batch, c.optional());
     }
     c.input(c.in.pick(kFloats), logits, Tensor::kDenseRows);

@@ -87,7 +87,7 @@ def _golden(row, settings, tokens):
     members = [method_members(settings | {"seed": seed}) for seed in range(len(tokens))]
     structs = Structs("sample_params", members), len(tokens)
     return Call(
-        [repeated(row, len(tokens))], np.int32(tokens), I32, others=(None,) * 9, settings=structs
+        [repeated(row, len(tokens))], np.int32(tokens), I32, others=(None,) * 10, settings=structs
     )
 
 

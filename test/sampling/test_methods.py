@@ -17,7 +17,7 @@ HANDLES = [infiniop.Handle(isa=cpu.isa) for cpu in CPUS]
 INF = np.inf
 EXAMPLE = np.log([0.4, 0.25, 0.15, 0.1, 0.06, 0.04])
 HISTORY = [0, 1, 2, 3, 1, 2, 4, 0, 1, 2]
-EVERYTHING = {"probs": True, "kept": True, "entropy": True, "rank": True, "status": True}
+EVERYTHING = dict.fromkeys(["probs", "kept", "scores", "entropy", "rank", "status"], True)
 
 
 def kept_by(logits, **settings):
@@ -191,6 +191,10 @@ def check(row, settings):
     np.testing.assert_allclose(first.probs[ids], probs, rtol, 2.0**-99)
     assert np.count_nonzero(first.probs) == np.count_nonzero(first.probs[ids])
     assert first.entropy == pytest.approx(methods.entropy_of(probs), abs=3e-5)
+    assert np.flatnonzero(first.scores > -INF).tolist() == kept
+    weights = np.exp(first.scores[ids].astype(float) - first.scores.max())
+    ulp = np.spacing(abs(first.scores.max()))  # a score is rounded after it is divided
+    np.testing.assert_allclose(weights / weights.sum(), probs, rtol + 2 * ulp, 2.0**-99)
     place = ids.tolist().index(first.tokens)
     assert first.logprobs == pytest.approx(np.log(probs[place]), abs=3e-5)
     assert first.logprobs == infiniop.score(row, first.tokens, **settings)
@@ -208,7 +212,7 @@ def check_in_guarded_memory(row, settings, layout):
     """The C call gives what Python's does, and stays within its arrays."""
     expected = sample(row, logprobs="processed", top_logprobs=4, **EVERYTHING, **settings)
     kinds = {"tokens": "q", "logprobs": "f", "top_tokens": "q", "top_logprobs": "f", "probs": "f"}
-    kinds |= {"status": "i", "entropy": "f", "rank": "q", "kept": "i", "state": "f"}
+    kinds |= {"status": "i", "entropy": "f", "rank": "q", "kept": "i", "scores": "f", "state": "f"}
     wanted = {name: np.array(value, kinds[name]) for name, value in vars(expected).items()}
     outputs = {name: np.full_like(value, 85) for name, value in wanted.items()}
     call = Call(CPUS[-1], layout=layout)

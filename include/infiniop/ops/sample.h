@@ -38,12 +38,14 @@ infiniStatus_t infiniopSample(infiniopOperatorDescriptor_t desc, void *workspace
                               const infiniopSampleParams_t *params, size_t params_count,
                               void *stream);
 
-/* Sample with four more optional outputs. The first two are of the distribution that the row's
+/* Sample with five more optional outputs. The first two are of the distribution that the row's
  * `logprobs` names. It also runs Sample's descriptors.
  *   entropy  [...]                F32, in nats
  *   rank     [...]                an integer type that holds V: the token's place, from 1
  *   kept     [..., ceil(V / 32)]  I32, last stride 1: what the filters kept, laid out as a mask
- *   state    [...]                F32: the next step's `state`; NaN without Mirostat or adaptive-p
+ *   scores   [..., V]             F32, last stride 1: the logits whose softmax is `probs`, edited
+ * and divided by the temperature; -inf for what was not kept state    [...]                F32: the
+ * next step's `state`; NaN without Mirostat or adaptive-p
  */
 infiniStatus_t infiniopCreateSampleExDescriptor(
     infiniopHandle_t handle, infiniopOperatorDescriptor_t *desc, infiniopTensorDescriptor_t tokens,
@@ -51,11 +53,12 @@ infiniStatus_t infiniopCreateSampleExDescriptor(
     infiniopTensorDescriptor_t top_logprobs, infiniopTensorDescriptor_t probs,
     infiniopTensorDescriptor_t status, infiniopTensorDescriptor_t entropy,
     infiniopTensorDescriptor_t rank, infiniopTensorDescriptor_t kept,
-    infiniopTensorDescriptor_t state, infiniopTensorDescriptor_t logits);
+    infiniopTensorDescriptor_t scores, infiniopTensorDescriptor_t state,
+    infiniopTensorDescriptor_t logits);
 infiniStatus_t infiniopSampleEx(infiniopOperatorDescriptor_t desc, void *workspace,
                                 size_t workspace_size, void *tokens, void *logprobs,
                                 void *top_tokens, void *top_logprobs, void *probs, void *status,
-                                void *entropy, void *rank, void *kept, void *state,
+                                void *entropy, void *rank, void *kept, void *scores, void *state,
                                 const void *logits, const infiniopSampleParams_t *params,
                                 size_t params_count, void *stream);
 

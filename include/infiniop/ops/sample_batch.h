@@ -64,6 +64,7 @@ typedef struct {
     float *entropy;
     int64_t *rank;
     int32_t *kept;
+    float *scores;
 } infiniopSampleBatchOptions_t;
 
 /* `row` is one row of logits, [V], as in Sample. The descriptor serves any number of rows. */

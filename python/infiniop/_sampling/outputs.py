@@ -12,7 +12,7 @@ from .params import Params
 from .results import UNWRITTEN, SampleResult
 
 # The outputs that an argument of True asks for.
-FLAGS = frozenset(("probs", "status", "entropy", "rank", "kept"))
+FLAGS = frozenset(("probs", "status", "entropy", "rank", "kept", "scores"))
 
 Form: TypeAlias = tuple[tuple[int, ...], type[Any]]  # a shape and a dtype
 
@@ -25,6 +25,7 @@ class Wanted(NamedTuple):
     entropy: bool = False
     rank: bool = False
     kept: bool = False
+    scores: bool = False
     state: bool = False
 
     def forms(self, batch: Batch, size: int) -> dict[str, Form | None]:
@@ -40,6 +41,7 @@ class Wanted(NamedTuple):
             "entropy": (batch, np.float32) if self.entropy else None,
             "rank": (batch, np.int64) if self.rank else None,
             "kept": ((*batch, (size + 31) // 32), np.int32) if self.kept else None,
+            "scores": ((*batch, size), np.float32) if self.scores else None,
             "state": (batch, np.float32) if self.state else None,
         }
 

@@ -28,7 +28,8 @@ class SampleResult:
 
     ``top_tokens`` and ``top_logprobs`` are [n]: the likeliest tokens, best first, and then -1 and
     -inf if there are fewer. ``probs`` is [V]: the distribution that was drawn from. ``kept`` is its
-    tokens as a bitmask. ``state`` comes with Mirostat and adaptive-p, for the next call to take.
+    tokens as a bitmask, and ``scores`` [V] its logits. ``state`` comes with Mirostat and
+    adaptive-p, for the next call to take.
 
     ``errors`` comes from ``sample_batch``: for each row, None or why it failed.
     """
@@ -42,6 +43,7 @@ class SampleResult:
     entropy: float | NDArray[np.float32] | None = None
     rank: int | NDArray[np.int64] | None = None
     kept: NDArray[np.int32] | None = None
+    scores: NDArray[np.float32] | None = None
     state: float | NDArray[np.float32] | None = None
     errors: list[Error | None] | None = None
 

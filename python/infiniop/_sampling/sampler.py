@@ -45,6 +45,7 @@ class SamplerSettings(SampleSettings, total=False):
     entropy: bool
     rank: bool
     kept: bool
+    scores: bool
 
 
 class Sampler:

@@ -28,6 +28,14 @@ int32_t RowSampler::run(const void *logits, const DrawRule &rule, History *histo
     }
 }
 
+void RowSampler::clear(const RowOutputs &outputs, int from) const {
+    for (float *output : {outputs.logprob, outputs.entropy})
+        if (output) *output = NAN;
+    if (outputs.probs) std::fill(outputs.probs + from, outputs.probs + vocabulary_, 0.0f);
+    if (outputs.scores) std::fill(outputs.scores + from, outputs.scores + vocabulary_, -INFINITY);
+    if (outputs.kept) std::fill_n(outputs.kept, divide_up(vocabulary_, 32), 0);
+}
+
 RowResult RowSampler::sample(const void *logits, const SampleParams &params, History *history,
                              const RowOutputs &outputs, std::byte *scratch) const noexcept {
     const int size = size_of(params);
@@ -40,11 +48,9 @@ RowResult RowSampler::sample(const void *logits, const SampleParams &params, His
     if (report.logprob || report.entropy || report.rank || report.top_count > 0)
         report.kind = infiniopLogprobs_t(params.logprobs);
     report.probs = outputs.probs;
+    report.scores = outputs.scores;
     report.kept = reinterpret_cast<uint32_t *>(outputs.kept);
-    for (float *output : {outputs.logprob, outputs.entropy})
-        if (output) *output = NAN;
-    if (outputs.probs) std::fill(outputs.probs + size, outputs.probs + vocabulary_, 0.0f);
-    if (outputs.kept) std::fill_n(outputs.kept, divide_up(vocabulary_, 32), 0);
+    clear(outputs, size);
 
     const int32_t token = run(logits, rule_of(params, size), history, report, scratch);
     if (token < 0) return fail(outputs, RowFault(token));
@@ -56,10 +62,7 @@ RowResult RowSampler::sample(const void *logits, const SampleParams &params, His
 }
 
 RowResult RowSampler::fail(const RowOutputs &outputs, RowFault fault) const noexcept {
-    for (float *output : {outputs.logprob, outputs.entropy})
-        if (output) *output = NAN;
-    if (outputs.probs) std::fill_n(outputs.probs, vocabulary_, 0.0f);
-    if (outputs.kept) std::fill_n(outputs.kept, divide_up(vocabulary_, 32), 0);
+    clear(outputs, 0);
     return {fault, -1, NAN, nullptr, 0};
 }
 

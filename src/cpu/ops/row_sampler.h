@@ -7,7 +7,7 @@ namespace infiniop::cpu {
 
 // Where one row's outputs go. Each pointer is NULL, or says where.
 struct RowOutputs {
-    float *logprob = nullptr, *entropy = nullptr, *probs = nullptr;
+    float *logprob = nullptr, *entropy = nullptr, *probs = nullptr, *scores = nullptr;
     int32_t *kept = nullptr;
     bool wants_rank = false;
     int64_t top_count = 0;
@@ -46,6 +46,8 @@ private:
     int size_of(const SampleParams &params) const {
         return params.vocab_size ? int(params.vocab_size) : vocabulary_;
     }
+    // Writes what stands for "none", except in the probs and scores of the tokens before `from`.
+    void clear(const RowOutputs &outputs, int from) const;
     int32_t run(const void *logits, const DrawRule &rule, History *history, Report &report,
                 std::byte *scratch) const noexcept;
 

@@ -32,6 +32,7 @@ int32_t sample_row(const SamplePlan &plan, const SamplePlan::Args &args, int64_t
     const RowOutputs outputs = {element_of<float>(plan.logprobs, args.logprobs, row),
                                 element_of<float>(plan.entropy, args.entropy, row),
                                 row_of<float>(plan.probs, args.probs, row),
+                                row_of<float>(plan.scores, args.scores, row),
                                 row_of<int32_t>(plan.kept, args.kept, row),
                                 bool(plan.rank),
                                 plan.top_count};
@@ -70,6 +71,7 @@ void take_turn(const SampleBatchPlan &plan, const SampleBatchPlan::Args &args, i
     const RowOutputs outputs = {at(options.logprobs),
                                 at(options.entropy),
                                 at(options.probs, plan.vocabulary),
+                                at(options.scores, plan.vocabulary),
                                 at(options.kept, divide_up(plan.vocabulary, 32)),
                                 options.rank != nullptr,
                                 top_count};

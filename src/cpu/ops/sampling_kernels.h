@@ -48,7 +48,7 @@ struct Report {
     int top_count = 0;        // wanted; then, found
     Candidate *top = nullptr; // the kernel points this into its scratch; they are in no order
 
-    float *probs = nullptr;
+    float *probs = nullptr, *scores = nullptr;
     uint32_t *kept = nullptr; // zeroed
     float state = __builtin_nanf("");
 };

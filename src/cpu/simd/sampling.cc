@@ -93,9 +93,10 @@ int32_t sample_from(const Row<Real> &row, const Row<Real> &raw, const Edits *edi
     Draw<Real> draw(row, edits, rule, scratch.draw(true));
     report.state = draw.state();
     Kept<Real> &kept = draw.kept();
-    if (report.probs || report.kept) {
+    if (report.probs || report.scores || report.kept) {
         const Distribution<Real> drawn_from = kept.distribution();
         if (report.probs) drawn_from.write_probs(report.probs);
+        if (report.scores) drawn_from.write_logits(report.scores, kept.temperature());
         if (report.kept) drawn_from.write_bits(report.kept);
     }
 

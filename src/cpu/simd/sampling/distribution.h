@@ -67,18 +67,42 @@ public:
     }
 
     void write_probs(float *probs) const {
-        write(probs, 0.0f, [](V, V probability) { return probability; });
+        write_by_probs(probs, 0.0f, [](V probabilities) { return probabilities; });
     }
 
-    // Writes value(logits, probabilities) for each token that it holds, and `rest` for the others.
-    // `out` may be the row's own values.
+    // Writes value(probabilities) for the tokens that it holds, and `rest` for the others.
     template <class Out, class Value>
-    void write(Out *out, Out rest, Value value) const {
+    void write_by_probs(Out *out, Out rest, Value value) const {
         const bool infinite = first_.logit == kInfinity<Real>;
         const Softmax<Real> weigh(infinite ? 0 : first_.logit, temperature_, 1);
         const Real scale = Real(1 / mass_);
         // Softmax gives no weight below its least, so what has that little gets 0.
         const V negligible = weigh(splat(-kInfinity<Real>));
+        write(out, rest, [&](const Real *logits, Real *found) INFINIOP_INLINE_LAMBDA {
+            weigh.write_exponents(
+                found, [=](int i) { return infinite ? V{} : load(logits + i * kLanes<Real>); });
+            for (int i = 0; i < kBlockSize; i += kLanes<Real>)
+                store(found + i, weigh.weight_at(load(found + i)));
+            for (int i = 0; i < kBlockSize; i += kLanes<Real>) {
+                const V weight = load(found + i);
+                store(found + i, value(weight > negligible ? weight * scale : V{}));
+            }
+        });
+    }
+
+    // Writes -inf for the tokens that it lacks. `out` may be the row's own values.
+    template <class Out>
+    void write_logits(Out *out, Real divisor) const {
+        write(out, -kInfinity<Out>, [=](const Real *logits, Real *found) {
+            for (int i = 0; i < kBlockSize; i += kLanes<Real>)
+                store(found + i, load(logits + i) / divisor);
+        });
+    }
+
+private:
+    // values_of(logits, found) gives a block's values.
+    template <class Out, class ValuesOf>
+    void write(Out *out, Out rest, ValuesOf values_of) const {
         int written = 0;
         const auto fill_to = [&](int end) {
             for (; written + kLanes<Out> <= end; written += kLanes<Out>)
@@ -88,21 +112,15 @@ public:
         };
         const Distribution kept = *this; // which the stores cannot reach
         row_.for_blocks_reaching(last_.logit, [&](int block) INFINIOP_INLINE_LAMBDA {
-            alignas(V) Real buffer[kBlockSize];
+            alignas(V) Real buffer[kBlockSize], found[kBlockSize];
             Out results[kBlockSize];
-            const Real *values = row_.fetch(block, buffer);
+            const Real *logits = row_.fetch(block, buffer);
+            values_of(logits, found);
             const int first = block * kBlockSize, length = min(kBlockSize, row_.size() - first);
-            alignas(V) Real weights[kBlockSize];
-            weigh.write_exponents(
-                weights, [=](int i) { return infinite ? V{} : load(values + i * kLanes<Real>); });
-            for (int i = 0; i < kBlockSize; i += kLanes<Real>)
-                store(weights + i, weigh.weight_at(load(weights + i)));
             for (int i = 0; i < kBlockSize; i += kLanes<Real>) {
-                const V v = load(values + i), weight = load(weights + i);
-                const V found = value(v, weight > negligible ? weight * scale : V{});
-                const auto result =
-                    __builtin_convertvector(kept.contains(v, first + i) ? found : splat(Real(rest)),
-                                            Vec<Out, kLanes<Real>>);
+                const Mask held = kept.contains(load(logits + i), first + i);
+                const auto result = __builtin_convertvector(
+                    held ? load(found + i) : splat(Real(rest)), Vec<Out, kLanes<Real>>);
                 __builtin_memcpy(results + i, &result, sizeof result);
             }
             fill_to(first);
@@ -113,7 +131,6 @@ public:
         fill_to(row_.size());
     }
 
-private:
     // For the logits of the tokens from `token` on.
     INFINIOP_INLINE Mask contains(V v, int token) const {
         const Mask tokens = lane_indices<Mask>() + token;

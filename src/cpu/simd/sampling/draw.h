@@ -60,7 +60,7 @@ private:
     void edit(const Edits *edits, bool is_dry) {
         if (!edits) return;
         Real *logits = edited_.data();
-        kept_.distribution().write(logits, -kInfinity<Real>, [](V logit, V) { return logit; });
+        kept_.distribution().write_logits(logits, 1);
         const EditStage stage = {params_, false, !is_dry, is_dry, kept_.temperature()};
         for (int i = 0; i < edits->count; ++i) {
             const Edit &edit = edits->list[i];
@@ -85,7 +85,7 @@ private:
         const auto aim = Real(min(max(2 * target - average, 0.0), 1.0));
         const Distribution<Real> before = kept_.distribution();
         // Its constant term, which no softmax sees, would only cost precision.
-        before.write(adapted_.data(), -kInfinity<Real>, [=](V, V probability) {
+        before.write_by_probs(adapted_.data(), -kInfinity<Real>, [=](V probability) {
             const V gap = abs(probability - aim) * Real(1 / 0.3);
             return -10 * gap * gap / (1 + gap);
         });
