@@ -32,19 +32,24 @@ hypothesis.settings.register_profile(
 OPTIONAL = {
     "peers": "torch or transformers",
     "hosts": "llama.cpp's programs",
+    "llama_python": "llama-cpp-python",
     "mindspore": "MindSpore and torch",
 }
 
 
+def flag(marker):
+    return f"--{marker.replace('_', '-')}"
+
+
 def pytest_addoption(parser):
     for name, needs in OPTIONAL.items():
-        parser.addoption(f"--{name}", action="store_true", help=f"add the tests that need {needs}")
+        parser.addoption(flag(name), action="store_true", help=f"add the tests that need {needs}")
 
 
 def pytest_configure(config):
     os.environ["INFINIOP_BANG_SIMULATOR"] = "1"  # a build for a card ignores it
     for name, needs in OPTIONAL.items():
-        config.addinivalue_line("markers", f"{name}: needs {needs}; runs with --{name}")
+        config.addinivalue_line("markers", f"{name}: needs {needs}; runs with {flag(name)}")
     config.addinivalue_line("markers", "unsanitized(reason): skipped by scripts/test --sanitize")
 
 
@@ -55,7 +60,7 @@ def pytest_runtest_setup(item):
 
 def pytest_collection_modifyitems(config, items):
     for name in OPTIONAL:
-        if not config.getoption(f"--{name}"):
+        if not config.getoption(name):
             config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker(name)])
             items[:] = [item for item in items if not item.get_closest_marker(name)]
 

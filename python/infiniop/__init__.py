@@ -35,6 +35,8 @@ from ._core.quantized import *
 from ._core.runtime import *
 from ._core.runtime import version as _version
 from ._ggml import *
+from ._hosts.accelerate import *
+from ._hosts.generate_options import *
 from ._ops.attention import *
 from ._ops.copy import *
 from ._ops.elementwise import *
@@ -49,7 +51,6 @@ from ._sampling.random_sample import *
 from ._sampling.results import *
 from ._sampling.sampler import *
 from ._sampling.score import *
-from ._sampling.transformers import *
 from ._sampling.verify_draft import *
 
 __version__ = _version()

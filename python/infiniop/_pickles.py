@@ -7,10 +7,12 @@ from types import FunctionType
 from . import _sampling
 from ._core.errors import BadTypeError, BadValueError, InternalError, OutOfMemoryError
 from ._core.runtime import Resource
-from ._sampling.transformers import _Processor
+from ._hosts.accelerate import _Override
+from ._hosts.generate_options import _Processor, _Processors
 
 # Classes that are not exported, but whose instances or methods a user can hold.
-_UNEXPORTED = BadTypeError, BadValueError, InternalError, OutOfMemoryError, Resource, _Processor
+_ERRORS = BadTypeError, BadValueError, InternalError, OutOfMemoryError
+_UNEXPORTED = *_ERRORS, Resource, _Override, _Processor, _Processors
 
 # The modules that pickles of release 0.1.0 name, besides _sample and _sampling, which still exist.
 _FORMER_MODULES = (

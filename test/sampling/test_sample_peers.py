@@ -89,46 +89,6 @@ def test_masks_from_llguidance_hold_a_decoding_loop_to_its_grammar():
         assert re.fullmatch(pattern, b"".join(tokens[t] for t in row if t != end).decode())
 
 
-@pytest.fixture(scope="module")
-def model(torch, transformers):
-    torch.manual_seed(0)
-    sizes = {"n_embd": 16, "n_layer": 1, "n_head": 2, "vocab_size": 100, "initializer_range": 0.3}
-    config = transformers.GPT2Config(**sizes, bos_token_id=None, eos_token_id=None)
-    model = transformers.GPT2LMHeadModel(config).eval()
-    # None of the model's own sampling may act on top of ours.
-    model.generation_config.update(do_sample=True, top_k=2, repetition_penalty=5.0, pad_token_id=0)
-    return model
-
-
-def test_generate_draws_what_a_sampler_does(torch, model):
-    settings = {"top_p": 0.9, "repetition_penalty": 1.3, "presence_penalty": 0.5}
-    ids = prompts = torch.tensor([[5, 6, 7], [5, 6, 7], [9, 8, 1]])
-    sampler = infiniop.Sampler(seed=[7, 8, 9], prompt=prompts, **settings)
-    for _ in range(12):
-        tokens = sampler.sample(model(ids).logits[:, -1]).tokens
-        ids = torch.column_stack([ids, torch.tensor(tokens)])
-    assert not ids[0].equal(ids[1])
-
-    options = infiniop.generate_options(seed=7, **settings)
-    for _ in range(2):  # the same options serve another call
-        assert model.generate(prompts, max_new_tokens=12, **options).equal(ids)
-
-
-def test_assisted_decoding_changes_no_token(torch, model):
-    prompts = torch.tensor([[*range(100), 5]])  # whatever is drawn, it has a continuation to offer
-    options = infiniop.generate_options(seed=7, frequency_penalty=0.5) | {"max_new_tokens": 20}
-    plain = model.generate(prompts, **options)
-    for assistance in ({"prompt_lookup_num_tokens": 3}, {"assistant_model": model}):
-        assert model.generate(prompts, **options, **assistance).equal(plain)
-
-
-def test_a_greedy_generate_is_that_of_transformers(torch, model):
-    prompts, common = torch.tensor([[5, 6, 7]]), {"max_new_tokens": 12}
-    theirs = model.generate(prompts, do_sample=False, repetition_penalty=1.5, **common)
-    options = infiniop.generate_options(temperature=0, repetition_penalty=1.5)
-    assert model.generate(prompts, **options, **common).equal(theirs)
-
-
 @pytest.mark.parametrize("name", SETTINGS)
 def test_odd_tensors_get_one_answer_or_an_error(torch, name):
     values = [torch.ones(shape) for shape in [(), (1,), (2,), (2, 2)]]

@@ -94,4 +94,5 @@ GROUPS = {
         Setting("top_logprobs", "top_count", None, "adds this many likeliest tokens, with theirs"),
     ],
 }
+FILTERS, STATEFUL, *_ = GROUPS.values()
 SETTINGS = {setting.name: setting for group in GROUPS.values() for setting in group}

@@ -1,0 +1,1 @@
+"""The sampler inside other programs. Importing this imports none of them."""
