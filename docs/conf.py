@@ -11,6 +11,7 @@ INCLUDE = Path(__file__).resolve().parents[1] / "include"
 
 project = "infiniop"
 extensions = ["myst_parser", "sphinx.ext.autodoc"]
+autodoc_mock_imports = ["torch"]
 html_theme = "furo"
 # The source folder is the repository's root, so that a link means the same there and here.
 root_doc = "docs/index"

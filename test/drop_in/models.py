@@ -9,6 +9,8 @@ import numpy as np
 import infiniop
 
 VOCABULARY, PAD, EOS = 100, 0, 99
+# In transformers 5.0, prompt lookup needs an end token. This one is never drawn.
+LOOKUP = {"prompt_lookup_num_tokens": 8, "eos_token_id": VOCABULARY}
 
 
 def causal(seed=0, vocabulary=VOCABULARY, **generation):

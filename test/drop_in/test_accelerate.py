@@ -12,6 +12,7 @@ import pytest
 
 import infiniop
 from drop_in.models import (
+    LOOKUP,
     PAD,
     VOCABULARY,
     assert_same_scores,
@@ -158,8 +159,7 @@ def test_synthid(transformers):
 def test_assisted_decoding_has_the_same_tokens_and_passes(assistant):
     def outcome(model):
         helpers = {"itself": causal(), "another": causal(1)}
-        lookup = {"prompt_lookup_num_tokens": 8}
-        help = lookup if assistant == "lookup" else {"assistant_model": helpers[assistant]}
+        help = LOOKUP if assistant == "lookup" else {"assistant_model": helpers[assistant]}
         with passes(model) as calls:
             output = scored(model, [[*range(1, VOCABULARY), 5]], **SAMPLING, **help)
         return output, len(calls)

@@ -4,7 +4,18 @@ import numpy as np
 import pytest
 
 import infiniop
-from drop_in.models import PAD, VOCABULARY, causal, passes, run, scored, tokenizer, with_logits
+from drop_in.models import (
+    LOOKUP,
+    PAD,
+    VOCABULARY,
+    assert_same_scores,
+    causal,
+    passes,
+    run,
+    scored,
+    tokenizer,
+    with_logits,
+)
 from infiniop import generate_options
 
 pytestmark = [pytest.mark.peers, pytest.mark.xdist_group("drop_in")]
@@ -37,10 +48,15 @@ def test_generate_draws_what_a_sampler_does(torch, model, accelerated):
 
 
 def test_a_greedy_generate_is_that_of_transformers(model):
-    prompts, common = [[PAD, 6, 7], [5, 6, 7]], {"max_new_tokens": 12}
-    theirs = run(model, prompts, do_sample=False, repetition_penalty=1.5, **common)
-    options = generate_options(temperature=0, repetition_penalty=1.5)
-    assert run(model, prompts, **options, **common).equal(theirs)
+    import transformers
+
+    prompts = [[PAD, 6, 7], [5, 6, 7]]
+    common = {"max_new_tokens": 12, "watermarking_config": transformers.WatermarkingConfig()}
+    theirs = scored(model, prompts, do_sample=False, repetition_penalty=1.5, **common)
+    options = generate_options(temperature=0, top_k=3, repetition_penalty=1.5)
+    ours = scored(model, prompts, **options, **common)
+    assert ours.sequences.equal(theirs.sequences)
+    assert_same_scores(ours.scores, theirs.scores)
 
 
 def test_padding_that_it_cannot_see_gets_a_warning(model):
@@ -87,9 +103,9 @@ def test_a_watermark_changes_the_odds_as_in_transformers():
 
 def test_assisted_decoding_changes_no_token(model):
     prompts = [[*range(1, VOCABULARY), 5]]  # whatever is drawn, it has a continuation to offer
-    options = generate_options(seed=7, frequency_penalty=0.5) | {"max_new_tokens": 20}
+    options = generate_options(seed=np.uint64([7]), frequency_penalty=0.5) | {"max_new_tokens": 20}
     plain = run(model, prompts, **options)
-    for assistance in ({"prompt_lookup_num_tokens": 3}, {"assistant_model": model}):
+    for assistance in (LOOKUP, {"assistant_model": model}):
         with noisy():
             assert run(model, prompts, **options, **assistance).equal(plain)
 
@@ -98,7 +114,7 @@ def test_assisted_decoding_changes_no_token(model):
 def test_a_perfect_draft_needs_as_few_passes_as_in_transformers(lookup):
     model = with_logits([0, 30, 0]) if lookup else causal()
     assistant = causal(assistant_confidence_threshold=0, num_assistant_tokens=5)
-    help = {"prompt_lookup_num_tokens": 8} if lookup else {"assistant_model": assistant}
+    help = LOOKUP if lookup else {"assistant_model": assistant}
     with passes(model) as theirs:
         run(model, [[1] * 32], max_new_tokens=32, do_sample=False, **help)
     with passes(model) as ours, noisy():

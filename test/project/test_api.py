@@ -4,6 +4,7 @@ A released line is never changed or removed. To add the new ones: python -m proj
 """
 
 import argparse
+import ast
 import enum
 import inspect
 import re
@@ -72,6 +73,16 @@ def python():
                     yield f"python {name}.{member}"
 
 
+def torch_functions():
+    """From the source, since torch is optional."""
+    module = ast.parse(Path(infiniop.__file__).with_name("torch.py").read_text())
+    for function in module.body:
+        if isinstance(function, ast.FunctionDef) and not function.name.startswith("_"):
+            name = f"python torch.{function.name}"
+            yield from (f"{name}({a.arg}) at {n}" for n, a in enumerate(function.args.args))
+            yield from (f"{name}({a.arg}) by name" for a in function.args.kwonlyargs)
+
+
 def flags(parser, command="infiniop"):
     for action in parser._actions:
         yield from (f"command {command} {flag}" for flag in action.option_strings)
@@ -81,7 +92,7 @@ def flags(parser, command="infiniop"):
 
 
 def interface():
-    return {*exported(), *constants(), *types(), *python(), *flags(_parser())}
+    return {*exported(), *constants(), *types(), *python(), *torch_functions(), *flags(_parser())}
 
 
 def promised():

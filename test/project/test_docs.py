@@ -34,7 +34,7 @@ def python_programs():
     for page in PAGES:
         programs = {}
         for snippet in snippets(page, "python"):
-            needs = "peers" if "from transformers" in snippet else ""
+            needs = "peers" if "import torch" in snippet else ""
             needs = "mindspore" if re.search(r"\bms\.", snippet) else needs
             programs[needs] = programs.get(needs, "") + snippet
         for needs, program in programs.items():

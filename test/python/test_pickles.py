@@ -68,7 +68,7 @@ def test_a_sampler_of_format_1(loaded):
 def test_options_of_generate_in_the_middle_of_a_sequence(loaded, torch):
     [processor] = loaded["options"]["logits_processor"]
     scores = processor(torch.tensor([[1, 2, 0]]), torch.zeros(1, 999))
-    assert scores.argmax() == infiniop.sample(np.zeros(999), seed=7, step=3).tokens
+    assert torch.argmax(scores, dim=-1) == infiniop.sample(np.zeros(999), seed=7, step=3).tokens
 
 
 def test_loading_needs_no_earlier_import():

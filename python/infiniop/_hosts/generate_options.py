@@ -15,12 +15,23 @@ from .._core.scalars import flag, word
 from .._core.types import NumPyArray
 from .._sample import SampleSettings, sample
 from .._sampling.sampler import own_settings
+from .._sampling.settings import FILTERS
 from .settings import READ_PROMPT, given, seeds_of
 
 __all__ = ["generate_options"]
 
 # The score of a token that we dropped. Prompt lookup would not propose one at -inf.
 _DROPPED = -1e30
+_KEEP_THE_BEST = "temperature", "top_k", "top_p", "min_p"
+
+
+def _is_greedy(settings: dict[str, Any]) -> bool:
+    """Whether the token is the argmax of the edited logits, which `generate` can find itself."""
+    temperature = settings.get("temperature")
+    filters = given(settings).keys() & {setting.name for setting in FILTERS}
+    return (
+        isinstance(temperature, int | float) and temperature == 0 and filters <= {*_KEEP_THE_BEST}
+    )
 
 
 class _Processor:
@@ -57,11 +68,20 @@ class _Processor:
             self._prompt_length = length  # a call of `generate` begins, or goes back to its start
         self._ids = ids
         step = *np.hsplit(ids, [self._prompt_length]), scores
+        if _is_greedy(self._settings):
+            return self._edited_scores(*step)
         noisy, draw = partial(self._noisy_scores, *step), partial(self._tokens, *step)
         return deferred_scores(scores, noisy, draw, greedy=True)
 
     def unused(self) -> _Processor:
         return _Processor({**self._settings, "step": self._first_step})
+
+    def _edited_scores(self, prompt: NumPyArray, history: NumPyArray, logits: Any) -> Any:
+        import torch
+
+        settings = self._step(prompt, history, is_draw=True)
+        settings |= dict.fromkeys(_KEEP_THE_BEST)
+        return torch.from_numpy(sample(logits.cpu(), **settings).scores).to(logits)
 
     def _tokens(self, prompt: NumPyArray, history: NumPyArray, logits: Any) -> tuple[Any, Any]:
         import torch
@@ -86,7 +106,7 @@ class _Processor:
         settings = self._step(prompt, history, is_draw=False)
         result: Any = sample(logits.cpu(), probs=True, **settings)
         noisy = np.where(logits.cpu().isneginf().numpy(), -np.inf, _DROPPED).astype(np.float32)
-        seeds = np.broadcast_to(np.asarray(settings["seed"] or 0, object), len(noisy))
+        seeds = np.broadcast_to(np.asarray(settings["seed"], object), len(noisy))
         for row, probs, token, seed in zip(noisy, result.probs, result.tokens, seeds, strict=True):
             random = np.random.default_rng([int(seed or 0) % 2**64, settings["step"]])
             kept, top = np.flatnonzero(probs), np.float32(random.gumbel())
