@@ -123,7 +123,8 @@ const char *infiniVersion(void);
 const char *infiniStatusName(infiniStatus_t status);
 
 /* Why this thread's most recent failed call failed, or "". A success leaves the text alone; the
- * thread's next failure overwrites it. */
+ * thread's next failure overwrites it. If the environment sets INFINIOP_LOG to 1, or to anything
+ * but 0 or "", each such text is also printed to stderr. */
 const char *infiniLastError(void);
 
 /* Replaces that text with a copy of `message`, for libraries that are layered on this one. */

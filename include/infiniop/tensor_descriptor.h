@@ -16,6 +16,14 @@ infiniStatus_t infiniopCreateTensorDescriptor(infiniopTensorDescriptor_t *desc, 
                                               infiniDtype_t dtype);
 infiniStatus_t infiniopDestroyTensorDescriptor(infiniopTensorDescriptor_t desc);
 
+/* What a descriptor holds. `shape` and `strides` have room for ndim entries, and may be NULL if
+ * that is 0. A stride that cannot matter, of an empty tensor or along a length of 1, may differ
+ * from the one that was given. */
+infiniStatus_t infiniopGetTensorDtype(infiniopTensorDescriptor_t desc, infiniDtype_t *dtype);
+infiniStatus_t infiniopGetTensorNdim(infiniopTensorDescriptor_t desc, size_t *ndim);
+infiniStatus_t infiniopGetTensorShape(infiniopTensorDescriptor_t desc, size_t *shape);
+infiniStatus_t infiniopGetTensorStrides(infiniopTensorDescriptor_t desc, ptrdiff_t *strides);
+
 /* The values and the bytes in one block of a dtype; only a quantized type has more than one value.
  * A quantized tensor's shape and strides still count values. Its last stride is 1, its last length
  * and other strides are whole blocks, and its data is aligned to 2 bytes (MXFP4 to 1). Only Dup,

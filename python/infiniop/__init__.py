@@ -40,10 +40,13 @@ from ._hosts.generate_options import *
 from ._ops.attention import *
 from ._ops.copy import *
 from ._ops.elementwise import *
+from ._ops.int4 import *
+from ._ops.kv_cache import *
 from ._ops.linspace import *
 from ._ops.matmul import *
 from ._ops.norm import *
 from ._ops.reduce import *
+from ._ops.routing import *
 from ._ops.sequence import *
 from ._sampling.batch import *
 from ._sampling.beam_step import *

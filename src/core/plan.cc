@@ -3,6 +3,22 @@
 #include "core/overlap.h"
 
 namespace infiniop {
+namespace {
+
+void require_outside_workspace(const char *name, const void *data, ByteRange bytes,
+                               const CallMemory &memory) {
+    require(!ranges_meet(data, bytes, memory.workspace, {0, int64_t(memory.workspace_bytes)}),
+            kBadParam, "{} at {} overlaps the workspace at {}", name, data, memory.workspace);
+}
+
+void require_apart(const char *out_name, const Tensor &out, const void *out_data, const char *name,
+                   const Tensor &other, const void *data) {
+    require(!overlap(out, out_data, other, data), kBadParam,
+            "{} at {} overlaps {} at {}, which would corrupt the result", out_name, out_data, name,
+            data);
+}
+
+} // namespace
 
 Operand Plan::declare(const char *name, infiniopTensorDescriptor_t tensor, Kind kind,
                       bool written) {
@@ -60,8 +76,7 @@ bool Plan::writes_nothing() const {
 void CallMemory::require_unwritten(const char *name, const void *array, size_t bytes) const {
     if (bytes == 0) return;
     const ByteRange range = {0, int64_t(bytes)};
-    require(!ranges_meet(array, range, workspace, {0, int64_t(workspace_bytes)}), kBadParam,
-            "{} at {} overlaps the workspace at {}", name, array, workspace);
+    require_outside_workspace(name, array, range, *this);
     for (size_t i = 0; i < plan.slots_.size(); ++i) {
         const Operand &out = plan.slots_[i].operand;
         if (!plan.slots_[i].written || !ranges_meet(array, range, data[i], out.bytes)) continue;
@@ -71,8 +86,18 @@ void CallMemory::require_unwritten(const char *name, const void *array, size_t b
     }
 }
 
+void CallMemory::require_room(const Operand &out, int64_t bytes) const {
+    const size_t own = plan.slot_of(out.name);
+    const Tensor whole({bytes}, INFINI_DTYPE_BYTE);
+    require_outside_workspace(out.name, data[own], whole.bytes, *this);
+    for (size_t i = 0; i < plan.slots_.size(); ++i)
+        if (i != own)
+            require_apart(out.name, whole, data[own], plan.slots_[i].operand.name,
+                          plan.slots_[i].storage, data[i]);
+}
+
 void Plan::check_memory(const CallMemory &memory) const {
-    const auto &[plan, data, workspace, workspace_bytes] = memory;
+    const void *const *data = memory.data;
     for (size_t i = 0; i < slots_.size(); ++i) {
         const Operand &operand = slots_[i].operand;
         if (operand.empty()) continue;
@@ -80,18 +105,14 @@ void Plan::check_memory(const CallMemory &memory) const {
         require((uintptr_t(data[i]) & (slots_[i].storage.element_bytes - 1)) == 0, kBadParam,
                 "{} is at {}, expected an address aligned to its {}-byte elements", operand.name,
                 data[i], slots_[i].storage.element_bytes);
-        require(!ranges_meet(data[i], operand.bytes, workspace, {0, int64_t(workspace_bytes)}),
-                kBadParam, "{} at {} overlaps the workspace at {}", operand.name, data[i],
-                workspace);
+        require_outside_workspace(operand.name, data[i], operand.bytes, memory);
     }
     for (size_t i = 0; i < slots_.size(); ++i) {
         if (!slots_[i].written || slots_[i].operand.empty()) continue;
         for (size_t j = 0; j < slots_.size(); ++j) {
             if (j == i || (data[i] == data[j] && slots_[i].may_equal >> j & 1)) continue;
-            const Operand &out = slots_[i].operand, &other = slots_[j].operand;
-            require(!overlap(slots_[i].storage, data[i], slots_[j].storage, data[j]), kBadParam,
-                    "{} at {} overlaps {} at {}, which would corrupt the result", out.name, data[i],
-                    other.name, data[j]);
+            require_apart(slots_[i].operand.name, slots_[i].storage, data[i],
+                          slots_[j].operand.name, slots_[j].storage, data[j]);
         }
     }
 }

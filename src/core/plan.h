@@ -31,6 +31,9 @@ struct TwoInputs {
 struct CallMemory {
     // Refuses an array of parameters that the call would overwrite after checking it.
     void require_unwritten(const char *name, const void *array, size_t bytes) const;
+    // For an output that is declared at its least size: refuses it if, at `bytes`, it meets
+    // anything.
+    void require_room(const Operand &out, int64_t bytes) const;
 
     const Plan &plan;
     const void *const *data; // a pointer for each declared tensor

@@ -124,6 +124,30 @@ infiniStatus_t infiniopDestroyTensorDescriptor(infiniopTensorDescriptor_t desc) 
     return INFINI_STATUS_SUCCESS;
 }
 
+infiniStatus_t infiniopGetTensorDtype(infiniopTensorDescriptor_t desc, infiniDtype_t *dtype) {
+    return guard("tensor descriptor",
+                 [&] { *non_null(dtype, "dtype") = non_null(desc, "desc")->dtype; });
+}
+
+infiniStatus_t infiniopGetTensorNdim(infiniopTensorDescriptor_t desc, size_t *ndim) {
+    return guard("tensor descriptor",
+                 [&] { *non_null(ndim, "ndim") = non_null(desc, "desc")->rank(); });
+}
+
+infiniStatus_t infiniopGetTensorShape(infiniopTensorDescriptor_t desc, size_t *shape) {
+    return guard("tensor descriptor", [&] {
+        for (int axis = 0; axis < non_null(desc, "desc")->rank(); ++axis)
+            non_null(shape, "shape")[axis] = desc->shape[axis];
+    });
+}
+
+infiniStatus_t infiniopGetTensorStrides(infiniopTensorDescriptor_t desc, ptrdiff_t *strides) {
+    return guard("tensor descriptor", [&] {
+        for (int axis = 0; axis < non_null(desc, "desc")->rank(); ++axis)
+            non_null(strides, "strides")[axis] = desc->strides[axis];
+    });
+}
+
 infiniStatus_t infiniopGetDtypeBlock(infiniDtype_t dtype, size_t *length, size_t *bytes) {
     return guard("dtype", [&] {
         require(is_dtype(dtype), kBadDtype, "dtype is {}, which names no element type", dtype);

@@ -89,13 +89,13 @@ constexpr Operator kFlashAttention = {
     false,
     translate_attention,
     [](auto handle, auto *descriptor, const auto *t, const Call &call) {
-        return infiniopCreateFlashAttentionDescriptor(handle, descriptor, t[0], t[1], t[2], t[3],
-                                                      t[4], t[5], t[6], call.parameters[0],
-                                                      call.parameters[1]);
+        return infiniopCreateFlashAttnExtDescriptor(handle, descriptor, t[0], t[1], t[2], t[3],
+                                                    t[4], t[5], t[6], call.parameters[0],
+                                                    call.parameters[1]);
     },
     [](auto descriptor, void *workspace, size_t bytes, void *const *data) {
-        return infiniopFlashAttention(descriptor, workspace, bytes, data[0], data[1], data[2],
-                                      data[3], data[4], data[5], data[6], nullptr);
+        return infiniopFlashAttnExt(descriptor, workspace, bytes, data[0], data[1], data[2],
+                                    data[3], data[4], data[5], data[6], nullptr);
     }};
 
 constexpr const Operator *kOperators[] = {&kMulMat, &kMulMatId, &kFlashAttention};

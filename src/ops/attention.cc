@@ -5,15 +5,24 @@
 #include <cmath>
 
 namespace infiniop {
-namespace {
 
-void require_head_groups(const Operand &k, const Operand &q) {
-    require(k.shape[-3] > 0 && q.shape[-3] % k.shape[-3] == 0, kBadShape,
-            "k has shape {}, expected a number of heads that divides the {} of q", k.shape,
-            q.shape[-3]);
+void require_head_groups(const Operand &k, int64_t query_heads) {
+    require(k.shape[-3] > 0 && query_heads % k.shape[-3] == 0, kBadShape,
+            "{} has shape {}, expected a number of heads that divides the {} of q", k.name, k.shape,
+            query_heads);
 }
 
-} // namespace
+void require_one_for_each_head(const Operand &optional, const Operand &q, int64_t query_heads) {
+    if (!optional) return;
+    optional.require_dtype({INFINI_DTYPE_F32});
+    optional.require_shape({query_heads}, q);
+}
+
+void require_scoring(float scale, float soft_cap) {
+    require(std::isfinite(scale), kBadParam, "scale is {}, expected a finite value", scale);
+    require(soft_cap >= 0 && std::isfinite(soft_cap), kBadParam,
+            "soft_cap is {}, expected a finite value of 0 or more", soft_cap);
+}
 
 RopePlan::RopePlan(Desc y_desc, Desc x_desc, Desc pos_desc, Desc sin_desc, Desc cos_desc, int algo)
     : y(output("y", y_desc)), x(input("x", x_desc)), pos(input("pos", pos_desc)),
@@ -28,7 +37,7 @@ RopePlan::RopePlan(Desc y_desc, Desc x_desc, Desc pos_desc, Desc sin_desc, Desc 
     y.require_like(x);
     pos.require_dtype(kIntegers);
     pos.require_shape(pos.rank() == 2 ? Dims{x.length(-4), x.shape[-3]} : Dims{x.shape[-3]}, x);
-    sin.require_dtype_of(x);
+    sin.require_dtype_for(x, {INFINI_DTYPE_F16, INFINI_DTYPE_BF16}, {x.dtype, INFINI_DTYPE_F32});
     sin.require_rank(2);
     sin.require_shape({sin.shape[0], x.shape[-1] / 2}, x);
     cos.require_like(sin);
@@ -49,7 +58,7 @@ AttentionPlan::AttentionPlan(Desc out_desc, Desc q_desc, Desc k_desc, Desc v_des
     q.require_rank(3);
     k.require_dtype_of(q);
     k.require_rank(3);
-    require_head_groups(k, q);
+    require_head_groups(k, q.shape[-3]);
     k.require_shape({kv_heads(), tokens(), width()}, q);
     v.require_like(k);
     out.require_dtype_of(q);
@@ -90,7 +99,7 @@ FlashAttentionPlan::FlashAttentionPlan(Desc out_desc, Desc q_desc, Desc k_desc, 
         cache->require_rank(q.rank());
         cache->require_unit_last_stride();
     }
-    require_head_groups(k, q);
+    require_head_groups(k, q.shape[-3]);
     Dims cached = q.shape;
     cached[-3] = k.shape[-3];
     cached[-2] = k.shape[-2];
@@ -122,13 +131,8 @@ FlashAttentionPlan::FlashAttentionPlan(Desc out_desc, Desc q_desc, Desc k_desc, 
             mask.shape, q.length(-4), q.shape[-3], q.shape[-2], keys(), q.shape, source.name,
             source.shape);
     }
-    if (sinks) {
-        sinks.require_dtype({INFINI_DTYPE_F32});
-        sinks.require_shape({q.shape[-3]}, q);
-    }
-    require(std::isfinite(scale), kBadParam, "scale is {}, expected a finite value", scale);
-    require(soft_cap >= 0 && std::isfinite(soft_cap), kBadParam,
-            "soft_cap is {}, expected a finite value of 0 or more", soft_cap);
+    require_one_for_each_head(sinks, q, q.shape[-3]);
+    require_scoring(scale, soft_cap);
 }
 
 } // namespace infiniop
@@ -174,17 +178,17 @@ infiniStatus_t infiniopAttentionAt(InfiniopDescriptor *desc, void *workspace, si
                               v_cache, pos);
 }
 
-infiniStatus_t infiniopCreateFlashAttentionDescriptor(infiniopHandle_t handle,
-                                                      InfiniopDescriptor **desc, Desc out, Desc q,
-                                                      Desc k, Desc v, Desc mask, Desc sinks,
-                                                      Desc rows, float scale, float soft_cap) {
+infiniStatus_t infiniopCreateFlashAttnExtDescriptor(infiniopHandle_t handle,
+                                                    InfiniopDescriptor **desc, Desc out, Desc q,
+                                                    Desc k, Desc v, Desc mask, Desc sinks,
+                                                    Desc rows, float scale, float soft_cap) {
     return create<FlashAttentionPlan>("flash_attention", handle, desc, out, q, k, v, mask, sinks,
                                       rows, scale, soft_cap);
 }
-infiniStatus_t infiniopFlashAttention(InfiniopDescriptor *desc, void *workspace, size_t size,
-                                      void *out, const void *q, const void *k, const void *v,
-                                      const void *mask, const void *sinks, const void *rows,
-                                      void *stream) {
+infiniStatus_t infiniopFlashAttnExt(InfiniopDescriptor *desc, void *workspace, size_t size,
+                                    void *out, const void *q, const void *k, const void *v,
+                                    const void *mask, const void *sinks, const void *rows,
+                                    void *stream) {
     return run<FlashAttentionPlan>("flash_attention", desc, workspace, size, stream, out, q, k, v,
                                    mask, sinks, rows);
 }

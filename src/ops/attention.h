@@ -6,6 +6,11 @@
 
 namespace infiniop {
 
+// Rules that every form of attention shares. The heads of `k` are its third axis from the end.
+void require_head_groups(const Operand &k, int64_t query_heads);
+void require_one_for_each_head(const Operand &optional, const Operand &q, int64_t query_heads);
+void require_scoring(float scale, float soft_cap);
+
 struct RopePlan : Plan {
     struct Args {
         void *y;

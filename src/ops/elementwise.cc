@@ -58,6 +58,16 @@ BinaryPlan::BinaryPlan(Desc c_desc, Desc a_desc, Desc b_desc, Binary which)
     allow_in_place(c, b);
 }
 
+SiluAndMulPlan::SiluAndMulPlan(Desc y_desc, Desc x_desc)
+    : y(output("y", y_desc)), x(input("x", x_desc)) {
+    x.require_dtype(kFloats);
+    x.require_rank(1, kMaxRank);
+    require(x.shape[-1] % 2 == 0, kBadShape, "x has shape {}, expected an even last length",
+            x.shape);
+    y.require_dtype_of(x);
+    y.require_shape(x.shape.without_last().with(x.shape[-1] / 2), x);
+}
+
 } // namespace infiniop
 
 using namespace infiniop;
@@ -84,3 +94,4 @@ INFINIOP_OPERATOR_2(Mul, "mul", BinaryPlan, Binary::kMul)
 INFINIOP_OPERATOR_2(Div, "div", BinaryPlan, Binary::kDiv)
 INFINIOP_OPERATOR_2(SiluBack, "silu_back", BinaryPlan, Binary::kSiluBack)
 INFINIOP_OPERATOR_2(SwiGLU, "swiglu", BinaryPlan, Binary::kSwiGlu)
+INFINIOP_OPERATOR_1(SiluAndMul, "silu_and_mul", SiluAndMulPlan)

@@ -22,4 +22,11 @@ struct BinaryPlan : Plan {
     Binary function;
 };
 
+struct SiluAndMulPlan : Plan {
+    using Args = OneInput;
+    SiluAndMulPlan(Desc y, Desc x);
+
+    Operand y, x;
+};
+
 } // namespace infiniop

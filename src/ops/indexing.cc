@@ -52,6 +52,26 @@ GetRowsBackPlan::GetRowsBackPlan(Desc dtable_desc, Desc dy_desc, Desc ids_desc)
             "dtable has shape {}, expected a row or more since ids is not empty", dtable.shape);
 }
 
+LastTokenPlan::LastTokenPlan(Desc out_desc, Desc hidden_desc, Desc offsets_desc)
+    : out(output("out", out_desc)), hidden(input("hidden", hidden_desc)),
+      offsets(input("offsets", offsets_desc)) {
+    hidden.require_dtype(kFloats);
+    hidden.require_rank(2, 3);
+    offsets.require_dtype(kIntegers);
+    offsets.require_rank(1);
+    require(!offsets.empty(), kBadShape, "offsets has shape [0], expected one entry or more");
+    out.require_dtype_of(hidden);
+    const Dims batch = hidden.rank() == 3 ? Dims{1} : Dims{};
+    out.require_shape(batch.with(offsets.count - 1).with(hidden.shape[-1]),
+                      out.length(-2) == offsets.count - 1 ? hidden : offsets);
+}
+
+void LastTokenPlan::check_offset(int64_t position, int64_t value) const {
+    require(value >= 1 && value <= rows(), kBadParam,
+            "offsets holds {} at position {}, expected 1 to {} since hidden has shape {}",
+            LoadedInteger{offsets.dtype, value}, position, rows(), hidden.shape);
+}
+
 } // namespace infiniop
 
 using namespace infiniop;
@@ -66,4 +86,16 @@ infiniStatus_t infiniopCreateEmbeddingDescriptor(infiniopHandle_t handle, Infini
 infiniStatus_t infiniopEmbedding(InfiniopDescriptor *desc, void *out, const void *ids,
                                  const void *weight, void *stream) {
     return run<EmbeddingPlan>("embedding", desc, nullptr, 0, stream, out, ids, weight);
+}
+
+infiniStatus_t infiniopCreateSelectLastTokenHiddenDescriptor(infiniopHandle_t handle,
+                                                             InfiniopDescriptor **desc, Desc out,
+                                                             Desc hidden, Desc offsets) {
+    return create<LastTokenPlan>("select_last_token_hidden", handle, desc, out, hidden, offsets);
+}
+infiniStatus_t infiniopSelectLastTokenHidden(InfiniopDescriptor *desc, void *out,
+                                             const void *hidden, const void *offsets,
+                                             void *stream) {
+    return run<LastTokenPlan>("select_last_token_hidden", desc, nullptr, 0, stream, out, hidden,
+                              offsets);
 }

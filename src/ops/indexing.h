@@ -28,4 +28,15 @@ struct GetRowsBackPlan : Plan {
     Operand dtable, dy, ids;
 };
 
+struct LastTokenPlan : Plan {
+    using Args = TwoInputs;
+    LastTokenPlan(Desc out, Desc hidden, Desc offsets);
+
+    int64_t rows() const { return hidden.length(-3) * hidden.shape[-2]; }
+    // A backend calls this on each offset but the first, before it writes anything.
+    void check_offset(int64_t position, int64_t value) const;
+
+    Operand out, hidden, offsets;
+};
+
 } // namespace infiniop

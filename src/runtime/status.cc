@@ -1,11 +1,18 @@
 #include <infinicore.h>
 
+#include <cstdio>
+#include <cstdlib>
 #include <cstring>
 
 namespace {
 
 // Plain storage: a thread-local with a destructor would allocate on first use.
 thread_local char last_error[512];
+
+bool logs() {
+    const char *setting = std::getenv("INFINIOP_LOG");
+    return setting && *setting && std::strcmp(setting, "0") != 0;
+}
 
 } // namespace
 
@@ -17,6 +24,7 @@ void infiniSetLastError(const char *message) {
     const size_t length = message ? strnlen(message, sizeof last_error - 1) : 0;
     if (length) std::memmove(last_error, message, length);
     last_error[length] = '\0';
+    if (length && logs()) std::fprintf(stderr, "infiniop: %s\n", last_error);
 }
 
 const char *infiniStatusName(infiniStatus_t status) {

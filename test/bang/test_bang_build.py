@@ -101,6 +101,7 @@ def test_cncc_compiles_the_kernel_and_cnrt_replaces_the_simulator(tmp_path, home
     libraries = sorted((tmp_path / "package/lib").glob("*.so"))
     assert [path.name for path in libraries] == [
         "libggml-infiniop.so",
+        "libinfiniccl.so",
         "libinfiniop.so",
         "libinfiniop_mindspore.so",
         "libinfinirt.so",

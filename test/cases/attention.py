@@ -16,7 +16,7 @@ from cases.support.notation import (
     SHAPE,
     STRIDES,
 )
-from reference.dtypes import EPSILON, F16, F32, FLOATS, INTEGERS, NARROW, wide, wider
+from reference.dtypes import EPSILON, F16, F32, FLOATS, INTEGERS, NARROW, computed_in, wide, wider
 
 ROPE_LAYOUTS = ("gpt_j", "gpt_neox")  # in the order of infiniopRoPEAlgo_t
 ATTENTIONS = ["attention", "attention_at"]
@@ -71,7 +71,8 @@ def rope(source):
     if len(batch) == 1:
         batch.insert(source.integer(0, 1), source.integer(1, 2))
     x = source.array((*batch, 2 * half), source.dtype(), edges=False)
-    tables = source.values((2, source.integer(1, 7), half), x.dtype, edges=False)
+    dtype = source.choice([x.dtype, computed_in(x.dtype)])
+    tables = source.values((2, source.integer(1, 7), half), dtype, edges=False)
     sin, cos = (source.strided(table, dense_rows=True) for table in tables)
     pos = source.ids(source.choice([batch[:-1], batch[-2:-1]]), len(sin))
     return rope_call(x, pos, sin, cos, source.choice(ROPE_LAYOUTS))
@@ -160,6 +161,8 @@ declare.rules(
     ("rope", "pos", "[4]", "[3]", SHAPE, "pos has shape [3], expected [4]"),
     ("rope", "pos", "[5,4]", "[1,4]", SHAPE, "pos has shape [1, 4], expected [5, 4]", {"y x": "[5,4,2,6]"}),
     ("rope", "sin cos", "F32", "F16", DTYPE, "sin has dtype F16, expected F32 as for x"),
+    ("rope", "sin cos", "F32", "BF16", DTYPE, "sin has dtype BF16, expected F16 or F32", {"y x": "F16"}),
+    ("rope", "sin cos", "F64", "F32", DTYPE, "sin has dtype F32, expected F64 as for x", {"y x": "F64"}),
     ("rope", "sin cos", "[1,3]", "[3]", SHAPE, "sin has shape [3], expected rank 2"),
     ("rope", "sin cos", "[9,3]", "[9,6]", SHAPE, "sin has shape [9, 6], expected [9, 3]"),
     ("rope", "cos", "F32", "F16", DTYPE, "cos has dtype F16, expected F32 as for sin"),
@@ -201,8 +204,9 @@ declare.huge("attention_at", {"k_cache v_cache": "[2,2**46,6]"})
 @declare.replayed(layout=ROPE_LAYOUTS)
 def rope_of_either_layout(layout):
     for dtype, half in itertools.product(FLOATS, (1, 7, 16, 95)):
-        x, tables = normal(2, 3, 2 * half, dtype=dtype), normal(2, 4, half, dtype=dtype)
-        yield "rope", rope_call(x, np.array([3, 1]), *tables, layout)
+        for of_tables in dict.fromkeys([dtype, computed_in(dtype)]):
+            x, tables = normal(2, 3, 2 * half, dtype=dtype), normal(2, 4, half, dtype=of_tables)
+            yield "rope", rope_call(x, np.array([3, 1]), *tables, layout)
 
 
 @declare.replayed(stored=NARROW)

@@ -1,5 +1,7 @@
 """The functions of two elements."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from cases.copy import tile
@@ -60,14 +62,26 @@ def silu_back(source):
     return silu_back_call(source.array(shape, dtype, edges=False), source.array(shape, dtype))
 
 
-@declare.case("swiglu", "SwiGLU", ABC, examples=30)
-def swiglu(source):
-    shape, dtype, silu = source.shape(), source.dtype(), FUNCTIONS["silu"]
-    up, gate = source.array(shape, dtype, edges=False), source.array(shape, dtype)
+def swiglu_call(up, gate):
+    silu = FUNCTIONS["silu"]
     gated = silu.formula(wide(gate))
     # An ulp is at most an epsilon of its value.
     absolute = np.abs(wide(up)) * (silu.ulps * EPSILON * finite(np.abs(gated)) + silu.absolute)
-    return Call([up, gate], wide(up) * gated, dtype, ulps=1, absolute=absolute, in_place=(0, 1))
+    return Call([up, gate], wide(up) * gated, up.dtype, ulps=1, absolute=absolute, in_place=(0, 1))
+
+
+@declare.case("swiglu", "SwiGLU", ABC, examples=30)
+def swiglu(source):
+    shape, dtype = source.shape(), source.dtype()
+    return swiglu_call(source.array(shape, dtype, edges=False), source.array(shape, dtype))
+
+
+@declare.case("silu_and_mul", "SiluAndMul", {"y": "F32 [4,3]", "x": "F32 [4,6]"}, examples=30)
+def silu_and_mul(source):
+    shape, dtype = source.shape(1), source.dtype()
+    halves = source.values(shape, dtype), source.values(shape, dtype, edges=False)
+    x = source.strided(np.concatenate(halves, -1), repeats=False)
+    return replace(swiglu_call(*halves[::-1]), inputs=[x], in_place=())
 
 
 declare.rules(
@@ -86,6 +100,11 @@ declare.rules(
     (BINARY, "a c", "", "[0,6]", SHAPE, "b has shape [4, 6], expected a length of 0 or 1 on axis -2"),
     (BINARY, "a", "[1,6]", "[2,6]", SHAPE, "divides 2 on axis -2 since a has shape [2, 6]"),
     ([*BINARY, "swiglu"], "c", "[4,6]", "[1,4,6]", SHAPE, "c has shape [1, 4, 6], expected [4, 6]"),
+    ("silu_and_mul", ALL, "F64", "I32", DTYPE, "x has dtype I32, expected"),
+    ("silu_and_mul", "y", "F32", "F16", DTYPE, "y has dtype F16, expected F32 as for x"),
+    ("silu_and_mul", ALL, "[0]", "[]", SHAPE, "x has shape [], expected rank 1 to 8"),
+    ("silu_and_mul", "x", "[4,6]", "[4,7]", SHAPE, "x has shape [4, 7], expected an even last length"),
+    ("silu_and_mul", "y", "[4,3]", "[4,6]", SHAPE, "y has shape [4, 6], expected [4, 3] since x"),
     ("swiglu", "b", "F32", "F16", DTYPE, "b has dtype F16, expected F32 as for a"),
     ("swiglu", "b", "[4,6]", "[6]", SHAPE, "b has shape [6], expected [4, 6]"),
     ("swiglu", "c", "F32", "F16", DTYPE, "c has dtype F16, expected F32 as for a"),
@@ -103,6 +122,7 @@ declare.ggml_cuda_rules(
 )  # fmt: skip
 
 declare.huge([*BINARY, "silu_back", "swiglu"])
+declare.huge("silu_and_mul", {"y x": ("[2**25,2**25]", "[2**25,2**26]")})
 declare.non_temporal("add", lambda op, x, out: op.add(x, x[0], out=out))
 
 

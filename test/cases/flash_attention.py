@@ -97,7 +97,7 @@ def shared_cache(k, v, rng, cuts):
     return k, v, np.argsort(order).reshape(*batch, keys).astype(np.int32)
 
 
-@declare.case(NAME, "FlashAttention", VALID, examples=50)
+@declare.case(NAME, "FlashAttnExt", VALID, examples=50)
 def flash_attention(source):
     """Small ones, in any layout. operators/test_flash_attention.py has the sizes."""
     *rows, width = source.shape(1, 3)

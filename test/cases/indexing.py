@@ -53,6 +53,25 @@ def embedding(source):
     return Call([ids, weight], convert(weight[ids], dtype), dtype)
 
 
+LAST = "select_last_token_hidden"
+
+
+@declare.case(
+    LAST,
+    "SelectLastTokenHidden",
+    {"out": M, "hidden": "F32 [10,6]", "offsets": "I32 [5]"},
+    examples=30,
+)
+def select_last_token_hidden(source):
+    *sequences, width = source.shape(1)
+    batch = source.choice([(2,), (1,), ()])
+    hidden = source.array((*batch, source.integer(1, 5), width), source.dtype())
+    rows = hidden.reshape(math.prod(hidden.shape[:-1]), width)
+    ends = np.sort(source.rng.integers(1, len(rows) + 1, math.prod(sequences)))
+    offsets = source.strided(np.append(0, ends).astype(source.choice(INTEGERS)), repeats=False)
+    return Call([hidden, offsets], rows[ends - 1][None] if batch else rows[ends - 1], hidden.dtype)
+
+
 QUANTIZED = {"y": "[4,256]", "table": "Q4_0 [16,256]"}
 declare.rules(
     ("get_rows", "y", "[4,6]", "[6,4]", SHAPE, "y has shape [6, 4], expected [4, 6] since"),
@@ -71,6 +90,14 @@ declare.rules(
     ("get_rows_back", "dtable", "[9,6]", "[1,9,6]", SHAPE, "expected rank 2"),
     ("get_rows_back", "dtable", "[9,6]", "[9,5]", SHAPE, "dtable has shape [9, 5], expected [9, 6]"),
     ("get_rows_back", "dtable", "[1,6]", "[0,6]", SHAPE, "expected a row or more"),
+    (LAST, "out hidden", "F64", "I32", DTYPE, "hidden has dtype I32, expected"),
+    (LAST, "out", "F32", "F16", DTYPE, "out has dtype F16, expected F32 as for hidden"),
+    (LAST, "offsets", "U8", "F32", DTYPE, "offsets has dtype F32, expected"),
+    (LAST, "hidden", "[9,6]", "[6]", SHAPE, "hidden has shape [6], expected rank 2 to 3"),
+    (LAST, "offsets", "", "[1,5]", SHAPE, "offsets has shape [1, 5], expected rank 1"),
+    (LAST, "offsets", "[1]", "[0]", SHAPE, "expected one entry or more", {"out": "[0,6]"}),
+    (LAST, "out", "", "[5,6]", SHAPE, "out has shape [5, 6], expected [4, 6] since offsets"),
+    (LAST, "out", "[1,4,6]", "[4,6]", SHAPE, "out has shape [4, 6], expected [1, 4, 6] since hidden", {"hidden": "[2,5,6]"}),
     ("embedding", "out", "F16", "I32", DTYPE, "out has dtype I32, expected"),
     ("embedding", "out", "I32", "F32", DTYPE, "out has dtype F32, expected I32 as for weight", {"weight": "I32"}),
     ("embedding", "weight", "[1,6]", "[4,9,6]", SHAPE, "weight has shape [4, 9, 6], expected rank 2"),
@@ -97,6 +124,7 @@ declare.ggml_cuda_rules(
 declare.huge("get_rows", {"y": "[2**49,1]", "table": "[2**50,1]", "ids": "I8 [2**49]"})
 declare.huge("get_rows_back", {"dtable": "[2**50,1]", "dy": "[2**49,1]", "ids": "I8 [2**49]"})
 declare.huge("embedding", {"out": "[2**49,1]", "ids": "I8 [2**49]", "weight": "[2**50,1]"})
+declare.huge(LAST, {"out hidden offsets": ("[1,2**48,6]", "[2**24,2**24,6]", "[2**48+1]")})
 declare.non_temporal("get_rows", lambda op, x, out: op.get_rows(x, np.arange(len(x)), out=out))
 declare.non_temporal(
     "get_rows_back", lambda op, x, out: op.get_rows_back(x, np.arange(len(x)), len(x), out=out)
@@ -114,6 +142,14 @@ def an_id_out_of_range(index):
     for (name, call), value in itertools.product(calls.items(), ids_outside(9, index)):
         ids[-1, -1] = value
         yield name, call, f"{name}: ids holds {value} at position 599, expected an id in [0, 9)"
+
+
+@declare.refused_run(index=INTEGERS)
+def a_last_token_out_of_range(index):
+    offsets = np.array([0, 3, 10], index)
+    call = Call([normal(2, 5, 4), offsets], normal(1, 2, 4), F32)
+    for offsets[2] in (0, *ids_outside(11, index)):
+        yield LAST, call, f"offsets holds {offsets[2]} at position 2, expected 1 to 10"
 
 
 @declare.refused_run()

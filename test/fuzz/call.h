@@ -144,6 +144,10 @@ struct Call {
 struct Operator {
     // `others` counts the tensors and the run's parameters. The descriptor and the stream make two.
     bool takes_workspace(size_t others) const { return run.arity > others + 2; }
+    // How many of the first tensors have no descriptor. The handle and the result make two.
+    size_t undescribed(size_t tensors, size_t parameters) const {
+        return tensors + parameters + 2 - create.arity;
+    }
 
     const char *name, *name_in_messages;
     Function create, run;

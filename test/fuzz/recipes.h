@@ -453,8 +453,9 @@ inline void rope(Call &c) {
     c.output(dtype, x);
     c.input(dtype, x);
     c.ids(c.in.one_in(2) ? last_axes(tokens, 1) : tokens, positions);
+    const Dtype of_tables = c.in.one_in(4) ? F32 : dtype;
     for (int table = 0; table < 2; ++table)
-        c.input(dtype, {positions, width / 2}, Tensor::kDenseRows);
+        c.input(of_tables, {positions, width / 2}, Tensor::kDenseRows);
     c.at_creation = {c.in.integer(c.in.below(2))};
 }
 FUZZ(RoPE, rope);
@@ -504,6 +505,6 @@ inline void flash_attention(Call &c) {
     c.input(c.index(cache_rows), batch + Shape{keys}, listed ? 0 : Tensor::kAbsent, cache_rows);
     c.at_creation = {coefficient(c), c.in.one_in(3) ? coefficient(c) : 0.0};
 }
-FUZZ(FlashAttention, flash_attention);
+FUZZ_WITH_MESSAGES_OF("flash_attention", FlashAttnExt, flash_attention);
 
 } // namespace fuzz

@@ -4,6 +4,7 @@
 
 #include "requests.h"
 #include "runtime.h"
+#include "serving.h"
 #include "trial.h"
 
 namespace fuzz {

@@ -58,7 +58,7 @@ inline double count(const Shape &shape) {
 }
 
 struct Tensor {
-    enum Rule { kOutput = 1, kDenseRows = 2, kAbsent = 4, kNotNegative = 8 };
+    enum Rule { kOutput = 1, kDenseRows = 2, kAbsent = 4, kNotNegative = 8, kRisingIds = 16 };
 
     // Transposed, with gaps, reversed or broadcast, as far as the rules allow.
     void draw_strides(Choices &in) {
@@ -156,8 +156,9 @@ struct Tensor {
         enum Style { kSpread, kPeaked, kTied, kRising, kFalling, kConstant, kBits, kStyles };
         const Unit unit(dtype);
         const size_t width = unit.alignment(), n = (end - begin) / width;
-        const Style style =
+        Style style =
             unit.length > 1 ? kBits : Style(in.below(kStyles - (id_limit && !in.rarely())));
+        if (rules & kRisingIds && !in.rarely()) style = kRising;
         const double scale = in.one_in(4) ? std::pow(10, in.pick({2, 4, -3, 19, 38, -20, -40, 307}))
                                           : in.pick({8, 1, 40});
         Random random{in.bytes(1)};

@@ -48,7 +48,7 @@ public:
         guest_ = in.below(tensors_.size() + 1);
         host_ = in.below(tensors_.size());
         if (guest_ < tensors_.size() && tensors_[guest_].shape == tensors_[host_].shape &&
-            !in.one_in(4))
+            guest_ >= op.undescribed(tensors_.size(), call_.at_creation.size()) && !in.one_in(4))
             tensors_[guest_].strides = tensors_[host_].strides;
     }
 
@@ -86,7 +86,9 @@ private:
         infiniopOperatorDescriptor_t desc = nullptr;
         Values values = {handle, spoil ? in_.or_null(&desc) : &desc};
         std::vector<Owned<InfiniopTensorDescriptor>> layouts;
-        for (const Tensor &tensor : tensors_) {
+        for (size_t i = op_.undescribed(tensors_.size(), call_.at_creation.size());
+             i < tensors_.size(); ++i) {
+            const Tensor &tensor = tensors_[i];
             infiniopTensorDescriptor_t layout = nullptr;
             const size_t *shape = tensor.shape.data();
             if (!(tensor.rules & Tensor::kAbsent) &&

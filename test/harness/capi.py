@@ -6,7 +6,9 @@ from infiniop._core.native import ffi, lib
 from reference.dtypes import c_name_of
 from reference.matmul import Blocks
 
-WITHOUT_WORKSPACE = ("Rearrange", "Embedding")
+WITHOUT_WORKSPACE = ("Rearrange", "Embedding", "SelectLastTokenHidden")
+# How many outputs have no descriptor.
+UNDESCRIBED = {"Topksoftmax": 2, "Topkrouter": 2}
 
 
 class CallError(Exception):
@@ -73,7 +75,7 @@ class Operator:
 
     def __init__(self, name, handle, *arguments):
         self._name, self._run = name, getattr(lib, f"infiniop{name}")
-        values = list(map(parameter, arguments))
+        values = list(map(parameter, arguments[UNDESCRIBED.get(name, 0) :]))
         self.pointer = create(
             "infiniopOperatorDescriptor_t",
             lambda out: getattr(lib, f"infiniopCreate{name}Descriptor")(handle, out, *values),

@@ -45,6 +45,31 @@ def test_tensor_descriptors_at_the_limits(shape, dtype, strides):
 
 
 @pytest.mark.parametrize(
+    ("shape", "dtype", "given", "strides"),
+    [
+        ([2, 3, 4], "F16", None, [12, 4, 1]),
+        ([2, 3], "I64", [0, -5], [0, -5]),
+        ([3, 64], "Q4_0", [96, 1], [96, 1]),
+        ([], "F32", None, []),
+    ],
+)
+def test_a_tensor_descriptor_tells_what_it_holds(shape, dtype, given, strides):
+    described, code, ndim = (
+        tensor(shape, dtype, given),
+        ffi.new("infiniDtype_t *"),
+        ffi.new("size_t *"),
+    )
+    lengths, steps = ffi.new("size_t[]", [7] * 4), ffi.new("ptrdiff_t[]", [7] * 4)
+    check(lib.infiniopGetTensorDtype(described, code))
+    check(lib.infiniopGetTensorNdim(described, ndim))
+    check(lib.infiniopGetTensorShape(described, lengths))
+    check(lib.infiniopGetTensorStrides(described, steps))
+    assert (code[0], ndim[0]) == (getattr(lib, f"INFINI_DTYPE_{dtype}"), len(shape))
+    untouched = [7] * (4 - len(shape))
+    assert (list(lengths), list(steps)) == (shape + untouched, strides + untouched)
+
+
+@pytest.mark.parametrize(
     ("device", "device_id", "status", "words"),
     [
         (lib.INFINI_DEVICE_CPU, 1, "DEVICE_NOT_FOUND", "device_id is 1"),
@@ -88,6 +113,7 @@ def test_each_null_pointer_is_refused(target):
         "GetIsa": [handle, out],
         "SetIsa": [handle, ffi.new("char[]", b"portable")],
         "CreateTensorDescriptor": [out, 1, ffi.new("size_t *", 4), NULL, lib.INFINI_DTYPE_F32],
+        **{f"GetTensor{part}": [logits, out] for part in ("Dtype", "Ndim", "Shape", "Strides")},
         "CreateRandomSampleDescriptor": [handle, out, result, logits],
         "GetRandomSampleWorkspaceSize": [operator.pointer, out],
         "GetDescriptorDeviceType": [operator.pointer, out],

@@ -119,3 +119,21 @@ def test_the_library_can_be_closed_and_opened_again():
         print(x[0])
     """
     assert run_python(code) == "-1.0"
+
+
+@pytest.mark.parametrize("setting", [None, "", "0", "1"])
+def test_refusals_are_printed_only_on_request(setting):
+    code = """
+        import os, infiniop
+        from infiniop._core.native import ffi, lib
+        os.dup2(1, 2)
+        infiniop.silu([1.0])
+        lib.infinirtMalloc(ffi.NULL, 1)
+        try:
+            infiniop.softmax([1.0], 5)
+        except infiniop.Error:
+            pass
+    """
+    lines = run_python(code, {"INFINIOP_LOG": setting}).splitlines()
+    starts = ["infiniop: infinirtMalloc: ptr is NULL", "infiniop: softmax: axis is 5"]
+    assert [line.split(",")[0] for line in lines] == (starts if setting == "1" else [])

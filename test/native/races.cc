@@ -214,13 +214,29 @@ void look_ups(infiniopHandle_t handle) {
     for (const size_t tokens : {1, 20}) {
         const Described queries({1, tokens, kWidth});
         const Fenced<float> out(tokens * kWidth);
-        OK(infiniopCreateFlashAttentionDescriptor(handle, &desc, queries, queries, cache, cache,
-                                                  nullptr, nullptr, of_ids, 1, 0));
+        OK(infiniopCreateFlashAttnExtDescriptor(handle, &desc, queries, queries, cache, cache,
+                                                nullptr, nullptr, of_ids, 1, 0));
         race(desc, {turns}, [&](void *workspace, size_t size) {
-            return infiniopFlashAttention(desc, workspace, size, out, rows, table, table, nullptr,
-                                          nullptr, ids, nullptr);
+            return infiniopFlashAttnExt(desc, workspace, size, out, rows, table, table, nullptr,
+                                        nullptr, ids, nullptr);
         });
     }
+    const Described blocks({2, 1, 1, kWidth}), new_rows({kIds, 1, kWidth});
+    const Fenced<float> other_table(2 * kWidth);
+    OK(infiniopCreatePagedCachingDescriptor(handle, &desc, blocks, blocks, new_rows, new_rows,
+                                            of_ids));
+    race(desc, {turns}, [&](void *workspace, size_t size) {
+        return infiniopPagedCaching(desc, workspace, size, table, other_table, rows, rows, ids,
+                                    nullptr);
+    });
+    // The ids are the tables and the lengths at once.
+    const Fenced<float> attended(kIds * kWidth);
+    OK(infiniopCreatePagedAttentionDescriptor(handle, &desc, new_rows, new_rows, blocks, blocks,
+                                              Described({kIds, 1}, I64), of_ids, nullptr, 1));
+    race(desc, {turns}, [&](void *workspace, size_t size) {
+        return infiniopPagedAttention(desc, workspace, size, attended, rows, table, table, ids, ids,
+                                      nullptr, nullptr);
+    });
     const Described heads({kIds, 1, kWidth}), angles({2, kWidth / 2});
     OK(infiniopCreateRoPEDescriptor(handle, &desc, heads, heads, of_ids, angles, angles,
                                     INFINIOP_ROPE_ALGO_GPT_J));

@@ -5,6 +5,7 @@
 #include "../fuzz/memory.h"
 #include "../fuzz/recipes.h"
 #include "../fuzz/samplers.h"
+#include "../fuzz/serving.h"
 #include "allocations.h"
 #include "owned.h"
 
@@ -234,8 +235,9 @@ private:
 
     fuzz::Values creation(infiniopHandle_t handle, infiniopOperatorDescriptor_t *desc) const {
         fuzz::Values values = {handle, desc};
-        for (const Operand &operand : operands_)
-            values.push_back(operand.layout());
+        for (size_t i = op_.undescribed(operands_.size(), at_creation_.size());
+             i < operands_.size(); ++i)
+            values.push_back(operands_[i].layout());
         for (const Parameter &parameter : at_creation_)
             values.push_back(parameter.value());
         return values;

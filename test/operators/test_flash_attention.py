@@ -28,7 +28,7 @@ both_forms = pytest.mark.parametrize("form", [(3, 1), (3, 30)], ids=["split-k", 
 
 def attend(call, target=CPUS[-1], **options):
     out = np.full(call.expected.shape, 7, call.dtype)
-    call.check_all(call.run(target, "FlashAttention", [out], **options))
+    call.check_all(call.run(target, "FlashAttnExt", [out], **options))
     return out
 
 

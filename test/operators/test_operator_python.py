@@ -18,10 +18,7 @@ X = small_matrix()
 def arguments_of(name):
     source = Source.seeded(1, (2, 6), F32)
     call = CASES[name].draw(source)
-    inputs, keywords = list(call.inputs), dict(call.keywords)
-    for argument in reversed(call.named):
-        keywords[argument] = inputs.pop()
-    return inputs, keywords | {"out": packed(source.outputs(call))}
+    return call.python_arguments(out=packed(source.outputs(call)))
 
 
 def outcome(name, inputs, keywords):

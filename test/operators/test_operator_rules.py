@@ -33,7 +33,12 @@ def test_every_tensor_is_required(op):
             create(op, {name: None})
 
 
-@pytest.mark.parametrize("op", [op for op in CASES if arguments_of(CASES[op].valid)[0]["shape"]])
+def has_an_output_with_axes(op):
+    first = arguments_of(CASES[op].valid)[0]
+    return first and first["shape"]
+
+
+@pytest.mark.parametrize("op", list(filter(has_an_output_with_axes, CASES)))
 def test_an_output_may_not_overlap_itself(op):
     name, shape = next(iter(CASES[op].valid)), arguments_of(CASES[op].valid)[0]["shape"]
     touching = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]

@@ -43,8 +43,7 @@ def test_any_call_gives_the_reference(case):
         outs = source.outputs(call)
         for target in CPUS:
             call.check_all(call.run(target, case.c_name, outs, layout=layout))
-            for out in unpacked(packed(outs)):
-                out[...] = np.ones((), out.dtype)
+            call.refill(outs)
         check_in_place(case, call, outs, source.choice(CPUS), layout=layout)
 
     test()
@@ -90,8 +89,8 @@ def test_offsets_past_2_to_the_31(case):
     for seed in range(3):
         source = Source.seeded(seed, (3, 2, 19))
         call = case.draw(source)
-        arrays = [far_apart(array) for array in (*source.outputs(call), *call.inputs)]
-        check_unguarded(case, call, arrays)
+        outs = [out if call.undescribed else far_apart(out) for out in source.outputs(call)]
+        check_unguarded(case, call, [*outs, *map(far_apart, call.inputs)])
 
 
 @thorough_cases
@@ -105,10 +104,10 @@ def test_an_output_may_not_overlap_another_tensor(case):
         out, array = tensors[first], tensors[second]
         if first == second or any(tensor is None or not tensor.size for tensor in (out, array)):
             continue
-        # The output starts at byte 2040, and the other's last element holds byte 2040 or 2044.
-        store, arrays = np.zeros(4096, np.uint8), list(tensors)
-        arrays[first] = np.ndarray(out.shape, out.dtype, store, 2040)
-        shared = 2044 if out.nbytes > 4 else 2040
+        # The output starts at byte 2**15, and the other's last element holds that or a later one.
+        store, arrays = np.zeros(2**16, np.uint8), list(tensors)
+        arrays[first] = np.ndarray(out.shape, out.dtype, store, 2**15)
+        shared = 2**15 + 4 * (out.nbytes > 4)
         start = (shared // array.itemsize + 1 - array.size) * array.itemsize
         arrays[second] = np.ndarray(array.shape, array.dtype, store, start)
         with refused("BAD_PARAM", "which would corrupt the result"):
@@ -121,9 +120,10 @@ def test_views_may_interleave(case):
     source = Source.seeded(0, (4, 6), F32)
     call = case.draw(source)
     arrays = [*source.outputs(call), *call.inputs]
-    store = np.zeros((1000, max(len(arrays), 3), 8), np.uint8)
+    store = np.zeros((1024, max(len(arrays), 3), 8), np.uint8)
     for lane, array in enumerate(arrays):
-        if array is not None and lane - len(call.results) not in call.dense_rows:
+        place = lane - len(call.results)
+        if array is not None and not (place in call.dense_rows or (place < 0 and call.undescribed)):
             view = store[: array.size, lane, : array.itemsize].view(array.dtype)
             arrays[lane] = view.reshape(array.shape)
             arrays[lane][...] = array
@@ -135,7 +135,8 @@ def test_a_run_with_bad_memory_writes_nothing(case):
     source = Source.seeded(1, (4, 6), F32)
     call = case.draw(source)
     # Transposed, the first output needs a workspace if anything does.
-    outs = [out if out is None else out.copy("F") for out in source.outputs(call)]
+    order = "C" if call.undescribed else "F"
+    outs = [out if out is None else out.copy(order) for out in source.outputs(call)]
     tensors = [*outs, *call.inputs]
     written = [*unpacked(packed(outs)), *(call.inputs[place] for place in call.updated)]
     before = [array.copy() for array in written]
@@ -216,8 +217,6 @@ def test_every_operator_has_a_case_a_fuzz_recipe_and_a_python_function():
     assert {case.c_name for case in CASES.values()} == declared - apart
     assert {case.function for case in CASES.values()} <= set(infiniop.__all__)
     sources = text_of("test/fuzz/*.h") + text_of("src/ops/unary.def")
-    starts = (
-        r'FUZZ\(|UNARY\(|FUZZ_WITH_MESSAGES_OF\("sample", |FUZZ_WITH_MESSAGES_OF\("verify_draft", '
-    )
+    starts = r'FUZZ\(|UNARY\(|FUZZ_WITH_MESSAGES_OF\("\w+", '
     recipes = re.findall(rf"^(?:{starts})(\w+),", sources, re.MULTILINE)
     assert sorted(recipes) == sorted(declared - {"SampleBatch"})  # which requests.h tries

@@ -13,18 +13,21 @@ from pathlib import Path
 
 import infiniop
 from harness import run
+from harness.absent import ABSENT
 from infiniop._cli import _parser
 from infiniop._core.native import ffi, lib
 
 PROMISES = Path(__file__).with_name("api.txt")
-LIBRARIES = "libinfinirt.so", "libinfiniop.so", "libinfiniop_mindspore.so", "libggml-infiniop.so"
+LIBRARIES = "libinfinirt.so", "libinfiniop.so", "libinfiniccl.so"
+LIBRARIES += "libinfiniop_mindspore.so", "libggml-infiniop.so"
 
 
 def exported():
     for library in LIBRARIES:
-        table = run("nm", "-D", "--defined-only", infiniop.root() / "lib" / library)
-        for name in re.findall(r" T (\w+)$", table, re.M):
-            declared = ffi.typeof(getattr(lib, name)).cname if hasattr(lib, name) else ""
+        path = str(infiniop.root() / "lib" / library)
+        table, opened = run("nm", "-D", "--defined-only", path), ffi.dlopen(path)
+        for name in set(re.findall(r" T (\w+)$", table, re.M)) - ABSENT:
+            declared = ffi.typeof(getattr(opened, name)).cname if hasattr(opened, name) else ""
             yield f"{library} {name} {declared.replace('struct ', '').replace('(*)', '')}".strip()
 
 

@@ -1,12 +1,14 @@
 """The built libraries and their headers, as a linker and a compiler see them."""
 
+import ctypes
 import re
 from pathlib import Path
 
 import pytest
 
 import infiniop
-from harness import ROOT, SIMULATED, run
+from harness import ROOT, SIMULATED, check, refused, run
+from harness.absent import ABSENT
 
 INCLUDE = ROOT / "include"
 HEADERS = sorted(str(path.relative_to(INCLUDE)) for path in INCLUDE.rglob("*.h"))
@@ -32,7 +34,17 @@ def exported(library):
 
 def test_the_exports_are_the_declared_functions():
     assert exported("libinfinirt.so") == declared("infinirt.h")
-    assert exported("libinfiniop.so") == declared("infiniop.h") - declared("infinicore.h")
+    assert exported("libinfiniccl.so") == declared("infiniccl.h") - declared("infinirt.h")
+    operators = declared("infiniop.h") - declared("infinicore.h")
+    assert exported("libinfiniop.so") == operators | ABSENT and not operators & ABSENT
+
+
+def test_an_absent_call_refuses_under_its_own_name():
+    library = ctypes.CDLL(LIBRARIES / "libinfiniop.so")
+    assert {"infiniopCreateConvDescriptor", "infiniopFlashAttention"} <= ABSENT
+    for name in ABSENT:
+        with refused("NOT_IMPLEMENTED", f"{name}: this library lacks that operator"):
+            check(getattr(library, name)(None, None, 3))
 
 
 def test_the_umbrella_header_includes_every_operator_header():
@@ -63,8 +75,9 @@ def test_a_library_never_prints_or_exits(library):
     imports = run("nm", "--dynamic", "--undefined-only", LIBRARIES / library)
     assert "__cxa_finalize" in imports
     pattern = r"\b(?:_*f?printf(?:_chk)?|f?puts|perror|_?exit|__assert_fail|_ZSt4c(?:out|err))\b"
-    # The plug-in says whether it is active.
-    assert re.findall(pattern, imports) == (["fprintf"] if "ggml" in library else [])
+    # The plug-in says whether it is active, and infinirt obeys INFINIOP_LOG.
+    prints = library in ("libggml-infiniop.so", "libinfinirt.so")
+    assert re.findall(pattern, imports) == (["fprintf"] if prints else [])
 
 
 @pytest.mark.skipif(run("uname", "-m") != "x86_64", reason="only x86-64 has optional ISAs")

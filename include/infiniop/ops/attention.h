@@ -16,7 +16,7 @@ typedef enum INFINI_ANY_INT {
 /* Pair i of each head, (u, v), becomes (u c - v s, u s + v c), with s = sin[pos, i] and c likewise.
  *   y, x      [S, H, D] or [B, S, H, D]   a float type; D is even; any strides; y may be x
  *   pos       [S] or [B, S]               any integer type; outside [0, L) it refuses the run
- *   sin, cos  [L, D / 2]                  x's type, with a last stride of 1
+ *   sin, cos  [L, D / 2]                  x's type, or F32 if that is narrower; a last stride of 1
  * Within 1 ulp + EPS times the sum of the two products' magnitudes. */
 typedef struct InfiniopDescriptor *infiniopRoPEDescriptor_t;
 infiniStatus_t
@@ -36,8 +36,9 @@ infiniStatus_t infiniopDestroyRoPEDescriptor(infiniopRoPEDescriptor_t desc);
  *   q                 [Hq, S, D]             out's type; any strides
  *   k, v              [Hkv, S, D]            the same; Hkv divides Hq
  *   k_cache, v_cache  [Hkv, >= pos + S, D]   both of any one of those types; a last stride of 1
- * Scores, weights and sums are F32, and are never all in memory. A value of v that is not finite in
- * the cache's type may also make NaN of earlier tokens of the same call. */
+ * Scores, weights and sums are F32, and are never all in memory. The caches are rounded to as
+ * kv_cache.h says. A value of v that is not finite in their type may also make NaN of earlier
+ * tokens of the same call. */
 typedef struct InfiniopDescriptor *infiniopAttentionDescriptor_t;
 infiniStatus_t infiniopCreateAttentionDescriptor(
     infiniopHandle_t handle, infiniopAttentionDescriptor_t *desc, infiniopTensorDescriptor_t out,
@@ -78,15 +79,15 @@ infiniStatus_t infiniopAttentionAt(infiniopOperatorDescriptor_t desc, void *work
  * every query takes almost no time, and its rows of k and v may hold anything. A value of v that is
  * not finite, and that one query sees, may also make NaN of others that use the same head of v.
  * Scores, weights and sums are F32, and are never all in memory. */
-infiniStatus_t infiniopCreateFlashAttentionDescriptor(
+infiniStatus_t infiniopCreateFlashAttnExtDescriptor(
     infiniopHandle_t handle, infiniopOperatorDescriptor_t *desc, infiniopTensorDescriptor_t out,
     infiniopTensorDescriptor_t q, infiniopTensorDescriptor_t k, infiniopTensorDescriptor_t v,
     infiniopTensorDescriptor_t mask, infiniopTensorDescriptor_t sinks,
     infiniopTensorDescriptor_t rows, float scale, float soft_cap);
-infiniStatus_t infiniopFlashAttention(infiniopOperatorDescriptor_t desc, void *workspace,
-                                      size_t workspace_size, void *out, const void *q,
-                                      const void *k, const void *v, const void *mask,
-                                      const void *sinks, const void *rows, void *stream);
+infiniStatus_t infiniopFlashAttnExt(infiniopOperatorDescriptor_t desc, void *workspace,
+                                    size_t workspace_size, void *out, const void *q, const void *k,
+                                    const void *v, const void *mask, const void *sinks,
+                                    const void *rows, void *stream);
 
 INFINI_API_END
 

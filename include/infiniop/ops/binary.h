@@ -77,6 +77,19 @@ infiniStatus_t infiniopSwiGLU(infiniopSwiGLUDescriptor_t desc, void *workspace,
 infiniStatus_t infiniopGetSwiGLUWorkspaceSize(infiniopSwiGLUDescriptor_t desc, size_t *size);
 infiniStatus_t infiniopDestroySwiGLUDescriptor(infiniopSwiGLUDescriptor_t desc);
 
+/* SwiGLU of the two halves of a row: y [..., d] is silu(x[..., :d]) * x[..., d:], for x [..., 2 d].
+ * One float type. y shares no memory with x. */
+typedef struct InfiniopDescriptor *infiniopSiluAndMulDescriptor_t;
+infiniStatus_t infiniopCreateSiluAndMulDescriptor(infiniopHandle_t handle,
+                                                  infiniopSiluAndMulDescriptor_t *desc,
+                                                  infiniopTensorDescriptor_t y,
+                                                  infiniopTensorDescriptor_t x);
+infiniStatus_t infiniopSiluAndMul(infiniopSiluAndMulDescriptor_t desc, void *workspace,
+                                  size_t workspace_size, void *y, const void *x, void *stream);
+infiniStatus_t infiniopGetSiluAndMulWorkspaceSize(infiniopSiluAndMulDescriptor_t desc,
+                                                  size_t *size);
+infiniStatus_t infiniopDestroySiluAndMulDescriptor(infiniopSiluAndMulDescriptor_t desc);
+
 INFINI_API_END
 
 #endif

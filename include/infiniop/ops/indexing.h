@@ -41,6 +41,20 @@ infiniStatus_t infiniopEmbedding(infiniopEmbeddingDescriptor_t desc, void *out, 
                                  const void *weight, void *stream);
 infiniStatus_t infiniopDestroyEmbeddingDescriptor(infiniopEmbeddingDescriptor_t desc);
 
+/* The last token of each of R packed sequences: row r of out is row offsets[r + 1] - 1 of hidden.
+ * hidden is [B, S, D], which counts as V = B S rows, and out [1, R, D]; or they are [V, D] and
+ * [R, D]. They have one float type. offsets is [R + 1]. There is no workspace. */
+typedef struct InfiniopDescriptor *infiniopSelectLastTokenHiddenDescriptor_t;
+infiniStatus_t infiniopCreateSelectLastTokenHiddenDescriptor(
+    infiniopHandle_t handle, infiniopSelectLastTokenHiddenDescriptor_t *desc,
+    infiniopTensorDescriptor_t out, infiniopTensorDescriptor_t hidden,
+    infiniopTensorDescriptor_t offsets);
+infiniStatus_t infiniopSelectLastTokenHidden(infiniopSelectLastTokenHiddenDescriptor_t desc,
+                                             void *out, const void *hidden, const void *offsets,
+                                             void *stream);
+infiniStatus_t
+infiniopDestroySelectLastTokenHiddenDescriptor(infiniopSelectLastTokenHiddenDescriptor_t desc);
+
 INFINI_API_END
 
 #endif

@@ -71,6 +71,11 @@ class TensorDescriptor(Resource):
     def __repr__(self) -> str:
         return f"TensorDescriptor({self.shape}, {self.dtype!r}, {self.strides})"
 
+    def _has_strides(self, strides: tuple[int, ...]) -> bool:
+        """Whether these differ from its own only where a stride cannot matter."""
+        axes = zip(self.shape, strides, self.strides, strict=True)
+        return 0 in self.shape or all(n == 1 or a == b for n, a, b in axes)
+
     def _data(self, name: str, value: object, use: Use) -> tuple[object, CData]:
         """The array and its pointer. C would take the layout on trust, so it is checked here."""
         array, pointer, layout = borrow(name, value, use)
@@ -79,9 +84,7 @@ class TensorDescriptor(Resource):
             status, found = Status.BAD_TENSOR_DTYPE, f"dtype {dtype}"
         elif shape != self.shape:
             status, found = Status.BAD_TENSOR_SHAPE, f"shape {shape}"
-        elif 0 not in shape and any(
-            n > 1 and a != b for n, a, b in zip(shape, strides, self.strides, strict=True)
-        ):
+        elif not self._has_strides(strides):
             status, found = Status.BAD_TENSOR_STRIDES, f"strides {strides}"
         else:
             return dense_copy(name, array)[:2] if pointer is None else (array, pointer)

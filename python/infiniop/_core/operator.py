@@ -14,8 +14,17 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from . import arrays as _arrays
-from .arrays import Borrowed, Layout, Use, borrow, dense_copy, is_tensor, mark_written
-from .descriptors import OperatorDescriptor, named_tensor, tensor_descriptor
+from .arrays import (
+    Borrowed,
+    Layout,
+    Use,
+    borrow,
+    dense_copy,
+    dense_strides,
+    is_tensor,
+    mark_written,
+)
+from .descriptors import OperatorDescriptor, TensorDescriptor, named_tensor, tensor_descriptor
 from .dtypes import numpy_dtype
 from .errors import Status, check, refusal, wrong_type
 from .graph import captures, capturing
@@ -64,9 +73,11 @@ class Operator:
         *,
         outputs: int = 1,
         workspace: bool = True,
+        described: bool = True,
     ) -> None:
         """`tensors` names the outputs, then the inputs, as C does. An input "w?" may be None, and
-        "cache!" is also written. `workspace` is whether C's run call has those two arguments."""
+        "cache!" is also written. `workspace` is whether C's run call has those two arguments, and
+        `described` whether its outputs have descriptors."""
         names = [f"{name}: {tensor.rstrip('?!')}" for tensor in tensors.split()]
         self._outputs, self._inputs = names[:outputs], names[outputs:]
         marks = [tensor[-1] for tensor in tensors.split()[outputs:]]
@@ -78,6 +89,7 @@ class Operator:
         self._c_name = c_name
         self._plan = plan
         self._takes_workspace = workspace
+        self._described = described
 
     def run(
         self, handle: Handle | None, out: Out[T], parameters: tuple[object, ...], *arrays: object
@@ -235,12 +247,15 @@ class Operator:
             for name, tensor, spec in zip(self._outputs, given, specs, strict=True)
         ]
         create = getattr(lib, f"infiniopCreate{self._c_name}Descriptor")
-        descriptor = OperatorDescriptor(create, handle, *outputs, *inputs, *arguments)
+        described = outputs + inputs if self._described else inputs
+        descriptor = OperatorDescriptor(create, handle, *described, *arguments)
         # C cannot know of a shape that the caller gave both as a parameter and by the output.
         for name, output, spec in zip(self._outputs, outputs, specs, strict=True):
             if output and spec and output.shape != spec.shape:
                 message = f"{name} has shape {list(output.shape)}, expected {list(spec.shape)}"
                 raise refusal(Status.BAD_TENSOR_SHAPE, message)
+            if output and spec and not self._described:
+                _require_dense(name, output, spec)
         run = getattr(lib, f"infiniop{self._c_name}")
         if not self._takes_workspace:
             run = functools.partial(_without_workspace, run)
@@ -254,6 +269,16 @@ def several(name: str, out: object, count: int) -> Sequence[object]:
     if not isinstance(out, tuple | list) or len(out) != count:
         raise wrong_type(f"{name}: out", out, f"a tuple of {count} arrays")
     return out
+
+
+def _require_dense(name: str, output: TensorDescriptor, spec: Spec) -> None:
+    """For an output whose layout C takes on trust."""
+    if output.dtype != spec.dtype:
+        message = f"{name} has dtype {output.dtype}, expected {spec.dtype}"
+        raise refusal(Status.BAD_TENSOR_DTYPE, message)
+    if not output._has_strides(dense := dense_strides(spec.shape)):
+        message = f"{name} has strides {list(output.strides)}, expected {list(dense)}"
+        raise refusal(Status.BAD_TENSOR_STRIDES, message)
 
 
 def _without_workspace(run: CData, descriptor: CData, _: CData, _size: int, *rest: CData) -> CData:

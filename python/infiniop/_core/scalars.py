@@ -52,6 +52,13 @@ def integer(name: str, value: object, bits: int = 32) -> int:
     return number
 
 
+def unsigned(name: str, value: object) -> int:
+    """`value` for a size_t, in which C could not see that it was negative."""
+    if (number := integer(name, value, 64)) < 0:
+        raise refusal(Status.BAD_PARAM, f"{name} is {number}, expected 0 or more")
+    return number
+
+
 def axis_entries(name: str, values: Any) -> list[Any]:
     """The entries of a shape or the like, from any iterable."""
     if is_tensor(values):

@@ -50,7 +50,7 @@ _attention = Operator(
     "attention_at", "AttentionAt", "out q k v k_cache! v_cache! pos", _plan_attention
 ).call
 _flash_attention = Operator(
-    "flash_attention", "FlashAttention", "out q k v mask? sinks? rows?", _plan_flash_attention
+    "flash_attention", "FlashAttnExt", "out q k v mask? sinks? rows?", _plan_flash_attention
 ).run
 
 
@@ -90,8 +90,9 @@ def rope(
     """Rotary position embedding of x [S, H, D] or [B, S, H, D]. ``out`` may be x.
 
     ``pos`` is [S] or [B, S], and holds rows of the tables ``sin`` and ``cos``, which are [L, D / 2]
-    and of x's dtype. Pair i of each head is rotated by the angle in column i. With the layout
-    "gpt_j" that pair is elements 2i and 2i + 1, and with "gpt_neox" it is i and i + D / 2.
+    and of x's dtype, or float32 if that is narrower. Pair i of each head is rotated by the angle in
+    column i. With the layout "gpt_j" that pair is elements 2i and 2i + 1, and with "gpt_neox" it is
+    i and i + D / 2.
     """
     return _rope(handle, out, (layout,), x, pos, sin, cos)
 

@@ -20,7 +20,8 @@ from .._core.scalars import flag, integer, real, require_exact, rounded_off, who
 from .._core.types import ArrayLike, Input, Out, Shape, T
 
 __all__ = [
-    "acc", "concat", "cpy", "dup", "embedding", "get_rows", "pad", "rearrange", "repeat", "upscale",
+    "acc", "concat", "cpy", "dup", "embedding", "get_rows", "pad", "rearrange", "repeat",
+    "select_last_token_hidden", "upscale",
 ]  # fmt: skip
 
 _UPSCALE_MODES = {
@@ -93,6 +94,11 @@ def _plan_get_rows(table: Spec, ids: Spec, _: Spec | None) -> Planned:
     return Spec(ids.shape + table.shape[-1:], dtype), ()
 
 
+def _plan_last_token(hidden: Spec, offsets: Spec, _: Spec | None) -> Planned:
+    batch, rows = (1,) * len(hidden.shape[:-2]), max(sum(offsets.shape[:1]) - 1, 0)
+    return Spec((*batch, rows, *hidden.shape[-1:]), hidden.dtype), ()
+
+
 def _plan_embedding(ids: Spec, weight: Spec, _: Spec | None) -> Planned:
     dtype = "float32" if weight.dtype in QUANTIZED else weight.dtype
     return Spec(ids.shape + weight.shape[-1:], dtype), ()
@@ -101,6 +107,13 @@ def _plan_embedding(ids: Spec, weight: Spec, _: Spec | None) -> Planned:
 _rearrange = Operator("rearrange", "Rearrange", "dst src", workspace=False).run
 _embedding = Operator(
     "embedding", "Embedding", "out ids weight", _plan_embedding, workspace=False
+).run
+_last_token = Operator(
+    "select_last_token_hidden",
+    "SelectLastTokenHidden",
+    "out hidden offsets",
+    _plan_last_token,
+    workspace=False,
 ).run
 _dup = Operator("dup", "Dup", "y x").run
 _cpy = Operator("cpy", "Cpy", "dst src", lambda _, dst: (dst, ())).run
@@ -240,3 +253,14 @@ def embedding(
     The result has the weight's dtype, or float32 if that is quantized.
     """
     return _embedding(handle, out, (), ids, weight)
+
+
+def select_last_token_hidden(
+    hidden: Input[T], offsets: Input[T], *, out: Out[T] = None, handle: Handle | None = None
+) -> T:
+    """The last token of each of R packed sequences: rows offsets[1:] - 1 of a float array.
+
+    ``hidden`` is [V, D], which gives [R, D], or [B, S, D], which counts as B * S rows and gives
+    [1, R, D].
+    """
+    return _last_token(handle, out, (), hidden, offsets)

@@ -18,7 +18,17 @@ from .._core.runtime import Handle
 from .._core.scalars import real
 from .._core.types import Input, NumPyArray, Out, T
 
-__all__ = ["add", "div", "leaky_relu", "mul", "silu_back", "softplus", "sub", "swiglu"]
+__all__ = [
+    "add",
+    "div",
+    "leaky_relu",
+    "mul",
+    "silu_and_mul",
+    "silu_back",
+    "softplus",
+    "sub",
+    "swiglu",
+]
 
 _NUMBERS = {int, float}
 
@@ -26,6 +36,12 @@ _leaky_relu = Operator("leaky_relu", "LeakyRelu", "y x", lambda x, _, slope, sig
 _softplus = Operator("softplus", "Softplus", "y x", lambda x, _, *numbers: (x, numbers)).run
 _silu_back = Operator("silu_back", "SiluBack", "dx dy x").run
 _swiglu = Operator("swiglu", "SwiGLU", "c a b").run
+_silu_and_mul = Operator(
+    "silu_and_mul",
+    "SiluAndMul",
+    "y x",
+    lambda x, _: (Spec((*x.shape[:-1], *(n // 2 for n in x.shape[-1:])), x.dtype), ()),
+).run
 
 
 def leaky_relu(
@@ -61,6 +77,11 @@ def silu_back(dy: Input[T], x: Input[T], *, out: Out[T] = None, handle: Handle |
 def swiglu(up: Input[T], gate: Input[T], *, out: Out[T] = None, handle: Handle | None = None) -> T:
     """up * silu(gate), for float arrays of one shape and dtype. ``out`` may be either."""
     return _swiglu(handle, out, (), up, gate)
+
+
+def silu_and_mul(x: Input[T], *, out: Out[T] = None, handle: Handle | None = None) -> T:
+    """silu(x[..., :d]) * x[..., d:], for a float array [..., 2 * d]."""
+    return _silu_and_mul(handle, out, (), x)
 
 
 def _plan_binary(a: Spec, b: Spec, out: Spec | None, weak: int | None = None) -> Planned:

@@ -7,7 +7,7 @@ from .._core.descriptors import integers
 from .._core.errors import Status, refusal
 from .._core.operator import Operator, Planned, Spec, several
 from .._core.runtime import Handle
-from .._core.scalars import flag, integer, whole
+from .._core.scalars import flag, integer, unsigned, whole
 from .._core.types import Input, Out, Shape, T
 
 __all__ = ["argmax", "count_equal", "get_rows_back", "repeat_back", "topk"]
@@ -50,11 +50,8 @@ def topk(
     x is float16, bfloat16 or float32. NaN is above everything, and among equals the first wins.
     Unless ``sorted``, the order is unspecified. ``out`` is a pair.
     """
-    k, axis = integer("topk: k", k, 64), integer("topk: axis", axis)
-    # C takes k and axis as unsigned.
-    if k < 0:
-        raise refusal(Status.BAD_PARAM, f"topk: k is {k}, expected 0 or more")
-    if axis < 0:
+    k, axis = unsigned("topk: k", k), integer("topk: axis", axis)
+    if axis < 0:  # C takes it as unsigned.
         rank = len(shape_of("topk: x", x))
         if axis < -rank:
             message = f"topk: axis is {axis}, expected one in [{-rank}, {rank})"

@@ -1,10 +1,13 @@
 #include "cpu/ops/attention_forms.h"
 
+#include <numeric>
+
 namespace infiniop::cpu {
 namespace {
 
-// Cohorts share out their segments this many at a time, which bounds the workspace.
-constexpr int64_t kRoundCohorts = 8;
+// Cohorts share out their segments in rounds. A round has at most this many of them, and this many
+// segments unless one cohort has more, which bounds the workspace.
+constexpr int64_t kRoundCohorts = 32, kRoundSegments = 128;
 // The queries, scores and sums of this many rows take little of the L2 cache.
 constexpr int64_t kTaskRows = 64;
 // Enough to cover memory's latency.
@@ -35,185 +38,217 @@ private:
     int count_ = 0;
 };
 
+double most_cohorts(const AttentionProblem &problem, int64_t together) {
+    return double(problem.batches) *
+           (problem.ragged ? 1 : divide_up(problem.most_tokens, together));
+}
+
+int64_t segments_in_a_round(const AttentionProblem &problem, int64_t together) {
+    // Under a window, each further token of a cohort sees one more key.
+    const int64_t longest = divide_up(problem.most_keys + together - 1, kSegment);
+    const double all = most_cohorts(problem, together) * longest;
+    return std::max(longest, int64_t(std::min<double>(all, kRoundSegments)));
+}
+
 // Whether the heads of a key lie side by side.
 bool interleaves_heads(const Tensor &cache) { return cache.strides[1] == cache.shape[3]; }
 
 // The keys of a segment that some query sees.
 struct Listed {
-    Listed(KeySet seen, int64_t first, KeyRows key_rows) {
+    Listed(KeySet seen, int64_t segment_start, int segment_length, KeyPlaces key_places)
+        : first(segment_start), length(segment_length), places(key_places) {
+        if (seen == first_keys(length)) {
+            count = length;
+            std::iota(keys, keys + kSegment, 0);
+            return;
+        }
         int found = 0;
         for (int half = 0; half < kKeySetBits; half += 64)
-            for (auto bits = uint64_t(seen >> half); bits; bits &= bits - 1, ++found) {
-                const int key = half + __builtin_ctzll(bits);
-                keys[found] = uint8_t(key);
-                rows[found] = key_rows[first + key];
-            }
+            for (auto bits = uint64_t(seen >> half); bits; bits &= bits - 1)
+                keys[found++] = uint8_t(half + __builtin_ctzll(bits));
         count = found;
-        consecutive = found && keys[found - 1] - keys[0] == found - 1 &&
-                      key_rows.consecutive(first + keys[0], found);
     }
 
-    uint8_t keys[kSegment]; // from the segment's first
-    int64_t rows[kSegment]; // of the cache
-    int count;
-    bool consecutive;
+    int64_t first;
+    int length, count;
+    KeyPlaces places;
+    uint8_t keys[kSegment]; // from the first
 };
 
-// `first` is the first row of some heads of `cache`.
-void list_rows(CacheRows &out, ReadingOrder &order, const Tensor &cache, const std::byte *first,
+// `base` is the start of the first of some heads of `cache`.
+void list_rows(CacheRows &out, ReadingOrder &order, const Tensor &cache, const std::byte *base,
                int64_t heads, const Listed &listed) {
-    const int count = listed.count;
-    out.count = count;
+    out.count = listed.count;
     out.heads = heads;
     out.head_step = cache.step(1);
     out.width = cache.shape[3];
     const int64_t step = cache.step(2), bytes = heads * out.width * cache.element_bytes;
-    for (int i = 0; i < count; ++i)
-        out.rows[i] = first + listed.rows[i] * step;
-    std::fill_n(out.rows + count, 3, out.rows[count - 1]);
-    if (step == bytes && listed.consecutive) return order.add(out.rows[0], count * bytes);
-    for (int i = 0; i < count; ++i)
-        order.add(out.rows[i], bytes);
+    const bool gapless = step == bytes && listed.count == listed.length;
+    int next = 0;
+    listed.places.for_runs(cache, listed.first, listed.length, [&](int done, int64_t at, int run) {
+        if (gapless) {
+            for (int i = 0; i < run; ++i)
+                out.rows[done + i] = base + at + i * step;
+            return order.add(base + at, run * bytes);
+        }
+        for (; next < listed.count && listed.keys[next] < done + run; ++next)
+            order.add(out.rows[next] = base + at + (listed.keys[next] - done) * step, bytes);
+    });
+    std::fill_n(out.rows + listed.count, 3, out.rows[listed.count - 1]);
 }
 
 } // namespace
 
 SplitKDecode::SplitKDecode(const CpuBackend &backend, WorkspaceLayout &workspace,
-                           const AttentionProblem &problem, bool together)
-    : AttentionForm(backend, workspace, problem, together ? Staged::kDense : Staged::kDenseRows),
-      tokens_(together ? problem.tokens() : 1), rows_(tokens_ * group_),
-      cohorts_(problem.batches() * problem.tokens() / tokens_),
+                           const AttentionProblem &problem, int64_t together)
+    : AttentionForm(backend, problem), together_(together),
       most_heads_(interleaves_heads(problem.k) && interleaves_heads(problem.v)
-                      ? std::clamp<int64_t>(kTaskRows / rows_, 1, problem.kv_heads())
+                      ? std::clamp<int64_t>(kTaskRows / (together * group_), 1, problem.kv_heads())
                       : 1),
-      team_(backend.team_for(INT32_MAX, problem.cost(problem.most_keys, rows_) *
-                                            std::min(cohorts_, kRoundCohorts))),
+      round_segments_(segments_in_a_round(problem, together)),
+      team_(backend.team_for(INT32_MAX,
+                             problem.cost(problem.most_keys, together * group_) *
+                                 std::min<double>(most_cohorts(problem, together), kRoundCohorts))),
       score_(kernels_.for_type(problem.k.dtype).score_keys),
       mix_(kernels_.for_type(problem.v.dtype).mix_values),
       merge_(matmul_kernels(backend.isa())
                  .gemv({INFINI_DTYPE_F32, INFINI_DTYPE_F32, Layout::kColumns})),
       part_bytes_(aligned(value_width_ * sizeof(float) + sizeof(Mass))) {
-    const int64_t most_segments = divide_up(problem.most_keys, kSegment);
-    WorkspaceLayout segment;
-    segment.reserve(problem.kv_heads() * rows_, part_bytes_);
-    parts_at_ =
-        workspace.reserve(std::min(cohorts_, kRoundCohorts) * most_segments, segment.size());
-    WorkspaceLayout scores;
-    scores.reserve(most_heads_ * rows_, kScoresStep * sizeof(float));
+    const int64_t rows = together * group_;
+    WorkspaceLayout segment, task;
+    segment.reserve(problem.kv_heads() * rows, part_bytes_);
+    segment_bytes_ = segment.size();
+    parts_at_ = workspace.reserve(round_segments_, segment_bytes_);
+    task.reserve(most_heads_ * rows, kScoresStep * sizeof(float));
+    queries_at_ = task.reserve(most_heads_ * rows, key_width_ * sizeof(float));
     scratch_bytes_ =
-        std::max(scores.size(), aligned((most_segments + value_width_) * sizeof(float)));
+        std::max(task.size(), aligned((round_segments_ + value_width_) * sizeof(float)));
     scratch_at_ = workspace.reserve(team_.size(), scratch_bytes_);
 }
 
 void SplitKDecode::operator()(const AttentionData &data, Launch launch) const {
-    const void *queries = queries_.read(data.q, launch);
-    const int64_t kv_heads = problem_.kv_heads();
-    const auto scratch = [&](int member) {
-        return reinterpret_cast<float *>(launch.workspace + scratch_at_ + member * scratch_bytes_);
-    };
-    for (int64_t done = 0; done < cohorts_; done += kRoundCohorts) {
-        const int64_t count = std::min(kRoundCohorts, cohorts_ - done);
-        Cohort round[kRoundCohorts];
-        int64_t segments = 0, keys = 0;
-        for (int64_t i = 0; i < count; ++i) {
-            round[i] = cohort_at(data.sights, done + i);
-            round[i].first_segment = segments;
-            segments += round[i].segments;
-            keys += round[i].hull.count;
+    Cohort round[kRoundCohorts];
+    int64_t count = 0, segments = 0;
+    for (int64_t batch = 0; batch < problem_.batches; ++batch) {
+        const int64_t tokens = tokens_of(data, batch);
+        for (int64_t token = 0; tokens <= data.few_tokens && token < tokens; token += together_) {
+            const int64_t members = std::min(together_, tokens - token);
+            const Sight hull = data.sights.hull(batch, problem_.q.shape[1], token, members);
+            const int64_t own = divide_up(hull.count, kSegment);
+            if (count == kRoundCohorts || segments + own > round_segments_) {
+                run_round(data, round, count, launch);
+                count = segments = 0;
+            }
+            round[count++] = {batch, token, members, members * group_, hull, segments, own};
+            segments += own;
         }
-
-        // Threads share out the heads as well if the segments are too few for them.
-        const Team team = team_.cut_to(problem_.cost(keys, rows_));
-        const int64_t wanted = divide_up(team.ranges(), std::max<int64_t>(segments, 1)),
-                      heads =
-                          divide_up(kv_heads, std::max(wanted, divide_up(kv_heads, most_heads_)));
-        team.for_ranges(
-            divide_up(kv_heads, heads) * segments, [&](int64_t begin, int64_t end, int member) {
-                for (int64_t task = begin; task < end; ++task) {
-                    const int64_t segment = task % segments, head = task / segments * heads;
-                    const Cohort *cohort = round;
-                    while (segment >= cohort->first_segment + cohort->segments)
-                        ++cohort;
-                    attend(data, {*cohort, segment, head, std::min(heads, kv_heads - head)},
-                           queries, scratch(member), launch);
-                }
-            });
-
-        const int64_t rows = kv_heads * rows_;
-        team.cut_to(double(rows) * (segments * part_bytes_ + count * 8 * kRowOverheadBytes))
-            .for_ranges(count * rows, [&](int64_t begin, int64_t end, int member) {
-                for (int64_t i = begin; i < end; ++i)
-                    merge(data, round[i / rows], i % rows / rows_, i % rows_, scratch(member),
-                          launch);
-            });
     }
+    if (count) run_round(data, round, count, launch);
 }
 
-SplitKDecode::Cohort SplitKDecode::cohort_at(const Sights &sights, int64_t index) const {
-    Cohort cohort = {};
-    cohort.batch = index * tokens_ / problem_.tokens();
-    cohort.token = index * tokens_ % problem_.tokens();
-    cohort.hull = sights.hull(cohort.batch, problem_.q.shape[1], cohort.token, tokens_);
-    cohort.segments = divide_up(cohort.hull.count, kSegment);
-    return cohort;
+template <class Body>
+void SplitKDecode::for_rows(const Task &task, const Body &body) const {
+    const Cohort &cohort = task.cohort;
+    int64_t row = 0;
+    for (int64_t head = task.first_head; head < task.first_head + task.heads; ++head)
+        for (int64_t token = cohort.token; token < cohort.token + cohort.tokens; ++token)
+            for (int64_t member = 0; member < group_; ++member)
+                body(row++, head * group_ + member, token);
 }
 
-void SplitKDecode::attend(const AttentionData &data, const Task &task, const void *queries,
+void SplitKDecode::run_round(const AttentionData &data, const Cohort *round, int64_t count,
+                             Launch launch) const {
+    const int64_t kv_heads = problem_.kv_heads(),
+                  segments = round[count - 1].first_segment + round[count - 1].segments;
+    const auto scratch = [&](int member, size_t at) {
+        return reinterpret_cast<float *>(launch.workspace + scratch_at_ + member * scratch_bytes_ +
+                                         at);
+    };
+    double cost = 0, merging = 0;
+    for (const Cohort *cohort = round; cohort < round + count; ++cohort) {
+        cost += problem_.cost(cohort->hull.count, cohort->rows);
+        merging += double(kv_heads * cohort->rows) *
+                   (cohort->segments * part_bytes_ + 8 * kRowOverheadBytes);
+    }
+
+    // Threads share out the heads as well if the segments are too few for them.
+    const Team team = team_.cut_to(cost);
+    const int64_t wanted = divide_up(team.ranges(), std::max<int64_t>(segments, 1)),
+                  heads = divide_up(kv_heads, std::max(wanted, divide_up(kv_heads, most_heads_))),
+                  shares = divide_up(kv_heads, heads);
+    team.for_ranges(shares * segments, [&](int64_t begin, int64_t end, int member) {
+        float *queries = scratch(member, queries_at_);
+        const Cohort *cohort = round;
+        for (int64_t index = begin; index < end; ++index) {
+            while (index >= shares * (cohort->first_segment + cohort->segments))
+                ++cohort;
+            const int64_t own = index - shares * cohort->first_segment,
+                          segment = own % cohort->segments, head = own / cohort->segments * heads;
+            const Task task = {*cohort, segment, head, std::min(heads, kv_heads - head)};
+            if (index == begin || segment == 0)
+                for_rows(task, [&](int64_t row, int64_t query_head, int64_t token) {
+                    read_query(queries + row * key_width_, data, cohort->batch, query_head, token);
+                });
+            attend(data, task, queries, scratch(member, 0), launch);
+        }
+    });
+
+    const int64_t most_rows = kv_heads * together_ * group_;
+    team.cut_to(merging).for_ranges(count * most_rows, [&](int64_t begin, int64_t end, int member) {
+        for (int64_t i = begin; i < end; ++i)
+            if (const Cohort &cohort = round[i / most_rows]; i % most_rows < kv_heads * cohort.rows)
+                merge(data, cohort, i % most_rows, scratch(member, 0), launch);
+    });
+}
+
+void SplitKDecode::attend(const AttentionData &data, const Task &task, const float *queries,
                           float *scores, Launch launch) const {
     const Cohort &cohort = task.cohort;
-    const int64_t first = cohort.hull.begin + (task.segment - cohort.first_segment) * kSegment;
+    const int64_t first = cohort.hull.begin + task.segment * kSegment;
     const int length = int(std::min<int64_t>(kSegment, cohort.hull.end - first));
-    // Calls body(row, sight) for the rows of all the task's heads.
-    const auto for_rows = [&](const auto &body) {
-        int64_t row = 0;
-        for (int64_t head = task.first_head; head < task.first_head + task.heads; ++head)
-            for (int64_t token = cohort.token; token < cohort.token + tokens_; ++token)
-                for (int64_t member = 0; member < group_; ++member)
-                    body(row++, data.sights.of(cohort.batch, head * group_ + member, token));
-    };
 
     // Only the keys that some row sees are read.
-    const bool rows_differ = tokens_ > 1 || data.sights.head_step;
+    const bool rows_differ = cohort.tokens > 1 || data.sights.head_step;
     KeySet seen = seen_keys(data.sights.of(cohort.batch, 0, cohort.token), first, length);
     if (rows_differ)
-        for_rows([&](int64_t, const Sight &sight) { seen |= seen_keys(sight, first, length); });
-    const KeyRows rows = key_rows(data, cohort.batch);
-    const Listed listed(seen, first, rows);
+        for_rows(task, [&](int64_t, int64_t head, int64_t token) {
+            seen |= seen_keys(data.sights.of(cohort.batch, head, token), first, length);
+        });
+    const Listed listed(seen, first, length, key_places(data, cohort.batch));
     const int count = listed.count;
 
-    float *parts = part(launch, task.segment, task.first_head, 0);
+    float *parts = part(launch, cohort.first_segment + task.segment, task.first_head * cohort.rows);
     const int64_t part_step = part_bytes_ / sizeof(float);
     if (!count) {
-        for_rows([&](int64_t row, const Sight &) {
+        for (int64_t row = 0; row < task.heads * cohort.rows; ++row)
             new (std::fill_n(parts + row * part_step, value_width_, 0.0f)) Mass{-INFINITY, 0};
-        });
         return;
     }
 
     const Tensor &k = problem_.k, &v = problem_.v;
-    const auto row_at = [&](const Tensor &cache, const void *base, int64_t row) {
-        return row_of(cache, base, cohort.batch, task.first_head, row);
-    };
+    const std::byte *k_base = pointers(data.k)[0] + task.first_head * k.step(1),
+                    *v_base = pointers(data.v)[0] + task.first_head * v.step(1);
     CacheRows keys, values;
     ReadingOrder order;
-    list_rows(keys, order, k, row_at(k, data.k, 0), task.heads, listed);
-    list_rows(values, order, v, row_at(v, data.v, 0), task.heads, listed);
-    const int64_t head_bytes = key_width_ * k.element_bytes,
-                  next_end = std::min(first + kSegment + CacheRows::kGroup, cohort.hull.end);
-    for (int64_t key = first + kSegment; key < next_end; ++key)
-        order.add(row_at(k, data.k, rows[key]), task.heads * head_bytes);
+    list_rows(keys, order, k, k_base, task.heads, listed);
+    list_rows(values, order, v, v_base, task.heads, listed);
+    const int64_t key_bytes = task.heads * key_width_ * k.element_bytes;
+    if (const int64_t left = cohort.hull.end - first - length)
+        listed.places.for_runs(k, first + length, int(std::min<int64_t>(left, CacheRows::kGroup)),
+                               [&](int, int64_t at, int run) {
+                                   for (int i = 0; i < run; ++i)
+                                       order.add(k_base + at + i * k.step(2), key_bytes);
+                               });
     // The first pass over a group of keys needs it whole.
-    Readahead ahead =
-        order.start(kLeadBytes + std::min(count, CacheRows::kGroup) * task.heads * head_bytes);
+    Readahead ahead = order.start(kLeadBytes + std::min(count, CacheRows::kGroup) * key_bytes);
 
-    const Tensor &q = queries_.layout();
-    score_(scores, keys, row_of(q, queries, cohort.batch, task.first_head, cohort.token), q.step(1),
-           q.step(group_ > 1 ? 3 : 2), rows_, ahead);
-    for_rows([&](int64_t row, const Sight &sight) {
+    score_(scores, keys, queries, cohort.rows, ahead);
+    for_rows(task, [&](int64_t row, int64_t head, int64_t token) {
+        const Sight sight = data.sights.of(cohort.batch, head, token);
         float *own = scores + row * kScoresStep;
         if (adjusts(data)) {
             float bias[kSegment];
-            if (sight.biased) data.mask->read_terms(bias, sight, first, length);
+            if (sight.biased) read_bias(bias, data, sight, head, first, length);
             for (int i = 0; sight.biased && count < length && i < count; ++i)
                 bias[i] = bias[listed.keys[i]];
             kernels_.adjust_scores(own, sight.biased ? bias : nullptr, count, problem_.scale,
@@ -225,17 +260,18 @@ void SplitKDecode::attend(const AttentionData &data, const Task &task, const voi
         new (parts + row * part_step + value_width_)
             Mass(softmax_.weigh_row(own, count, softmax_scale(data)));
     });
-    mix_(parts, part_step, values, scores, rows_, ahead);
+    mix_(parts, part_step, values, scores, cohort.rows, ahead);
 }
 
-void SplitKDecode::merge(const AttentionData &data, const Cohort &cohort, int64_t kv_head,
-                         int64_t row, float *scratch, Launch launch) const {
-    const int64_t head = kv_head * group_ + row % group_, token = cohort.token + row / group_;
+void SplitKDecode::merge(const AttentionData &data, const Cohort &cohort, int64_t row,
+                         float *scratch, Launch launch) const {
+    const int64_t head = row / cohort.rows * group_ + row % group_,
+                  token = cohort.token + row % cohort.rows / group_;
     const Sight sight = data.sights.of(cohort.batch, head, token);
     const int64_t segments = sight.count ? cohort.segments : 0;
     const auto mass = [&](int64_t i) {
-        return *reinterpret_cast<const Mass *>(
-            part(launch, cohort.first_segment + i, kv_head, row) + value_width_);
+        return *reinterpret_cast<const Mass *>(part(launch, cohort.first_segment + i, row) +
+                                               value_width_);
     };
     float *shares = scratch, *result = shares + segments;
     for (int64_t i = 0; i < segments; ++i)
@@ -247,16 +283,16 @@ void SplitKDecode::merge(const AttentionData &data, const Cohort &cohort, int64_
     const float factor = normalizer(data, head, top, sum);
     for (int64_t i = 0; i < segments; ++i)
         shares[i] *= factor;
-    const Weights parts = {
-        segments ? pointers(part(launch, cohort.first_segment, kv_head, row))[0] : nullptr,
-        sizeof(float), int64_t(problem_.kv_heads() * rows_ * part_bytes_), value_width_, segments};
+    const Weights parts = {segments ? pointers(part(launch, cohort.first_segment, row))[0]
+                                    : nullptr,
+                           sizeof(float), int64_t(segment_bytes_), value_width_, segments};
     merge_.multiply(result, 0, parts, pointers(shares)[0], 0, 1);
     write(data, cohort.batch, head, token, result);
 }
 
-float *SplitKDecode::part(Launch launch, int64_t segment, int64_t kv_head, int64_t row) const {
-    const int64_t index = (segment * problem_.kv_heads() + kv_head) * rows_ + row;
-    return reinterpret_cast<float *>(launch.workspace + parts_at_ + index * part_bytes_);
+float *SplitKDecode::part(Launch launch, int64_t segment, int64_t row) const {
+    return reinterpret_cast<float *>(launch.workspace + parts_at_ + segment * segment_bytes_ +
+                                     row * part_bytes_);
 }
 
 } // namespace infiniop::cpu

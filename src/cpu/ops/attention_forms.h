@@ -3,8 +3,8 @@
 // is read once for them all. No part's bounds depend on the thread count.
 #pragma once
 
+#include "cpu/ops/key_tables.h"
 #include "cpu/ops/matmul_kernels.h"
-#include "cpu/ops/row_table.h"
 
 #include <cmath>
 #include <cstring>
@@ -13,22 +13,22 @@ namespace infiniop::cpu {
 
 // Every attention operator comes down to this.
 struct AttentionProblem {
-    int64_t batches() const { return q.shape[0]; }
     int64_t kv_heads() const { return k.shape[1]; }
     int64_t group() const { return q.shape[1] / kv_heads(); }
-    int64_t tokens() const { return q.shape[2]; }
-    // A row is one query head of one token. These are the rows of a KV head, token by token.
-    int64_t rows() const { return tokens() * group(); }
 
-    // The time for that many keys against that many rows, in bytes streamed, as for a product.
+    // The time for that many keys against that many rows, in bytes streamed, as for a product. A
+    // row is one query head of one token, and those of a KV head are counted token by token.
     double cost(double keys, int64_t rows) const {
         return keys * kv_heads() * (k.shape[3] + v.shape[3]) * (1 + rows / 2.0);
     }
 
-    Tensor out, q, k, v; // [B, heads, tokens or rows of the cache, width]
-    int64_t most_keys;
+    Tensor out, q; // [B, Hq, tokens, width]; sequences all lie in the first batch
+    Tensor k, v;   // [blocks, Hkv, P, width]
+    int64_t batches;
+    int64_t most_tokens, most_keys; // of one batch; the keys are those that a token may span
     float scale, soft_cap = 0;
-    int64_t sinks_stride = 0;
+    bool ragged = false; // whether a batch may have fewer tokens
+    int64_t table_length = 0, sinks_stride = 0, slopes_stride = 0;
 };
 
 // One run's data.
@@ -36,31 +36,46 @@ struct AttentionData {
     void *out;
     const void *q, *k, *v;
     Sights sights;
-    const float *sinks = nullptr;
-    const MaskScan *mask = nullptr;     // if the sights come from one
-    const int64_t *row_table = nullptr; // [B, most_keys], if the keys are not the cache's rows
+    const float *sinks = nullptr, *slopes = nullptr;
+    const int64_t *tables = nullptr; // [B, table_length], unless each batch is one block
+    const MaskScan *mask = nullptr;  // if the sights come from one
+    // Batches of up to this many tokens take the split-K decode, and the others flash attention.
+    int64_t few_tokens = 0;
 };
 
-// What the two forms share: the queries as F32, the way into the KV cache, and the way out.
+// What the two forms share: the way into the queries and the KV cache, and the way out.
 class AttentionForm {
 protected:
-    AttentionForm(const CpuBackend &backend, WorkspaceLayout &workspace,
-                  const AttentionProblem &problem, Staged::Need need)
+    AttentionForm(const CpuBackend &backend, const AttentionProblem &problem)
         : problem_(problem), group_(problem.group()), key_width_(problem.k.shape[3]),
           value_width_(problem.v.shape[3]), softmax_(softmax_kernels(backend.isa())),
           kernels_(attention_kernels(backend.isa())),
-          queries_(backend, workspace, by_token(problem), need, INFINI_DTYPE_F32),
+          read_query_(backend.isa(), INFINI_DTYPE_F32, problem.q.dtype),
           write_out_(backend.isa(), problem.out.dtype, INFINI_DTYPE_F32) {}
 
-    // A row of a tensor [B, heads, tokens or keys, width].
-    static std::byte *row_of(const Tensor &tensor, const void *data, int64_t batch, int64_t head,
-                             int64_t row) {
-        return pointers(data)[0] + batch * tensor.step(0) + head * tensor.step(1) +
-               row * tensor.step(2);
+    int64_t tokens_of(const AttentionData &data, int64_t batch) const {
+        return data.sights.sequences ? data.sights.sequences[batch].tokens : problem_.most_tokens;
     }
 
-    KeyRows key_rows(const AttentionData &data, int64_t batch) const {
-        return {data.row_table ? data.row_table + batch * problem_.most_keys : nullptr};
+    KeyPlaces key_places(const AttentionData &data, int64_t batch) const {
+        return {batch, data.tables ? data.tables + batch * problem_.table_length : nullptr};
+    }
+
+    void read_query(float *query, const AttentionData &data, int64_t batch, int64_t head,
+                    int64_t token) const {
+        if (key_width_ == 0) return;
+        read_query_({pointers(query)[0], sizeof(float)},
+                    row_of(problem_.q, data.q, data.sights, batch, head, token), key_width_);
+    }
+
+    // What is added to the scores of the `count` keys from `first`, if the sight is biased.
+    void read_bias(float *bias, const AttentionData &data, const Sight &sight, int64_t head,
+                   int64_t first, int count) const {
+        if (data.mask) return data.mask->read_terms(bias, sight, first, count);
+        const float slope = data.slopes[head * problem_.slopes_stride],
+                    distance = float(first - (sight.end - 1));
+        for (int i = 0; i < count; ++i)
+            bias[i] = slope * (distance + float(i));
     }
 
     // Scores that only need a positive scale are left as they are: the softmax scales their gaps.
@@ -81,7 +96,7 @@ protected:
 
     void write(const AttentionData &data, int64_t batch, int64_t head, int64_t token,
                const float *result) const {
-        write_out_({row_of(problem_.out, data.out, batch, head, token), problem_.out.step(3)},
+        write_out_(row_of(problem_.out, data.out, data.sights, batch, head, token),
                    {pointers(result)[0], sizeof(float)}, value_width_);
     }
 
@@ -89,58 +104,64 @@ protected:
     int64_t group_, key_width_, value_width_;
     const SoftmaxKernels &softmax_;
     const AttentionKernels &kernels_;
-    StagedInput queries_;
 
 private:
-    // q as [B, Hkv, S, group, D]. Rows that lie together then see nearly the same keys.
-    static Tensor by_token(const AttentionProblem &problem) {
-        const Tensor &q = problem.q;
-        return {{q.shape[0], problem.kv_heads(), q.shape[2], problem.group(), q.shape[3]},
-                {q.strides[0], problem.kv_heads() > 1 ? problem.group() * q.strides[1] : 0,
-                 q.strides[2], q.strides[1], q.strides[3]},
-                q.dtype};
+    // A row of q or of out.
+    static StridedPointer row_of(const Tensor &tensor, const void *data, const Sights &sights,
+                                 int64_t batch, int64_t head, int64_t token) {
+        const int64_t start = sights.sequences
+                                  ? sights.sequences[batch].first_token * tensor.step(2)
+                                  : batch * tensor.step(0);
+        return {pointers(data)[0] + start + head * tensor.step(1) + token * tensor.step(2),
+                tensor.step(3)};
     }
 
-    Transfer write_out_;
+    Transfer read_query_, write_out_;
 };
 
 // Split-K decode (flash decoding). A token has too few heads to keep threads busy, so each thread
 // takes segments of the keys, with a softmax of their own, and those are merged afterwards.
 class SplitKDecode : AttentionForm {
 public:
-    // The tokens of a batch go through the keys `together`, or each through those that it sees.
+    // Up to `together` tokens of a batch go through the keys at once.
     SplitKDecode(const CpuBackend &backend, WorkspaceLayout &workspace,
-                 const AttentionProblem &problem, bool together);
+                 const AttentionProblem &problem, int64_t together);
     void operator()(const AttentionData &data, Launch launch) const;
 
 private:
     // Tokens that go through the keys together.
     struct Cohort {
-        int64_t batch, token;
+        int64_t batch, token, tokens;
+        int64_t rows; // for each KV head
         Sight hull;
         int64_t first_segment, segments; // among those of the round
     };
     // Some KV heads of one segment of a cohort's keys.
     struct Task {
         const Cohort &cohort;
-        int64_t segment, first_head, heads;
+        int64_t segment; // among the cohort's
+        int64_t first_head, heads;
     };
 
-    Cohort cohort_at(const Sights &sights, int64_t index) const;
-    void attend(const AttentionData &data, const Task &task, const void *queries, float *scores,
+    // Calls body(row, head, token) for the rows of all the task's KV heads.
+    template <class Body>
+    void for_rows(const Task &task, const Body &body) const;
+    void run_round(const AttentionData &data, const Cohort *round, int64_t count,
+                   Launch launch) const;
+    void attend(const AttentionData &data, const Task &task, const float *queries, float *scores,
                 Launch launch) const;
-    void merge(const AttentionData &data, const Cohort &cohort, int64_t kv_head, int64_t row,
-               float *scratch, Launch launch) const;
-    // A part is a row's weighted values over one segment, and then their Mass.
-    float *part(Launch launch, int64_t segment, int64_t kv_head, int64_t row) const;
+    void merge(const AttentionData &data, const Cohort &cohort, int64_t row, float *scratch,
+               Launch launch) const;
+    // A part is a row's weighted values over one segment, and then their Mass. The rows of all KV
+    // heads are counted as one list.
+    float *part(Launch launch, int64_t segment, int64_t row) const;
 
-    int64_t tokens_, rows_; // of a cohort, for each KV head
-    int64_t cohorts_, most_heads_;
+    int64_t together_, most_heads_, round_segments_;
     Team team_;
     ScoreKeysFn score_;
     MixValuesFn mix_;
     GemvKernel merge_;
-    size_t part_bytes_, parts_at_, scratch_at_, scratch_bytes_;
+    size_t part_bytes_, segment_bytes_, parts_at_, scratch_at_, scratch_bytes_, queries_at_;
 };
 
 // Flash attention, for prefill. A band of rows goes through the keys a block at a time, with an
@@ -156,7 +177,7 @@ private:
     struct Band {
         int64_t batch, kv_head, first_row;
         int rows, panels;
-        KeyRows key_rows;
+        KeyPlaces places;
         Sight sights[kQueryBand];
         std::byte *own; // the thread's share of the workspace
 
@@ -168,16 +189,16 @@ private:
     }
     int64_t token_of(const Band &band, int row) const { return (band.first_row + row) / group_; }
 
-    void pack_queries(const Band &band, const void *queries) const;
+    void pack_queries(const AttentionData &data, const Band &band) const;
     void attend(const AttentionData &data, const Band &band) const;
     void adjust(const AttentionData &data, const Band &band, int64_t first, int count) const;
     Weights block_of(const Tensor &cache, const void *data, const Band &band, int64_t first,
                      KeySet kept) const;
 
-    int64_t bands_, strips_;
+    int64_t strips_;
     Team team_;
     GemmKernel score_, mix_;
-    size_t own_at_, own_bytes_;
+    size_t ends_at_, own_at_, own_bytes_;
     size_t packed_at_, scores_at_, weights_at_, block_at_, totals_at_, staged_at_;
 };
 

@@ -81,10 +81,9 @@ struct Readahead {
     const Run *run, *last;
 };
 
-// Each head has `rows` queries, whose steps are in bytes. Scores, weights and sums are
-// [head][row][...].
-using ScoreKeysFn = void (*)(float *scores, const CacheRows &keys, const std::byte *queries,
-                             int64_t head_step, int64_t row_step, int64_t rows, Readahead &ahead);
+// Each head has `rows` queries. Those, the scores, the weights and the sums are [head][row][...].
+using ScoreKeysFn = void (*)(float *scores, const CacheRows &keys, const float *queries,
+                             int64_t rows, Readahead &ahead);
 using MixValuesFn = void (*)(float *sums, int64_t sums_step, const CacheRows &values,
                              const float *weights, int64_t rows, Readahead &ahead);
 
@@ -107,7 +106,8 @@ using RopeFn = void (*)(StridedPointer y, StridedPointer x, int64_t heads, const
                         const void *cos, int64_t pairs);
 
 struct RopeKernels {
-    RopeFn (*rope)(infiniDtype_t dtype, bool adjacent);
+    // The tables have the type `dtype`, or else the one that it is computed in.
+    RopeFn (*rope)(infiniDtype_t dtype, infiniDtype_t tables, bool adjacent);
 };
 INFINIOP_PER_ISA(RopeKernels, rope_kernels)
 

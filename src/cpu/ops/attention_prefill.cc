@@ -9,14 +9,19 @@ static_assert(kKeyBlock <= kChunk && kKeyBlock <= kKeySetBits);
 
 Weights transposed(Weights w) { return {w.data, w.column_step, w.row_step, w.depth, w.rows}; }
 
+Team team_of(const CpuBackend &backend, const AttentionProblem &problem) {
+    const int64_t rows = problem.most_tokens * problem.group();
+    const double tasks = double(problem.batches) * problem.kv_heads() * divide_up(rows, kQueryBand);
+    return backend.team_for(int64_t(std::min<double>(tasks, INT32_MAX)),
+                            problem.batches * problem.cost(problem.most_keys, rows));
+}
+
 } // namespace
 
 FlashPrefill::FlashPrefill(const CpuBackend &backend, WorkspaceLayout &workspace,
                            const AttentionProblem &problem)
-    : AttentionForm(backend, workspace, problem, Staged::kDenseRows),
-      bands_(divide_up(problem.rows(), kQueryBand)), strips_(divide_up(value_width_, kStripRows)),
-      team_(backend.team_for(problem.batches() * problem.kv_heads() * bands_,
-                             problem.batches() * problem.cost(problem.most_keys, problem.rows()))),
+    : AttentionForm(backend, problem), strips_(divide_up(value_width_, kStripRows)),
+      team_(team_of(backend, problem)),
       score_(
           matmul_kernels(backend.isa()).gemm({problem.k.dtype, INFINI_DTYPE_F32, Layout::kRows})),
       mix_(matmul_kernels(backend.isa())
@@ -31,41 +36,48 @@ FlashPrefill::FlashPrefill(const CpuBackend &backend, WorkspaceLayout &workspace
     // For a panel of queries, or a block of keys or of values.
     staged_at_ = own.reserve(kKeyBlock, std::max(key_width_, value_width_) * sizeof(float));
     own_bytes_ = own.size();
+    ends_at_ = workspace.reserve(problem.batches, sizeof(int64_t));
     own_at_ = workspace.reserve(team_.size(), own_bytes_);
 }
 
 void FlashPrefill::operator()(const AttentionData &data, Launch launch) const {
-    const void *queries = queries_.read(data.q, launch);
-    team_.for_each(problem_.batches() * problem_.kv_heads() * bands_, [&](int64_t task,
-                                                                          int member) {
+    // A task is one band of one KV head. These say where each batch's tasks end.
+    auto *ends = reinterpret_cast<int64_t *>(launch.workspace + ends_at_);
+    int64_t tasks = 0;
+    double cost = 0;
+    for (int64_t batch = 0; batch < problem_.batches; ++batch) {
+        if (const int64_t tokens = tokens_of(data, batch); tokens > data.few_tokens) {
+            tasks += problem_.kv_heads() * divide_up(tokens * group_, kQueryBand);
+            cost += problem_.cost(data.sights.hull(batch, 1, 0, tokens).count, tokens * group_);
+        }
+        ends[batch] = tasks;
+    }
+    team_.cut_to(cost).for_each(tasks, [&](int64_t task, int member) {
         Band band;
-        band.batch = task / bands_ / problem_.kv_heads();
-        band.kv_head = task / bands_ % problem_.kv_heads();
+        band.batch = std::upper_bound(ends, ends + problem_.batches, task) - ends;
         // Later tokens see more keys, and come first so that the threads finish together.
-        band.first_row = (bands_ - 1 - task % bands_) * kQueryBand;
-        band.rows = int(std::min<int64_t>(kQueryBand, problem_.rows() - band.first_row));
+        const int64_t rows = tokens_of(data, band.batch) * group_,
+                      bands = divide_up(rows, kQueryBand), left = ends[band.batch] - 1 - task;
+        band.kv_head = left / bands;
+        band.first_row = left % bands * kQueryBand;
+        band.rows = int(std::min<int64_t>(kQueryBand, rows - band.first_row));
         band.panels = int(divide_up(band.rows, score_.lanes));
-        band.key_rows = key_rows(data, band.batch);
+        band.places = key_places(data, band.batch);
         band.own = launch.workspace + own_at_ + member * own_bytes_;
         for (int row = 0; row < band.rows; ++row)
             band.sights[row] = data.sights.of(band.batch, head_of(band, row), token_of(band, row));
-        pack_queries(band, queries);
+        pack_queries(data, band);
         attend(data, band);
     });
 }
 
-void FlashPrefill::pack_queries(const Band &band, const void *queries) const {
-    const Tensor &q = queries_.layout();
+void FlashPrefill::pack_queries(const AttentionData &data, const Band &band) const {
     float *staged = band.floats(staged_at_);
     for (int panel = 0; panel < band.panels; ++panel) {
         const int first = panel * score_.lanes, count = std::min(score_.lanes, band.rows - first);
-        for (int row = first; row < first + count; ++row) {
-            const std::byte *query =
-                row_of(q, queries, band.batch, band.kv_head, token_of(band, row)) +
-                head_of(band, row) % group_ * q.step(3);
-            std::copy_n(reinterpret_cast<const float *>(query), key_width_,
-                        staged + (row - first) * key_width_);
-        }
+        for (int row = first; row < first + count; ++row)
+            read_query(staged + (row - first) * key_width_, data, band.batch, head_of(band, row),
+                       token_of(band, row));
         score_.pack(band.own + packed_at_ + panel * score_.panel_bytes,
                     band.panels * score_.panel_bytes, staged, key_width_, count, key_width_);
     }
@@ -132,7 +144,7 @@ void FlashPrefill::adjust(const AttentionData &data, const Band &band, int64_t f
     for (int row = 0; row < band.rows; ++row) {
         if (!band.sights[row].biased) continue;
         float terms[kKeyBlock] = {};
-        data.mask->read_terms(terms, band.sights[row], first, count);
+        read_bias(terms, data, band.sights[row], head_of(band, row), first, count);
         float *lane = bias + row / lanes * kStripRows * lanes + row % lanes;
         for (int key = 0; key < count; key += kStripRows, lane += strip_floats)
             for (int r = 0; r < kStripRows; ++r)
@@ -143,20 +155,27 @@ void FlashPrefill::adjust(const AttentionData &data, const Band &band, int64_t f
 }
 
 // The keys from `first`, up to the last that is kept, as rows of weights. They are copied unless
-// all are kept and lie in consecutive rows; the copy has zeros for the others.
+// all are kept and lie an even step apart; the copy has zeros for the others.
 Weights FlashPrefill::block_of(const Tensor &cache, const void *data, const Band &band,
                                int64_t first, KeySet kept) const {
     const int count = past_highest_key(kept);
     const int64_t width = cache.shape[3], row_bytes = width * cache.element_bytes;
-    const auto row = [&](int key) {
-        return row_of(cache, data, band.batch, band.kv_head, band.key_rows[first + key]);
-    };
-    if (kept == first_keys(count) && band.key_rows.consecutive(first, count))
-        return {row(0), cache.step(2), cache.element_bytes, count, width};
+    const std::byte *base = pointers(data)[0] + band.kv_head * cache.step(1);
+    int64_t offsets[kKeyBlock];
+    band.places.for_runs(cache, first, count, [&](int done, int64_t at, int run) {
+        for (int i = 0; i < run; ++i)
+            offsets[done + i] = at + i * cache.step(2);
+    });
+    const int64_t step = count > 1 ? offsets[1] - offsets[0] : row_bytes;
+    int64_t uneven = 0;
+    for (int key = 1; key < count; ++key)
+        uneven |= offsets[key] - offsets[key - 1] - step;
+    if (kept == first_keys(count) && !uneven)
+        return {base + offsets[0], step, cache.element_bytes, count, width};
     std::byte *staged = band.own + staged_at_;
     for (int key = 0; key < count; ++key) {
         if (kept >> key & 1)
-            std::memcpy(staged + key * row_bytes, row(key), row_bytes);
+            std::memcpy(staged + key * row_bytes, base + offsets[key], row_bytes);
         else
             std::memset(staged + key * row_bytes, 0, row_bytes);
     }

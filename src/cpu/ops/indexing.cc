@@ -53,6 +53,27 @@ Kernel<EmbeddingPlan> CpuBackend::prepare(const EmbeddingPlan &plan) const {
     return {0, [=](const TwoInputs &args, Launch) { rows(args.out, args.b, args.a); }};
 }
 
+Kernel<LastTokenPlan> CpuBackend::prepare(const LastTokenPlan &plan) const {
+    const Tensor &out = plan.out, &hidden = plan.hidden;
+    const Transfer copy(isa_, out.dtype, out.dtype);
+    const Team team = team_for(out.shape[-2], 2.0 * out.count * out.element_bytes);
+    return {0, [=, &plan, &out, &hidden](const TwoInputs &args, Launch) {
+                const auto offset = [&](int64_t position) {
+                    return load_integer(plan.offsets, args.b, position * plan.offsets.strides[0]);
+                };
+                for (int64_t position = 1; position < plan.offsets.count; ++position)
+                    plan.check_offset(position, offset(position));
+                team.for_ranges(out.shape[-2], [&](int64_t begin, int64_t end, int) {
+                    for (int64_t r = begin; r < end; ++r) {
+                        const int64_t last = bounded(uint64_t(offset(r + 1)) - 1, plan.rows());
+                        const Pointers at =
+                            pointers(row_at(out, args.out, r), row_at(hidden, args.a, last));
+                        copy({at[0], out.step(-1)}, {at[1], hidden.step(-1)}, out.shape[-1]);
+                    }
+                });
+            }};
+}
+
 // Each row of dtable is written once, from a list of the rows of dy that name it.
 Kernel<GetRowsBackPlan> CpuBackend::prepare(const GetRowsBackPlan &plan) const {
     const Tensor &dtable = plan.dtable;

@@ -16,7 +16,7 @@ Kernel<RopePlan> CpuBackend::prepare(const RopePlan &plan) const {
                            Loop({plan.x.length(-4), plan.x.shape[-3]},
                                 {y_tokens, x_tokens, plan.pos}, Loop::kRowMajor),
                            4.0 * heads * pairs * sizeof(float) + kRowOverheadBytes);
-    const RopeFn turn = rope_kernels(isa_).rope(plan.x.dtype, plan.adjacent);
+    const RopeFn turn = rope_kernels(isa_).rope(plan.x.dtype, plan.sin.dtype, plan.adjacent);
 
     return {workspace.size(), [=, &plan](const RopePlan::Args &args, Launch launch) {
                 check_ids(plan.pos, args.pos, plan.sin.shape[0]);

@@ -43,12 +43,19 @@ inline KeySet seen_keys(const Sight &sight, int64_t first, int count) {
     return spanned & (shift ? low | KeySet(words[2]) << (kKeySetBits - shift) : low);
 }
 
-// What the queries of one run see.
+// A batch of a paged call, whose tokens lie among the others' in one list.
+struct Sequence {
+    int64_t first_token, tokens;
+    int64_t keys; // up to its first token's own
+};
+
+// What the queries of one run see. Each batch counts its tokens from 0.
 struct Sights {
     Sight of(int64_t batch, int64_t head, int64_t token) const {
         if (scanned) return scanned[batch * batch_step + head * head_step + token];
-        const int64_t end = keys + (causal ? token : 0);
-        return {0, end, end, false, nullptr, nullptr};
+        const int64_t end = sequences ? sequences[batch].keys + token : keys + (causal ? token : 0),
+                      count = std::min(end, window);
+        return {end - count, end, count, biased, nullptr, nullptr};
     }
     // The keys that `tokens` tokens from `first` span, in any of `heads` heads.
     Sight hull(int64_t batch, int64_t heads, int64_t first, int64_t tokens) const {
@@ -62,10 +69,13 @@ struct Sights {
     // Without a mask, the first token sees this many keys. If `causal`, each next sees one more.
     int64_t keys = 0;
     bool causal = false;
-    // With one, these are its rows. A step is 0 along an axis that is broadcast.
+    // Or each batch has a number of its own, and a token may see only the last few.
+    const Sequence *sequences = nullptr;
+    int64_t window = INT64_MAX;
+    // With a mask, these are its rows. A step is 0 along an axis that is broadcast.
     const Sight *scanned = nullptr;
     int64_t batch_step = 0, head_step = 0;
-    bool biased = false; // whether any row is
+    bool biased = false; // whether any row of the mask is, or the heads have slopes
 };
 
 // Reads a mask [1 or B, 1 or Hq, S, T] once for all the heads that share it, into a bit for each

@@ -64,8 +64,8 @@ struct HeadRows {
 };
 
 template <int kCount, class T>
-[[gnu::noinline]] void score_pass(float *scores, HeadRows keys, const std::byte *queries,
-                                  int64_t step, Readahead &shared, int share) {
+[[gnu::noinline]] void score_pass(float *scores, HeadRows keys, const float *queries,
+                                  Readahead &shared, int share) {
     constexpr int kKeys = kTileWeights<kCount>;
     Readahead ahead = shared;
     const auto fetch = [&]() INFINIOP_INLINE_LAMBDA {
@@ -76,19 +76,21 @@ template <int kCount, class T>
     for (int64_t key = 0; key < keys.count; key += kKeys)
         float_dots<kKeys, kCount, T>(
             scores + key, kScoresStep, [&](int r) { return keys.rows[key + r] + keys.offset; },
-            keys.width, queries, step, fetch);
+            keys.width, reinterpret_cast<const std::byte *>(queries), keys.width * sizeof(float),
+            fetch);
     shared = ahead;
 }
 
 template <class T>
-void score_keys(float *scores, const CacheRows &keys, const std::byte *queries, int64_t head_step,
-                int64_t row_step, int64_t rows, Readahead &ahead) {
+void score_keys(float *scores, const CacheRows &keys, const float *queries, int64_t rows,
+                Readahead &ahead) {
     const int share = share_of_line(rows);
     for_groups(keys, rows, [&](auto n, int first, int count, int64_t head, int64_t row) {
+        const int64_t at = head * rows + row;
         score_pass<decltype(n)::value, T>(
-            scores + (head * rows + row) * kScoresStep + first,
+            scores + at * kScoresStep + first,
             {keys.rows + first, head * keys.head_step, count, keys.width},
-            queries + head * head_step + row * row_step, row_step, ahead, share);
+            queries + at * keys.width, ahead, share);
     });
 }
 

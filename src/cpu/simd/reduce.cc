@@ -138,6 +138,38 @@ int exceeding(int32_t *found, const float *x, int count, float sign, float bound
     return length;
 }
 
+// The values become integers in their order. Each pass takes the first of the greatest, and puts
+// the least integer in its place, which no value has.
+void best_few(uint64_t *indices, int k, const float *x, int count, bool largest) {
+    using Ranks = Vec<int32_t>;
+    constexpr int kStep = kLanes<float>;
+    constexpr int32_t kTaken = INT32_MIN;
+    alignas(64) int32_t ranks[kShortRow];
+    for_spans<float>(count, [&](auto span) INFINIOP_INLINE_LAMBDA {
+        const Vec<float> value = span.of(x);
+        const Ranks size = Ranks(value) & INT32_MAX, rank = value != value ? splat(INT32_MAX)
+                                                            : value < 0    ? -size
+                                                                           : size;
+        store(ranks + span.at, span.keep(largest ? rank : -rank, splat(kTaken)));
+    });
+    for (int i = 0; i < k; ++i) {
+        // Each lane keeps its greatest, and where it first met that.
+        Ranks top = load(ranks), found = {};
+        for (int at = kStep; at < count; at += kStep) {
+            const Ranks rank = load(ranks + at);
+            found = rank > top ? splat(at) : found;
+            top = max(rank, top);
+        }
+        const Ranks places = found + lane_indices<Ranks>();
+        const int best = -reduce_max(top == reduce_max(top) ? -places : splat(kTaken));
+        indices[i] = best;
+        // A whole vector, since the next pass would stall on loading one that was partly stored.
+        const int first = best / kStep * kStep;
+        store(ranks + first,
+              lane_indices<Ranks>() == best - first ? splat(kTaken) : load(ranks + first));
+    }
+}
+
 } // namespace
 
 const ReduceKernels reduce_kernels = {
@@ -158,6 +190,7 @@ const ReduceKernels reduce_kernels = {
                          [](auto tag) -> AddRowsFn { return add_rows<TypeOf<decltype(tag)>>; });
     },
     exceeding,
+    best_few,
 };
 
 } // namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE

@@ -45,6 +45,8 @@ class Call:
     others: tuple = ()  # the further outputs: a Call without inputs for each, or None to omit it
     settings: tuple = ()  # for C, at the end of the run call
     updated: dict = field(default_factory=dict)  # (before, after) by the place of a written input
+    before: np.ndarray | None = None  # what an output holds first, if the call keeps some of it
+    undescribed: bool = False  # whether an output has no descriptor, and so is dense
     dense_rows: tuple = ()  # the inputs that need a last stride of 1
     alternatives: tuple = ()  # in a replay, the further values that each element may have
     also: Callable | None = None  # asserts more about the first output
@@ -70,11 +72,23 @@ class Call:
             assert_same(array, after)
             array[...] = before
 
-    def through(self, function, **options):
-        """Makes the call from Python."""
+    def refill(self, outputs):
+        """Readies the outputs for another run."""
+        for result, out in zip(self.results, outputs, strict=True):
+            if result:
+                out[...] = np.ones((), out.dtype) if result.before is None else result.before
+
+    def python_arguments(self, **options):
+        """Those by place and those by name. Outputs that a call keeps some of come first."""
+        first = unpacked(options.pop("out")) if self.before is not None else ()
         required = self.inputs[: len(self.inputs) - len(self.named)]
         named = dict(zip(self.named, self.inputs[len(required) :], strict=True))
-        return function(*required, **named, **self.keywords, **options)
+        return [*first, *required], named | self.keywords | options
+
+    def through(self, function, **options):
+        """Makes the call from Python."""
+        arrays, keywords = self.python_arguments(**options)
+        return function(*arrays, **keywords)
 
     @cached_property
     @np.errstate(all="ignore")
@@ -220,7 +234,10 @@ class Source:
 
     def output(self, call):
         """An array for the result, full of other values."""
-        return self.strided(self.values(np.shape(call.expected), call.dtype), repeats=False)
+        values = self.values(np.shape(call.expected), call.dtype)
+        if call.before is not None:
+            values[...] = call.before
+        return values if call.undescribed else self.strided(values, repeats=False)
 
     def outputs(self, call):
         return [result and self.output(result) for result in call.results]

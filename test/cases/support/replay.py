@@ -60,7 +60,7 @@ def _elements(array):
 def _tensor(layout, before=None, bounds=None, alternatives=()):
     """The dtype's code, which is 0 for an absent tensor; the rank, shape and strides; the elements
     before the call; the least and the greatest that they may be after it; and a list of what else
-    each may be. An input has no bounds, and an output no elements."""
+    each may be. An input has no bounds, and most outputs no elements."""
     if layout is None:
         return _numbers(0)
     if isinstance(layout, Blocks):
@@ -78,7 +78,7 @@ def _output(result, layout):
         return _tensor(None)
     if isinstance(layout, Blocks):
         return _tensor(layout, bounds=(layout, layout))
-    return _tensor(layout, None, result.bounds, result.alternatives)
+    return _tensor(layout, result.before, result.bounds, result.alternatives)
 
 
 def _structs(structs):
