@@ -1,10 +1,8 @@
-"""Answers a prompt, and says how fast."""
+"""Answers prompts, several at once, and says how fast."""
 
 import argparse
 import os
 import sys
-import time
-from collections.abc import Iterator
 
 import infiniop
 
@@ -15,8 +13,8 @@ if __name__ == "__main__":
 
 from .checkpoint import load
 from .model import Llama
+from .server import Request, Server, Work
 from .settings import Refusal
-from .tensors import Array
 from .weights import TYPES
 
 
@@ -28,7 +26,7 @@ def parse_options(arguments: list[str]) -> argparse.Namespace:
         formatter_class=argparse.ArgumentDefaultsHelpFormatter,
     )
     add = parser.add_argument
-    add("prompt", nargs="?", default="Why is the sky blue?", help="a user's message")
+    add("prompts", nargs="*", default=["Why is the sky blue?"], help="users' messages")
     add(
         "--model",
         default="HuggingFaceTB/SmolLM2-135M-Instruct",
@@ -37,14 +35,16 @@ def parse_options(arguments: list[str]) -> argparse.Namespace:
     add("--type", type=str.lower, choices=TYPES, help="convert the matrices on loading")
     add("--raw", action="store_true", help="continue the prompt, without the chat template")
     add("--tokens", type=int, default=256, help="the most to generate")
+    add("--batch", type=int, default=8, help="the most prompts to answer at once")
     add("--threads", type=int, help="by default, one for each core")
     add("--temperature", type=float, default=0.6, help="0 is greedy")
     add("--top-k", type=int, default=50, help="0 keeps all")
     add("--top-p", type=float, default=0.9, help="1 keeps all")
     add("--seed", type=int, help="for a repeatable answer")
-    options = parser.parse_args(arguments)
-    if options.tokens < 1:
-        parser.error(f"--tokens is {options.tokens}, expected 1 or more")
+    options = parser.parse_intermixed_args(arguments)
+    for name in "tokens", "batch":
+        if (value := getattr(options, name)) < 1:
+            parser.error(f"--{name} is {value}, expected 1 or more")
     return options
 
 
@@ -53,37 +53,34 @@ def answer(options: argparse.Namespace) -> None:
         temperature=options.temperature, top_k=options.top_k, top_p=options.top_p, seed=options.seed
     )
     infiniop.sample([0.0], **settings)  # Refuses a bad setting before the model is loaded.
-    sampler = infiniop.Sampler(**settings)
     checkpoint = load(options.model)
-    prompt = checkpoint.text.encode(options.prompt, chat=not options.raw)
-    longest = checkpoint.sizes.context
-    if not 0 < len(prompt) <= longest:
-        raise Refusal(f"the prompt has {len(prompt)} tokens, but the model takes 1 to {longest}")
-    context = min(len(prompt) + options.tokens - 1, longest)
-    model = Llama(checkpoint, context, options.type, options.threads)
+    text, longest, requests = checkpoint.text, checkpoint.sizes.context, []
+    for prompt in (text.encode(prompt, chat=not options.raw) for prompt in options.prompts):
+        if not 0 < len(prompt) <= longest:
+            raise Refusal(f"a prompt has {len(prompt)} tokens, but the model takes 1 to {longest}")
+        requests.append(Request(prompt, infiniop.Sampler(**settings), options.tokens, text.stops))
+    context = min(max(len(request.prompt) for request in requests) + options.tokens - 1, longest)
+    batch = min(options.batch, len(requests))
+    server = Server(Llama(checkpoint, context, options.type, options.threads, batch))
+    server.waiting += requests
 
-    def generate(logits: Array) -> Iterator[int]:
-        while (token := int(sampler.sample(logits).tokens)) not in checkpoint.text.stops:
-            yield token
-            if model.position == context:
-                return
-            logits = model.feed([token])
-
-    start = time.perf_counter()
-    logits = model.feed(prompt)
-    prefilled = time.perf_counter()
-    for piece in checkpoint.text.stream(generate(logits)):
-        print(piece, end="", flush=True)
-    finished = time.perf_counter()
-    print()
-    if sampler.history[-1] not in checkpoint.text.stops:
-        print("cut off by --tokens or by the model's context", file=sys.stderr)
-    report("prefill", len(prompt), prefilled - start)
-    report("decode", model.position - len(prompt), finished - prefilled)
+    for number, request in enumerate(requests, 1):
+        if len(requests) > 1:
+            print(f"--- answer {number}")
+        for piece in text.stream(server.stream(request)):
+            print(piece, end="", flush=True)
+        print(flush=True)
+        if not (request.stopped or request.error):
+            print("cut off by --tokens or by the model's context", file=sys.stderr)
+    for error in filter(None, (request.error for request in requests)):
+        raise error
+    report("prefill", server.prefill)
+    report("decode", server.decode)
 
 
-def report(phase: str, tokens: int, seconds: float) -> None:
-    print(f"{phase}: {tokens} tokens, {tokens / seconds:.1f} tokens/s", file=sys.stderr)
+def report(phase: str, work: Work) -> None:
+    rate = work.tokens and work.tokens / work.seconds
+    print(f"{phase}: {work.tokens} tokens, {rate:.1f} tokens/s", file=sys.stderr)
 
 
 def main(arguments: list[str]) -> None:

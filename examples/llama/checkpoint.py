@@ -17,7 +17,7 @@ import transformers
 
 import infiniop
 
-from .settings import CONFIG, GENERATION, GGUF, GGUF_PREFIXES, ROPE, Refusal, Settings, require
+from .settings import CONFIG, FAMILY_KEYS, GENERATION, ROPE, Refusal, Settings, gguf_keys, require
 from .tensors import Sizes, Stored, Weights, by_name, take, take_all
 from .text import Text
 from .vocabulary import read_text
@@ -34,6 +34,8 @@ _SAFETENSORS_NAMES = {
     "attn_q": "self_attn.q_proj",
     "attn_k": "self_attn.k_proj",
     "attn_v": "self_attn.v_proj",
+    "attn_q_norm": "self_attn.q_norm",
+    "attn_k_norm": "self_attn.k_norm",
     "attn_output": "self_attn.o_proj",
     "ffn_norm": "post_attention_layernorm",
     "ffn_gate": "mlp.gate_proj",
@@ -49,6 +51,7 @@ class Checkpoint:
     eps: float
     rope_rates: list[float]  # RoPE's inverse frequencies: radians a position, for each pair
     rope_layout: Literal["gpt_j", "gpt_neox"]
+    windows: list[int | None]  # for each layer, how many keys a token sees, unless all
     text: Text
 
     def __getitem__(self, name: str) -> Weights:
@@ -85,6 +88,22 @@ def _folder_rates(config: Settings, rope: Settings, sizes: Sizes) -> list[float]
     high = rope.number("high_freq_factor", least=low)
     kept = (min(max((original * rate / math.tau - low) / (high - low), 0), 1) for rate in rates)
     return [rate * (part + (1 - part) / factor) for rate, part in zip(rates, kept, strict=True)]
+
+
+def _windows(config: Settings, nulls: set[str], layers: int) -> list[int | None]:
+    """`nulls` are the keys that are null, which for the window is not the same as absent."""
+    family = config["model_type"]
+    slides = family == "mistral" or (family != "llama" and config.get("use_sliding_window"))
+    slides = slides and "sliding_window" not in nulls
+    window = config.count("sliding_window", 4096) if slides else None
+    first = 0 if family == "mistral" else config.number("max_window_layers", 28, least=0)
+    kinds = {"full_attention": None} | ({"sliding_attention": window} if window else {})
+    if (stated := config.get("layer_types")) is None:
+        return [window if layer >= first else None for layer in range(layers)]
+    require(f"{config.file}: the length of layer_types", len(stated), [layers])
+    for kind in stated:
+        require(f"{config.file}: an entry of layer_types", kind, list(kinds))
+    return [kinds[kind] for kind in stated]
 
 
 def _folder(model: str, patterns: list[str]) -> Path:
@@ -126,7 +145,10 @@ def _safetensors(model: str, chosen: str | None) -> Iterator[Stored]:
 
 def _from_folder(model: str) -> Checkpoint:
     folder = _folder(model, ["*.json", "*.jinja"])
-    config = generation = Settings("config.json", _json(folder / "config.json"), CONFIG)
+    keys = _json(folder / "config.json")
+    family = str(keys.get("model_type"))
+    known = CONFIG._replace(read=f"{CONFIG.read} {FAMILY_KEYS.get(family, '')}")
+    config = generation = Settings("config.json", keys, known)
     stated = config.get("rope_scaling") or config.get("rope_parameters", {})
     rope = Settings(config.file, {"rope_type": stated.get("type", "default"), **stated}, ROPE)
     if (file := folder / "generation_config.json").exists():
@@ -149,6 +171,8 @@ def _from_folder(model: str) -> Checkpoint:
         mlp=config.count("intermediate_size"),
         vocabulary=config.count("vocab_size"),
         context=config.count("max_position_embeddings"),
+        qkv_bias=family == "qwen2",
+        qk_norms=family == "qwen3",
     )
     stored = by_name(_safetensors(model, config.get("transformers_weights")))
     tensors = take_all(stored, sizes, config.get("tie_word_embeddings", False), spelt)
@@ -157,14 +181,15 @@ def _from_folder(model: str) -> Checkpoint:
     stops = stops if isinstance(stops, list) else [stops]
     if any(type(stop) is not int for stop in stops):
         raise Refusal(f"{generation.file}: eos_token_id is {stops}, expected integers")
-    # Only what picks the tokenizer's class: LlamaConfig refuses some sizes that run well.
-    hints = transformers.LlamaConfig(
+    # Only what picks the tokenizer's class: a config refuses some sizes that run well.
+    hints = transformers.CONFIG_MAPPING[family](
         name_or_path=model, tokenizer_class=config.get("tokenizer_class")
     )
     tokenizer = transformers.AutoTokenizer.from_pretrained(
         folder, config=hints, trust_remote_code=False
     )
-    return Checkpoint(sizes, tensors, eps, rates, "gpt_neox", Text(tokenizer, set(stops)))
+    windows = _windows(config, keys.keys() - config.keys(), sizes.layers)
+    return Checkpoint(sizes, tensors, eps, rates, "gpt_neox", windows, Text(tokenizer, set(stops)))
 
 
 class _Reader(gguf.GGUFReader):  # type: ignore[misc]
@@ -204,8 +229,11 @@ def _gguf_parts(path: Path) -> list[Any]:
 
 def _from_gguf(path: Path) -> Checkpoint:
     parts = _gguf_parts(path)
-    stated = {k: f.contents() for k, f in parts[0].fields.items() if k.startswith(GGUF_PREFIXES)}
-    fields = Settings(path.name, stated, GGUF)
+    family = str(field.contents()) if (field := parts[0].get_field("general.architecture")) else ""
+    # llama.cpp reads no other key. Tools keep their notes under names of their own.
+    prefixes = "general.", f"{family}.", "split.", "tokenizer."
+    stated = {k: f.contents() for k, f in parts[0].fields.items() if k.startswith(prefixes)}
+    fields = Settings(path.name, stated, gguf_keys(family))
     stored = by_name(
         Stored(t.name, t.tensor_type.name, tuple(t.shape.tolist()[::-1]), partial(_gguf_weights, t))
         for part in parts
@@ -213,35 +241,40 @@ def _from_gguf(path: Path) -> Checkpoint:
     )
     if len(parts) > 1:  # A lost output matrix would pass for a tied one.
         require("split.tensors.count", fields["split.tensors.count"], [len(stored)])
-    heads, hidden = map(fields.count, ("llama.attention.head_count", "llama.embedding_length"))
-    width = fields.count("llama.attention.key_length", hidden // heads)
+    heads, hidden = map(
+        fields.count, (f"{family}.attention.head_count", f"{family}.embedding_length")
+    )
+    width = fields.count(f"{family}.attention.key_length", hidden // heads)
     sizes = Sizes(
-        layers=fields.count("llama.block_count"),
+        layers=fields.count(f"{family}.block_count"),
         heads=heads,
-        kv_heads=fields.count("llama.attention.head_count_kv", heads),
+        kv_heads=fields.count(f"{family}.attention.head_count_kv", heads),
         head_width=width,
         hidden=hidden,
-        mlp=fields.count("llama.feed_forward_length"),
+        mlp=fields.count(f"{family}.feed_forward_length"),
         vocabulary=len(fields["tokenizer.ggml.tokens"]),
-        context=fields.count("llama.context_length"),
+        context=fields.count(f"{family}.context_length"),
+        qkv_bias=family == "qwen2",
+        qk_norms=family == "qwen3",
     )
     name = "rope_freqs.weight"
     divisors = take(stored, name, (width // 2,)) if name in stored else None
     tensors = take_all(stored, sizes, may_tie=True)
-    for key in "llama.attention.value_length", "llama.rope.dimension_count":
+    for key in f"{family}.attention.value_length", f"{family}.rope.dimension_count":
         require(key, fields.get(key, width), [width])
 
-    rates = _rates(fields.number("llama.rope.freq_base", 10000), width)
+    rates = _rates(fields.number(f"{family}.rope.freq_base", 10000), width)
     if divisors:
         require(f"the type of {name}", divisors.type, ["F32"])
         values = np.asarray(divisors.read()).tolist()
         if not all(value > 0 for value in values):
             raise Refusal(f"{name} holds a value that is not positive")
         rates = [rate / value for rate, value in zip(rates, values, strict=True)]
-    key = "llama.rope.scaling.factor"
-    key = key if key in fields else "llama.rope.scale_linear"
-    if fields.get("llama.rope.scaling.type") != "none" and fields.get(key):  # 0 is no scaling.
+    key = f"{family}.rope.scaling.factor"
+    key = key if key in fields else f"{family}.rope.scale_linear"
+    if fields.get(f"{family}.rope.scaling.type") != "none" and fields.get(key):  # 0 is no scaling.
         rates = [rate / fields.number(key) for rate in rates]
-    eps = fields.number("llama.attention.layer_norm_rms_epsilon", least=0)
-    # GGUF stores q and k with each pair's rows side by side.
-    return Checkpoint(sizes, tensors, eps, rates, "gpt_j", read_text(fields))
+    eps = fields.number(f"{family}.attention.layer_norm_rms_epsilon", least=0)
+    # GGUF stores Llama's q and k with each pair's rows side by side.
+    layout: Literal["gpt_j", "gpt_neox"] = "gpt_j" if family == "llama" else "gpt_neox"
+    return Checkpoint(sizes, tensors, eps, rates, layout, [None] * sizes.layers, read_text(fields))

@@ -28,12 +28,14 @@ GENERATION = Known(
 )
 CONFIG = Known(
     {
-        "model_type": ["llama"],
+        "model_type": ["llama", "mistral", "qwen2", "qwen3"],
         "hidden_act": ["silu", "swish"],
         "attention_bias": [False],
         "mlp_bias": [False],
         "partial_rotary_factor": [1],
         "rope_interleaved": [False],
+        "use_mrope": [False],
+        "use_sliding_window": [False, True],
         "is_causal": [True],
         "is_encoder_decoder": [False],
         "add_cross_attention": [False],
@@ -50,13 +52,16 @@ CONFIG = Known(
         unk_token_id sep_token_id name_or_path transformers.js_config unsloth_*""",
     needed="model_type",
 )
+# What a family's config.json may state besides.
+_QWEN = "sliding_window max_window_layers layer_types"
+FAMILY_KEYS = {"mistral": "sliding_window", "qwen2": _QWEN, "qwen3": _QWEN}
 ROPE = Known(
     {"rope_type": ["default", "linear", "llama3"], "partial_rotary_factor": [1]},
     read="type rope_theta factor low_freq_factor high_freq_factor original_max_position_embeddings",
 )
-GGUF = Known(
+_GGUF = Known(
     {
-        "general.architecture": ["llama"],
+        "general.architecture": ["llama", "qwen2", "qwen3"],
         "general.type": ["model"],
         "llama.expert_count": [0],
         "llama.expert_used_count": [0],
@@ -64,7 +69,7 @@ GGUF = Known(
         "llama.rope.scaling.type": ["none", "linear"],
         "llama.rope.scaling.attn_factor": [1],
         "tokenizer.ggml.model": ["gpt2"],
-        "tokenizer.ggml.pre": ["smollm", "llama-bpe", "llama3", "llama-v3", "falcon3"],
+        "tokenizer.ggml.pre": ["smollm", "llama-bpe", "llama3", "llama-v3", "falcon3", "qwen2"],
         "tokenizer.ggml.add_bos_token": [False, True],
         "tokenizer.ggml.add_eos_token": [False],
         "tokenizer.ggml.remove_extra_whitespaces": [False],
@@ -81,8 +86,12 @@ GGUF = Known(
         tokenizer.huggingface.json""",
     needed="general.architecture tokenizer.ggml.model",
 )
-# llama.cpp reads no other key of such a file. Tools keep their notes under names of their own.
-GGUF_PREFIXES = "general.", "llama.", "split.", "tokenizer."
+
+
+def gguf_keys(family: str) -> Known:
+    """Each family has Llama's keys, under its own name."""
+    fixed = {key.replace("llama.", f"{family}."): values for key, values in _GGUF.fixed.items()}
+    return Known(fixed, *(patterns.replace("llama.", f"{family}.") for patterns in _GGUF[1:]))
 
 
 def require(what: str, value: object, supported: Sequence[object]) -> None:

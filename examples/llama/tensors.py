@@ -39,6 +39,8 @@ class Sizes:
     mlp: int
     vocabulary: int
     context: int
+    qkv_bias: bool  # as Qwen2 has
+    qk_norms: bool  # as Qwen3 has
 
     def shapes(self, tied: bool) -> Iterator[tuple[str, tuple[int, ...]]]:
         """Of every tensor. Lazy, since the count of layers is not to be trusted yet."""
@@ -58,8 +60,12 @@ class Sizes:
             "ffn_up": (self.mlp, hidden),
             "ffn_down": (hidden, self.mlp),
         }
+        if self.qk_norms:
+            layer |= dict.fromkeys(["attn_q_norm", "attn_k_norm"], (self.head_width,))
+        biased = ["attn_q", "attn_k", "attn_v"] if self.qkv_bias else []
         for index in range(self.layers):
             yield from ((f"blk.{index}.{name}.weight", shape) for name, shape in layer.items())
+            yield from ((f"blk.{index}.{name}.bias", layer[name][:1]) for name in biased)
 
 
 def by_name(tensors: Iterable[Stored]) -> dict[str, Stored]:

@@ -14,6 +14,7 @@ _LLAMA3_WORDS = (
     r"'(?:[sS]|[tT]|[rR][eE]|[vV][eE]|[mM]|[lL][lL]|[dD])|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
     r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
+_WORDS = {"smollm": r"\p{N}", "qwen2": _LLAMA3_WORDS.replace("{1,3}", "")}
 _DEFAULT_ID = 11  # of the first and the last token of a text, if the file names none
 
 # Whatever their stated type, tokens with these spellings are control tokens that end an answer.
@@ -34,11 +35,11 @@ _ENDING_ROLES = "eos", "eot", "eom", "fim_pad", "fim_rep", "fim_sep"
 _FOREIGN = "<|call|>", "<|calls|>", "<|channel|>", "<|tool_response>", "<|plamo:eos|>"
 
 
-def _byte_pairs(ids: dict[str, int], merges: list[str], llama3: bool) -> Tokenizer:
+def _byte_pairs(ids: dict[str, int], merges: list[str], kind: str) -> Tokenizer:
     pairs = [tuple(merge.split(" ")) for merge in merges]
-    tokenizer = Tokenizer(models.BPE(ids, pairs, ignore_merges=llama3))
-    words = pre_tokenizers.Split(Regex(_LLAMA3_WORDS if llama3 else r"\p{N}"), "isolated")
-    as_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=not llama3)
+    tokenizer = Tokenizer(models.BPE(ids, pairs, ignore_merges=kind not in _WORDS))
+    words = pre_tokenizers.Split(Regex(_WORDS.get(kind, _LLAMA3_WORDS)), "isolated")
+    as_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=kind == "smollm")
     # A byte that has no token is dropped, but its neighbours must not merge.
     absent = set(pre_tokenizers.ByteLevel.alphabet()) - ids.keys()
     gaps = [pre_tokenizers.Split(byte, "removed") for byte in absent]
@@ -70,8 +71,9 @@ def read_text(fields: Settings) -> Text:
             control.add(min(spelt))
     stops = {ids[token] for token in ends} | {roles[r] for r in _ENDING_ROLES if r in roles}
 
-    llama3 = fields["tokenizer.ggml.pre"] != "smollm"
-    tokenizer = _byte_pairs(ids, fields["tokenizer.ggml.merges"], llama3)
+    kind = fields["tokenizer.ggml.pre"]
+    llama3 = kind not in _WORDS
+    tokenizer = _byte_pairs(ids, fields["tokenizer.ggml.merges"], kind)
     whole = []
     for token, type in zip(tokens, types, strict=True):
         hidden = token in control or type in (TokenType.CONTROL, TokenType.UNKNOWN)

@@ -39,6 +39,13 @@ def _fused(matrices: list[Weights]) -> Weights:
     return infiniop.pack(stack) if packs else stack
 
 
+def _rows_alike(matrix: Weights) -> int | None:
+    """Up to how many rows of x `mul_mat` sums each as it would alone; None for any number."""
+    if isinstance(matrix, QuantizedArray):
+        return None if matrix.dtype.endswith("_packed") else 4
+    return 8
+
+
 class Linear:
     """Several matrices that take one input. Neighbours of one type are fused into one product."""
 
@@ -48,7 +55,11 @@ class Linear:
         self._handle = handle
         self.rows = sum(part.shape[0] for part in self._parts)
 
-    def __call__(self, x: Array, out: Array) -> None:
+    def __call__(self, x: Array, out: Array, apart: bool) -> None:
+        """If `apart`, each row of x gets the bits that it would get alone."""
         for part in self._parts:
-            infiniop.mul_mat(part, x, out=out[:, : part.shape[0]], handle=self._handle)
+            step = _rows_alike(part) if apart else None
+            for first in range(0, len(x), step or len(x)):
+                rows = slice(first, step and first + step)
+                infiniop.mul_mat(part, x[rows], out=out[rows, : part.shape[0]], handle=self._handle)
             out = out[:, part.shape[0] :]

@@ -1,5 +1,6 @@
 """examples/llama: tiny random models against float64 NumPy, and a real one against transformers."""
 
+import collections
 import functools
 import io
 import re
@@ -10,12 +11,14 @@ import numpy as np
 import pytest
 import transformers
 
+import infiniop
 import llama.model
 from benchmarks.suites.decoder import inputs, quality, runners
 from benchmarks.suites.decoder.convert import write_gguf
 from harness.process import TIMEOUT_SECONDS
 from llama.checkpoint import load
-from llama.model import Llama
+from llama.model import Llama, Sequence
+from llama.server import Request, Server
 from llama.settings import Refusal
 
 from .tiny_llama import (
@@ -27,6 +30,7 @@ from .tiny_llama import (
     TOKENS,
     assert_close,
     chat,
+    logits_of,
     open_model,
     refusal,
     rounded,
@@ -59,8 +63,8 @@ def tokenizer():
 def test_logits_match_float64(tiny, form, type, error, tied, scaled):
     model = tiny(form, type, tied=tied, scaled=scaled)
     expected = model.logits(TOKENS)
-    assert_close(open_model(model.path).feed(TOKENS, every=True), expected, error)
-    assert_close(open_model(model.path, "f32").feed(TOKENS, every=True), expected, F32_ERROR)
+    assert_close(logits_of(model.path, None), expected, error)
+    assert_close(logits_of(model.path), expected, F32_ERROR)
 
 
 def test_quantizing_on_load_rounds_the_layers_and_keeps_8_bits_for_the_logits(tiny):
@@ -68,8 +72,7 @@ def test_quantizing_on_load_rounds_the_layers_and_keeps_8_bits_for_the_logits(ti
     for name, w in model.weights.items():
         if w.ndim == 2 and "embed" not in name:
             model.weights[name] = rounded(w, "Q8_0" if "lm_head" in name else "Q4_0")
-    logits = open_model(model.path, "q4_0").feed(TOKENS, every=True)
-    assert_close(logits, model.logits(TOKENS), Q8_ERROR)
+    assert_close(logits_of(model.path, "q4_0"), model.logits(TOKENS), Q8_ERROR)
 
 
 @pytest.mark.parametrize("threads", [1, 2])
@@ -79,24 +82,94 @@ def test_quantizing_on_load_rounds_the_layers_and_keeps_8_bits_for_the_logits(ti
 def test_any_division_of_the_tokens_gives_the_same_logits(
     tiny, monkeypatch, stored, type, error, threads
 ):
-    monkeypatch.setattr(llama.model, "BATCH", 16)
+    monkeypatch.setattr(llama.model, "CHUNK", 16)
     model = tiny("gguf", stored)
     expected, runner = model.logits(TOKENS), open_model(model.path, type, threads)
-    assert_close(runner.feed(TOKENS, every=True), expected, error)
+    sequence = Sequence()
+    assert_close(runner.prefill(sequence, TOKENS, every=True), expected, error)
     for ends in [40], [7, 8, 10, 39, 40], range(1, 41):
-        runner.position = 0
-        runner.feed(TOKENS[::-1])  # Leaves a stale cache.
-        runner.position = 0
+        runner.prefill(sequence, TOKENS[::-1])  # Leaves a stale cache.
+        runner.release(sequence)
         for end in ends:
-            assert_close(runner.feed(TOKENS[runner.position : end]), expected[end - 1], error)
+            new = TOKENS[sequence.length : end]
+            logits = runner.prefill(sequence, new) if new[1:] else runner.decode([sequence], new)[0]
+            assert_close(logits, expected[end - 1], error)
 
 
 def test_a_full_context_takes_no_more(tiny):
-    runner = open_model(tiny().path)
-    runner.feed([2] * CONTEXT)
+    runner, sequence = open_model(tiny().path), Sequence()
+    runner.prefill(sequence, [2] * CONTEXT)
     with pytest.raises(Refusal, match="context"):
-        runner.feed([2])
-    assert runner.position == CONTEXT
+        runner.decode([sequence], [2])
+    assert sequence.length == CONTEXT
+
+
+class Recording(Server):
+    """Keeps the logits that each request is sampled from, and the sizes of the batches."""
+
+    def __init__(self, model):
+        super().__init__(model)
+        self.logits, self.sizes = collections.defaultdict(bytes), set()
+
+    def _sample(self, requests, logits):
+        self.sizes.add(len(requests))
+        for request, row in zip(requests, logits, strict=True):
+            self.logits[request] += row.tobytes()
+        return super()._sample(requests, logits)
+
+
+def some_requests():
+    """Of many lengths. Some end at a stop token, and the last at the end of the context."""
+    sizes = [(1 + 7 * n % 40, 3 + 11 * n % 30) for n in range(24)] + [(90, 30)]
+    return [
+        Request((3 * TOKENS)[n:][:length], infiniop.Sampler(top_p=0.95, seed=n), limit, {5, 6, 7})
+        for n, (length, limit) in enumerate(sizes)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("form", "stored", "type", "settings"),
+    [
+        ("folder", "F32", "f32", {}),
+        ("folder", "BF16", None, {"model_type": "mistral", "sliding_window": 20}),
+        ("folder", "F32", "q4_0", {"model_type": "qwen2"}),
+        ("folder", "F32", "f16", {"model_type": "qwen3"}),
+        ("gguf", "mixed", None, {}),
+        ("gguf", "mixed", None, "unpacked"),
+    ],
+)
+def test_a_request_has_the_same_logits_and_tokens_alone_and_in_any_batch(
+    tiny, monkeypatch, form, stored, type, settings
+):
+    if settings == "unpacked":  # as for a vocabulary that 16 does not divide
+        monkeypatch.setattr(infiniop, "pack", lambda matrix: matrix)
+        settings = {}
+    path, answers = tiny(form, stored, **settings).path, []
+    for sequences, threads, order in (1, 1, 1), (3, 2, -1), (11, 2, 1):
+        server, requests = Recording(open_model(path, type, threads, sequences)), some_requests()
+        server.waiting += requests[::order]
+        answers.append([(list(server.stream(r)), server.logits[r]) for r in requests])
+        assert max(server.sizes) == sequences and len(server.sizes) > sequences / 2
+        assert len(requests[-1].tokens) <= CONTEXT - 90 + 1
+    assert answers[0] == answers[1] == answers[2]
+    assert 0 < sum(request.stopped for request in requests) < len(requests)
+
+
+def test_a_request_that_fails_does_so_alone(tiny):
+    server, (good, bad, *_) = Server(open_model(tiny().path, sequences=2)), some_requests()
+    bad.sampler = infiniop.Sampler(bias={10**6: 1})
+    server.waiting += [bad, good]
+    assert list(server.stream(bad)) == [] and "1000000" in str(bad.error)
+    assert list(server.stream(good)) and not good.error
+
+
+def test_the_command_answers_several_prompts_as_it_answers_each(tiny, capsys):
+    path, options, alone = tiny().path, ("--seed", "3", "--tokens", "20"), ""
+    for number, prompt in enumerate(PROMPTS[:2] * 2, 1):
+        chat(path, prompt, *options)
+        alone += f"--- answer {number}\n{capsys.readouterr().out}"
+    chat(path, *PROMPTS[:2], *options, *PROMPTS[:2], "--batch", "3")
+    assert capsys.readouterr().out == alone
 
 
 @pytest.mark.parametrize("form", ["folder", "gguf"])
@@ -185,10 +258,10 @@ class TestSmolLM:
         checkpoint, tokens = load(inputs.MODEL), self.chat_tokens(prompt)
         assert checkpoint.text.encode(prompt, chat=True) == tokens
         model, start = Llama(checkpoint, len(tokens) + 64, "f32"), len(tokens)
-        logits = list(model.feed(tokens, every=True))
+        logits = list(model.prefill(sequence := Sequence(), tokens, every=True))
         for _ in range(64):
             tokens.append(int(logits[-1].argmax()))
-            logits.append(model.feed(tokens[-1:]).copy())
+            logits.append(model.decode([sequence], tokens[-1:])[0].copy())
         # If each token is transformers' choice after those before it, so is the whole sequence.
         expected = runners.transformers_model()(torch.tensor([tokens])).logits[0].numpy()
         assert tokens[start:] == expected[start - 1 : -1].argmax(-1).tolist()

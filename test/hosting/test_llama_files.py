@@ -16,6 +16,7 @@ import transformers
 from tokenizers import pre_tokenizers
 
 import infiniop
+from benchmarks.suites.decoder.convert import write_gguf
 from llama.checkpoint import load
 
 from .tiny_llama import (
@@ -28,17 +29,15 @@ from .tiny_llama import (
     TOKENS,
     VOCABULARY,
     assert_close,
-    open_model,
+    logits_of,
     refusal,
     trained_tokenizer,
     write_tiny,
 )
 
 NORMAL, UNKNOWN, CONTROL, USER_DEFINED = 1, 2, 3, 4
-
-
-def logits(path):
-    return open_model(path, "f32").feed(TOKENS, every=True)
+SLIDING = {"use_sliding_window": True, "sliding_window": 7}
+LAYER_TYPES = ["sliding_attention", "full_attention"]
 
 
 def edit_json(file, changes):
@@ -112,6 +111,10 @@ class TestFolder:
             ({"mlp_bias": True}, "mlp_bias is True"),
             ({"is_causal": False}, "is_causal is False"),
             ({"sliding_window": 8}, "states sliding_window"),
+            ({"model_type": "mistral", "sliding_window": 0}, "sliding_window is 0"),
+            ({"model_type": "qwen2", "layer_types": ["full_attention"]}, "layer_types is 1"),
+            ({"model_type": "qwen3", "layer_types": ["sliding_attention"] * 2}, "is 'sliding_att"),
+            ({"model_type": "qwen3", "attention_bias": True}, "attention_bias is True"),
             ({"quantization_config": {"quant_method": "fp8"}}, "states quantization_config"),
             ({"partial_rotary_factor": 0.5}, "partial_rotary_factor is 0.5"),
             (
@@ -167,12 +170,12 @@ class TestFolder:
         safetensors.numpy.save_file(stray, tmp_path / "model_old.safetensors")
         index = {"weight_map": dict.fromkeys(stray, "model_old.safetensors")}
         edit_json(tmp_path / "model.safetensors.index.json", index)
-        assert_close(logits(tmp_path), model.logits(TOKENS), F32_ERROR)
+        assert_close(logits_of(tmp_path), model.logits(TOKENS), F32_ERROR)
 
     def test_f64_can_be_converted(self, tmp_path):
         model = write_tiny(tmp_path)
         edit_safetensors(tmp_path, model.weights)
-        assert_close(logits(tmp_path), model.logits(TOKENS), F32_ERROR)
+        assert_close(logits_of(tmp_path), model.logits(TOKENS), F32_ERROR)
 
     def test_the_heads_need_not_divide_the_hidden_size(self, tmp_path):
         write_tiny(tmp_path, num_attention_heads=6)
@@ -191,11 +194,11 @@ class TestFolder:
             safetensors.numpy.save_file(shard, tmp_path / file)
         index = tmp_path / "model.safetensors.index.json"
         edit_json(index, {"weight_map": files})
-        assert_close(logits(tmp_path), model.logits(TOKENS), F32_ERROR)
+        assert_close(logits_of(tmp_path), model.logits(TOKENS), F32_ERROR)
         edit_json(index, {"weight_map": files | {"lm_head.weight": "model_old.safetensors"}})
         assert "two of the model's files hold" in refusal(tmp_path)
         edit_json(tmp_path / "config.json", {"transformers_weights": "model_old.safetensors"})
-        assert_close(logits(tmp_path), model.logits(TOKENS), F32_ERROR)
+        assert_close(logits_of(tmp_path), model.logits(TOKENS), F32_ERROR)
 
     @pytest.mark.peers
     @pytest.mark.parametrize(
@@ -206,6 +209,14 @@ class TestFolder:
             ({"rope_parameters": LLAMA3 | {"rope_theta": 90.0}}, {"temperature": 1.0}),
             ({"rope_parameters": {"rope_theta": 90.0}, "rope_scaling": LLAMA3}, None),
             ({"rope_scaling": LLAMA3, "original_max_position_embeddings": 20}, None),
+            ({"model_type": "mistral"}, None),
+            ({"model_type": "mistral", "sliding_window": None}, None),
+            ({"model_type": "mistral", "sliding_window": 7}, None),
+            ({"model_type": "qwen2", "sliding_window": 7, "max_window_layers": 0}, None),
+            ({"model_type": "qwen2", **SLIDING, "max_window_layers": 1}, None),
+            ({"model_type": "qwen3", "tie_word_embeddings": True}, None),
+            ({"model_type": "qwen3", **SLIDING}, None),
+            ({"model_type": "qwen3", **SLIDING, "layer_types": LAYER_TYPES}, None),
         ],
     )
     def test_the_logits_and_the_stops_are_transformers(self, torch, tmp_path, change, generation):
@@ -213,15 +224,19 @@ class TestFolder:
         if generation:
             edit_json(tmp_path / "generation_config.json", generation)
         theirs = transformers.AutoModelForCausalLM.from_pretrained(tmp_path).requires_grad_(False)
-        assert_close(logits(tmp_path), theirs(torch.tensor([TOKENS])).logits[0].numpy(), F32_ERROR)
+        assert_close(
+            logits_of(tmp_path), theirs(torch.tensor([TOKENS])).logits[0].numpy(), F32_ERROR
+        )
         stops = theirs.generation_config.eos_token_id
         assert load(str(tmp_path)).text.stops == set(np.ravel(stops or []))
 
-    def test_what_transformers_saves_is_understood(self, folder):
-        expected, config = logits(folder), transformers.AutoConfig.from_pretrained(folder)
+    @pytest.mark.parametrize("family", ["llama", "mistral", "qwen2", "qwen3"])
+    def test_what_transformers_saves_is_understood(self, tmp_path, family):
+        folder = write_tiny(tmp_path, model_type=family).path
+        expected, config = logits_of(folder), transformers.AutoConfig.from_pretrained(folder)
         config.to_json_file(folder / "config.json", use_diff=False)
         transformers.GenerationConfig.from_model_config(config).save_pretrained(folder)
-        np.testing.assert_array_equal(logits(folder), expected)
+        np.testing.assert_array_equal(logits_of(folder), expected)
 
     @pytest.mark.parametrize("kind", [None, "GPT2Tokenizer", "PreTrainedTokenizerFast"])
     def test_the_tokens_are_those_of_the_stated_class(self, folder, kind):
@@ -260,7 +275,7 @@ class Ours:
         self.stops = self.text.stops
 
     def logits(self):
-        return logits(self.path)
+        return logits_of(self.path)
 
     def encode(self, prompt):
         return self.text.encode(prompt, chat=False)
@@ -396,6 +411,16 @@ class TestGGUF:
         edit_gguf(model.path, {f"llama.rope.{key}": value for key, value in keys.items()} | notes)
         assert_close(reader(model.path).logits(), model.logits(TOKENS, slowed), F16_ERROR)
 
+    @pytest.mark.parametrize("family", ["qwen2", "qwen3"])
+    def test_another_family_gives_what_its_folder_gives(self, tmp_path, reader, family):
+        # llama.cpp's Qwen2 has heads that are together as wide as the model.
+        write_tiny(tmp_path, model_type=family, num_attention_heads=4)
+        for name, w in safetensors.numpy.load_file(tmp_path / "model.safetensors").items():
+            if "q_proj" in name or "o_proj" in name:
+                edit_safetensors(tmp_path, {name: w[(np.s_[:HIDDEN],) * w.ndim].copy()})
+        write_gguf(tmp_path, tmp_path / "model.gguf", lambda _: "F32")
+        assert_close(reader(tmp_path / "model.gguf").logits(), logits_of(tmp_path), F16_ERROR)
+
     @pytest.mark.parametrize(("most", "parts"), [(20, 2), (8, 3)], ids=["output alone", "three"])
     def test_a_split_file_is_read_whole(self, model, tmp_path, reader, most, parts):
         edit_gguf(model.path, split_max_tensors=most)
@@ -430,6 +455,7 @@ class TestGGUF:
         [
             ({"pre": "smollm"}, "1 2 3 4 Ġ a b c Ġ ! !"),
             ({"pre": "smollm", "add_bos_token": True}, "<bos> 1 2 3 4 Ġ a b c Ġ ! !"),
+            ({"pre": "qwen2", "add_bos_token": None}, "1 2 3 4 Ġ a b c Ġ ! !"),
             ({"pre": "llama-bpe", "add_bos_token": False}, "12 3 4 Ġabc Ġ ! !"),
             *(
                 ({"pre": pre, "add_bos_token": None, "token_type": None}, "<bos> 12 3 4 Ġabc Ġ ! !")
@@ -465,7 +491,7 @@ class TestGGUF:
         text = load(str(edit_gguf(model.path, {"tokenizer.chat_template": template}))).text
         assert [tokens[id] for id in text.encode("", chat=True)] == ["<bos>", "x"]
 
-    @pytest.mark.parametrize("pre", ["smollm", "llama-bpe"])
+    @pytest.mark.parametrize("pre", ["smollm", "llama-bpe", "qwen2"])
     def test_random_text_has_llama_cpps_tokens(self, model, rng, pre):
         # Every pair of these bytes has a merge, so the tokens show where the words end.
         letters = "asSlL'12!ĠĊčĉÂ½Å¿ł"

@@ -19,7 +19,7 @@ from benchmarks.suites.decoder import inputs
 from benchmarks.suites.decoder.convert import write_gguf
 from llama.__main__ import main
 from llama.checkpoint import load
-from llama.model import Llama
+from llama.model import Llama, Sequence
 
 # The heads together are wider than the model, so that neither width can stand in for the other.
 LAYERS, HIDDEN, MLP, HEADS, KV_HEADS, WIDTH, VOCABULARY, CONTEXT = 2, 64, 160, 8, 2, 16, 304, 96
@@ -111,7 +111,7 @@ class Tiny:
         return norm(x, "norm") @ self.weights.get("lm_head.weight", weight("embed_tokens")).T
 
 
-def random_weights(tied):
+def random_weights(tied, family):
     shapes = {"model.embed_tokens": (VOCABULARY, HIDDEN), "model.norm": (HIDDEN,)}
     if not tied:
         shapes["lm_head"] = VOCABULARY, HIDDEN
@@ -127,9 +127,15 @@ def random_weights(tied):
         "mlp.down_proj": (HIDDEN, MLP),
     }
     shapes |= {f"model.layers.{i}.{name}": layer[name] for i in range(LAYERS) for name in layer}
+    shapes = {f"{name}.weight": shape for name, shape in shapes.items()}
+    for name, shape in list(shapes.items()):
+        if family == "qwen2" and re.search("[qkv]_proj", name):
+            shapes[name.replace("weight", "bias")] = shape[:1]
+        if family == "qwen3" and re.search("[qk]_proj", name):
+            shapes[name.replace("proj", "norm")] = (WIDTH,)
     random = np.random.default_rng(1)
     return {
-        f"{name}.weight": random.normal(0, shape[1] ** -0.5, shape)
+        name: random.normal(0, shape[1] ** -0.5, shape)
         if shape[1:]
         else random.uniform(0.5, 1.5, shape)
         for name, shape in shapes.items()
@@ -177,7 +183,8 @@ def write_tiny(folder, form="folder", type="F32", *, tied=False, scaled=False, *
     (folder / "tokenizer_config.json").write_text(json.dumps(text))
     trained_tokenizer().save(str(folder / "tokenizer.json"))
     dtype = ml_dtypes.bfloat16 if type == "BF16" else np.float32
-    weights = {name: w.astype(dtype) for name, w in random_weights(tied).items()}
+    exact = random_weights(tied, settings.get("model_type"))
+    weights = {name: w.astype(dtype) for name, w in exact.items()}
     safetensors.numpy.save_file(weights, folder / "model.safetensors")
 
     def type_of(name):
@@ -196,8 +203,13 @@ def rounded(matrix, type):
     return gguf.dequantize(gguf.quantize(matrix.astype(np.float32), type), type)
 
 
-def open_model(path, type=None, threads=1):
-    return Llama(load(str(path)), CONTEXT, type, threads)
+def open_model(path, type=None, threads=1, sequences=1):
+    return Llama(load(str(path)), CONTEXT, type, threads, sequences)
+
+
+def logits_of(path, type="f32"):
+    """After each of TOKENS."""
+    return open_model(path, type).prefill(Sequence(), TOKENS, every=True)
 
 
 def chat(path, *arguments):

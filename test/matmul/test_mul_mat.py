@@ -87,14 +87,17 @@ def test_rows_of_x_round_panels(rng, kind, mode):
     )
 
 
-@pytest.mark.parametrize("kind", NARROW, ids=str)
-def test_up_to_28_rows_of_x_do_not_depend_on_each_other(rng, kind):
-    w, x = operands(rng, kind, [53], [28], 301)
-    check_product(w, x, F32)
+@over(KERNELS)
+@pytest.mark.parametrize("k", [70, 301])
+def test_a_few_rows_of_x_do_not_depend_on_each_other(rng, kind, mode, k):
+    rows = 4 if kind in FORMATS else 8 if k < 256 else 28
+    w, x = operands(rng, kind, [53], [rows], k)
+    check_product(w, x, mode)
+    x = random(rng, x.shape, FLOAT32)  # whose sums are rounded
     for cpu in CPUS:
-        together = multiply(cpu, w, x, F32)
-        for n in range(1, 28):
-            assert multiply(cpu, w, x[-n:], F32, threads=2).tobytes() == together[-n:].tobytes()
+        together = multiply(cpu, w, x, mode)
+        for n in range(1, rows):
+            assert multiply(cpu, w, x[-n:], mode, threads=2).tobytes() == together[-n:].tobytes()
 
 
 @over(SCHEMES)

@@ -1,4 +1,4 @@
-"""Writes a Hugging Face Llama folder with SmolLM's kind of tokenizer as a GGUF file."""
+"""Writes a Hugging Face Llama or Qwen folder with SmolLM's kind of tokenizer as a GGUF file."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -65,14 +65,16 @@ def write_gguf(
     if len(rope_divisors):
         writer.add_tensor("rope_freqs.weight", np.array(rope_divisors, np.float32))
 
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    family = gguf.MODEL_ARCH[config["model_type"].upper()]
+    names = gguf.get_tensor_name_map(family, config["num_hidden_layers"])
     turned = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
     for name, tensor in safetensors.numpy.load_file(folder / "model.safetensors").items():
-        if heads := turned.get(name.split(".")[-2]):
+        if family == gguf.MODEL_ARCH.LLAMA and (heads := turned.get(name.split(".")[-2])):
             tensor = _pairs_side_by_side(tensor, heads)
         type = gguf.GGMLQuantizationType[type_of(name) if tensor.ndim == 2 else "F32"]
         data = gguf.quantize(tensor.astype(np.float32), type)
-        writer.add_tensor(names.get_name(name, try_suffixes=[".weight"]), data, raw_dtype=type)
+        stored = names.get_name(name, try_suffixes=[".weight", ".bias"])
+        writer.add_tensor(stored, data, raw_dtype=type)
 
     writer.write_header_to_file()
     writer.write_kv_data_to_file()

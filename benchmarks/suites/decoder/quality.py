@@ -3,7 +3,7 @@
 import numpy as np
 
 from llama.checkpoint import load
-from llama.model import Llama
+from llama.model import Llama, Sequence
 
 from . import inputs
 from .runners import Logits, transformers_model
@@ -23,7 +23,7 @@ def _perplexity(logits: Logits, tokens: list[int]) -> float:
 def our_perplexity(type: str) -> float:
     tokens = inputs.tokens(LENGTH)
     model = Llama(load(str(inputs.folder())), LENGTH, type)
-    return _perplexity(model.feed(tokens, every=True), tokens)
+    return _perplexity(model.prefill(Sequence(), tokens, every=True), tokens)
 
 
 def transformers_perplexity() -> float:

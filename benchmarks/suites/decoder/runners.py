@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from llama.checkpoint import Checkpoint
-from llama.model import Llama
+from llama.model import Llama, Sequence
 
 from . import inputs
 
@@ -20,12 +20,15 @@ Runner = Callable[[int, int, int], Logits]
 
 
 def ours(checkpoint: Checkpoint, tokens: list[int], threads: int) -> Runner:
-    model = Llama(checkpoint, len(tokens), threads=threads)
+    model, sequence = Llama(checkpoint, len(tokens), threads=threads), Sequence()
 
     def run(begin: int, end: int, step: int) -> Logits:
-        model.position = begin
+        sequence.length = begin
         for first in range(begin, end, step):
-            logits = model.feed(tokens[first : first + step])
+            part = tokens[first : first + step]
+            logits = (
+                model.prefill(sequence, part) if step > 1 else model.decode([sequence], part)[0]
+            )
         return np.array(logits)
 
     return run

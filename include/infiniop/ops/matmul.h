@@ -25,7 +25,11 @@ typedef enum INFINI_ANY_INT {
  * Leading axes may be left out, down to [M, K] for w and [K] for x; y has x's rank, and w no batch
  * axis that x lacks. P divides P' and Q divides Q', and as in grouped-query attention, batch (p, q)
  * uses w[p / (P' / P), q / (Q' / Q)]. Any strides. K = 0 gives zeros. A NaN or an infinity in x
- * affects only its row of y. */
+ * affects only its row of y.
+ *
+ * Where w is one matrix with dense rows, a row of y has the bits that its row of x would give
+ * alone: with packed weights always, with float ones for up to 8 rows, and otherwise for up to 4.
+ */
 infiniStatus_t
 infiniopCreateMulMatDescriptor(infiniopHandle_t handle, infiniopOperatorDescriptor_t *desc,
                                infiniopTensorDescriptor_t y, infiniopTensorDescriptor_t w,
