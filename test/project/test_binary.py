@@ -43,7 +43,7 @@ def test_an_absent_call_refuses_under_its_own_name():
     library = ctypes.CDLL(LIBRARIES / "libinfiniop.so")
     assert {"infiniopCreateConvDescriptor", "infiniopFlashAttention"} <= ABSENT
     for name in ABSENT:
-        with refused("NOT_IMPLEMENTED", f"{name}: this library lacks that operator"):
+        with refused("NOT_IMPLEMENTED", f"{name}: this library lacks that call"):
             check(getattr(library, name)(None, None, 3))
 
 

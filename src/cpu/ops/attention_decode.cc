@@ -12,10 +12,12 @@ constexpr int64_t kRoundCohorts = 32, kRoundSegments = 128;
 constexpr int64_t kTaskRows = 64;
 // Enough to cover memory's latency.
 constexpr int64_t kLeadBytes = 2048;
+// A group of keys, and that lead.
+constexpr int kKeysAhead = CacheRows::kGroup + 16;
 
 static_assert(kSegment <= kKeySetBits);
 
-// The memory that a task reads, in order: its keys, its values, and the keys that follow.
+// The memory that a task reads, in order: its keys, its values, and the next task's first keys.
 class ReadingOrder {
 public:
     void add(const std::byte *first, int64_t bytes) {
@@ -34,7 +36,7 @@ public:
     }
 
 private:
-    Readahead::Run runs_[2 * kSegment + CacheRows::kGroup];
+    Readahead::Run runs_[2 * kSegment + kKeysAhead];
     int count_ = 0;
 };
 
@@ -120,7 +122,7 @@ SplitKDecode::SplitKDecode(const CpuBackend &backend, WorkspaceLayout &workspace
     segment_bytes_ = segment.size();
     parts_at_ = workspace.reserve(round_segments_, segment_bytes_);
     task.reserve(most_heads_ * rows, kScoresStep * sizeof(float));
-    queries_at_ = task.reserve(most_heads_ * rows, key_width_ * sizeof(float));
+    queries_at_ = task.reserve(problem.kv_heads() * rows, key_width_ * sizeof(float));
     scratch_bytes_ =
         std::max(task.size(), aligned((round_segments_ + value_width_) * sizeof(float)));
     scratch_at_ = workspace.reserve(team_.size(), scratch_bytes_);
@@ -148,7 +150,7 @@ void SplitKDecode::operator()(const AttentionData &data, Launch launch) const {
 
 template <class Body>
 void SplitKDecode::for_rows(const Task &task, const Body &body) const {
-    const Cohort &cohort = task.cohort;
+    const Cohort &cohort = *task.cohort;
     int64_t row = 0;
     for (int64_t head = task.first_head; head < task.first_head + task.heads; ++head)
         for (int64_t token = cohort.token; token < cohort.token + cohort.tokens; ++token)
@@ -176,20 +178,26 @@ void SplitKDecode::run_round(const AttentionData &data, const Cohort *round, int
     const int64_t wanted = divide_up(team.ranges(), std::max<int64_t>(segments, 1)),
                   heads = divide_up(kv_heads, std::max(wanted, divide_up(kv_heads, most_heads_))),
                   shares = divide_up(kv_heads, heads);
+    // The heads of a segment come one after another, since in a paged cache they share its blocks,
+    // and so the pages of memory.
+    const auto task_at = [&](int64_t index, const Cohort *cohort) -> Task {
+        const int64_t segment = index / shares, head = index % shares * heads;
+        while (segment >= cohort->first_segment + cohort->segments)
+            ++cohort;
+        return {cohort, segment - cohort->first_segment, head, std::min(heads, kv_heads - head)};
+    };
     team.for_ranges(shares * segments, [&](int64_t begin, int64_t end, int member) {
-        float *queries = scratch(member, queries_at_);
-        const Cohort *cohort = round;
+        Task next = task_at(begin, round);
         for (int64_t index = begin; index < end; ++index) {
-            while (index >= shares * (cohort->first_segment + cohort->segments))
-                ++cohort;
-            const int64_t own = index - shares * cohort->first_segment,
-                          segment = own % cohort->segments, head = own / cohort->segments * heads;
-            const Task task = {*cohort, segment, head, std::min(heads, kv_heads - head)};
-            if (index == begin || segment == 0)
-                for_rows(task, [&](int64_t row, int64_t query_head, int64_t token) {
-                    read_query(queries + row * key_width_, data, cohort->batch, query_head, token);
+            const Task task = next;
+            const bool last = index + 1 == end;
+            if (!last) next = task_at(index + 1, task.cohort);
+            float *queries = scratch(member, queries_at_) + task.first_row() * key_width_;
+            if (task.segment == 0 || index < begin + shares)
+                for_rows(task, [&](int64_t row, int64_t head, int64_t token) {
+                    read_query(queries + row * key_width_, data, task.cohort->batch, head, token);
                 });
-            attend(data, task, queries, scratch(member, 0), launch);
+            attend(data, task, last ? nullptr : &next, queries, scratch(member, 0), launch);
         }
     });
 
@@ -201,11 +209,11 @@ void SplitKDecode::run_round(const AttentionData &data, const Cohort *round, int
     });
 }
 
-void SplitKDecode::attend(const AttentionData &data, const Task &task, const float *queries,
-                          float *scores, Launch launch) const {
-    const Cohort &cohort = task.cohort;
-    const int64_t first = cohort.hull.begin + task.segment * kSegment;
-    const int length = int(std::min<int64_t>(kSegment, cohort.hull.end - first));
+void SplitKDecode::attend(const AttentionData &data, const Task &task, const Task *next,
+                          const float *queries, float *scores, Launch launch) const {
+    const Cohort &cohort = *task.cohort;
+    const int64_t first = task.first_key();
+    const int length = task.length();
 
     // Only the keys that some row sees are read.
     const bool rows_differ = cohort.tokens > 1 || data.sights.head_step;
@@ -217,7 +225,7 @@ void SplitKDecode::attend(const AttentionData &data, const Task &task, const flo
     const Listed listed(seen, first, length, key_places(data, cohort.batch));
     const int count = listed.count;
 
-    float *parts = part(launch, cohort.first_segment + task.segment, task.first_head * cohort.rows);
+    float *parts = part(launch, cohort.first_segment + task.segment, task.first_row());
     const int64_t part_step = part_bytes_ / sizeof(float);
     if (!count) {
         for (int64_t row = 0; row < task.heads * cohort.rows; ++row)
@@ -226,21 +234,25 @@ void SplitKDecode::attend(const AttentionData &data, const Task &task, const flo
     }
 
     const Tensor &k = problem_.k, &v = problem_.v;
-    const std::byte *k_base = pointers(data.k)[0] + task.first_head * k.step(1),
-                    *v_base = pointers(data.v)[0] + task.first_head * v.step(1);
+    const auto start_of = [](const Tensor &cache, const void *base, const Task &of) {
+        return pointers(base)[0] + of.first_head * cache.step(1);
+    };
     CacheRows keys, values;
     ReadingOrder order;
-    list_rows(keys, order, k, k_base, task.heads, listed);
-    list_rows(values, order, v, v_base, task.heads, listed);
-    const int64_t key_bytes = task.heads * key_width_ * k.element_bytes;
-    if (const int64_t left = cohort.hull.end - first - length)
-        listed.places.for_runs(k, first + length, int(std::min<int64_t>(left, CacheRows::kGroup)),
-                               [&](int, int64_t at, int run) {
-                                   for (int i = 0; i < run; ++i)
-                                       order.add(k_base + at + i * k.step(2), key_bytes);
-                               });
+    list_rows(keys, order, k, start_of(k, data.k, task), task.heads, listed);
+    list_rows(values, order, v, start_of(v, data.v, task), task.heads, listed);
+    const int64_t head_bytes = key_width_ * k.element_bytes;
+    if (next)
+        key_places(data, next->cohort->batch)
+            .for_runs(k, next->first_key(), std::min(next->length(), kKeysAhead),
+                      [&](int, int64_t at, int run) {
+                          const std::byte *row = start_of(k, data.k, *next) + at;
+                          for (int i = 0; i < run; ++i)
+                              order.add(row + i * k.step(2), next->heads * head_bytes);
+                      });
     // The first pass over a group of keys needs it whole.
-    Readahead ahead = order.start(kLeadBytes + std::min(count, CacheRows::kGroup) * key_bytes);
+    Readahead ahead =
+        order.start(kLeadBytes + std::min(count, CacheRows::kGroup) * task.heads * head_bytes);
 
     score_(scores, keys, queries, cohort.rows, ahead);
     for_rows(task, [&](int64_t row, int64_t head, int64_t token) {

@@ -138,7 +138,13 @@ private:
     };
     // Some KV heads of one segment of a cohort's keys.
     struct Task {
-        const Cohort &cohort;
+        int64_t first_key() const { return cohort->hull.begin + segment * kSegment; }
+        int length() const {
+            return int(std::min<int64_t>(kSegment, cohort->hull.end - first_key()));
+        }
+        int64_t first_row() const { return first_head * cohort->rows; }
+
+        const Cohort *cohort;
         int64_t segment; // among the cohort's
         int64_t first_head, heads;
     };
@@ -148,8 +154,9 @@ private:
     void for_rows(const Task &task, const Body &body) const;
     void run_round(const AttentionData &data, const Cohort *round, int64_t count,
                    Launch launch) const;
-    void attend(const AttentionData &data, const Task &task, const float *queries, float *scores,
-                Launch launch) const;
+    // `next` is what this thread does afterwards, or NULL.
+    void attend(const AttentionData &data, const Task &task, const Task *next, const float *queries,
+                float *scores, Launch launch) const;
     void merge(const AttentionData &data, const Cohort &cohort, int64_t row, float *scratch,
                Launch launch) const;
     // A part is a row's weighted values over one segment, and then their Mass. The rows of all KV

@@ -8,7 +8,7 @@ namespace {
 [[gnu::noinline]] infiniStatus_t refuse_absent(const char *call) {
     return guard(call, [] {
         fail(INFINI_STATUS_NOT_IMPLEMENTED,
-             "this library lacks that operator of InfiniCore's, and exports the name only so that "
+             "this library lacks that call of InfiniCore's, and exports the name only so that "
              "clients load");
     });
 }
