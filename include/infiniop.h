@@ -52,6 +52,7 @@
 #include "infiniop/ops/sample_batch.h"
 #include "infiniop/ops/sample_params.h"
 #include "infiniop/ops/sequence.h"
+#include "infiniop/ops/shards.h"
 #include "infiniop/ops/softmax.h"
 #include "infiniop/ops/unary.h"
 #include "infiniop/ops/upscale.h"

@@ -62,3 +62,10 @@ __version__ = _version()
 if not _typing.TYPE_CHECKING:
     __all__ = sorted(name for name in globals() if not name.startswith("_"))
     _pickles.register(__all__)
+
+    def __getattr__(name: str) -> object:
+        if name == "distributed":  # on demand, since it imports torch
+            import importlib
+
+            return importlib.import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

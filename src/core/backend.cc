@@ -18,6 +18,7 @@
 #include "ops/sample.h"
 #include "ops/sample_batch.h"
 #include "ops/sequence.h"
+#include "ops/shards.h"
 #include "ops/softmax.h"
 #include "ops/upscale.h"
 #include "ops/verify_draft.h"

@@ -92,6 +92,19 @@ void check_steps(const SampleParams &params, InRow where) {
 
 } // namespace
 
+bool needs_history(const SampleParams &params) {
+    return is_on(INFINIOP_STEP_DRY, params) || params.no_repeat_ngram_size > 0 ||
+           params.bad_words_length > 0 ||
+           (is_on(INFINIOP_STEP_PENALTIES, params) && params.penalty_last_n != kNoPenaltyWindow);
+}
+
+bool has_edits(const SampleParams &params) {
+    return params.mask || params.allowed_tokens || params.bias_length > 0 ||
+           params.min_tokens > 0 || needs_history(params) ||
+           (is_on(INFINIOP_STEP_PENALTIES, params) &&
+            params.prompt_length + params.history_length > 0);
+}
+
 void check_tokens(const char *name, const int32_t *tokens, size_t length, int32_t least,
                   size_t vocabulary, InRow where) {
     const auto last = int32_t(vocabulary - 1);
@@ -150,10 +163,14 @@ void SettingsPlan::take_logits(const Operand &logits, const Operand &status) {
     logits.require_rank(1, kMaxRank);
     take_rows(logits, logits.rank() > 1);
     rows = logits.row_count();
-    has_status_ = bool(status);
+    take_status(status, logits.shape.without_last(), logits);
+}
+
+void SettingsPlan::take_status(const Operand &status, const Dims &batch, const Operand &source) {
+    fails_rows_alone = bool(status);
     if (!status) return;
     status.require_dtype({INFINI_DTYPE_I32});
-    status.require_shape(logits.shape.without_last(), logits);
+    status.require_shape(batch, source);
 }
 
 void SettingsPlan::check_settings(const ParamsArray<SampleParams> &all,
@@ -162,7 +179,7 @@ void SettingsPlan::check_settings(const ParamsArray<SampleParams> &all,
     memory.require_unwritten("params", all.data(), all.bytes());
     for (size_t i = 0; i < all.count(); ++i) {
         const SampleParams params = all[i];
-        if (!has_status_) check_params(params, vocabulary, all.where(i));
+        if (!fails_rows_alone) check_params(params, vocabulary, all.where(i));
         for_each_array(params, [&](const char *name, const void *array, size_t length) {
             if (array && length <= INT32_MAX) memory.require_unwritten(name, array, 4 * length);
         });
@@ -172,7 +189,7 @@ void SettingsPlan::check_settings(const ParamsArray<SampleParams> &all,
 infiniStatus_t SettingsPlan::row_status(const SampleParams &params) const noexcept {
     try {
         // The caller may have changed the struct since `check`, and this is the copy that is used.
-        (has_status_ ? check_params : check_members)(params, vocabulary, {});
+        (fails_rows_alone ? check_params : check_members)(params, vocabulary, {});
         return INFINI_STATUS_SUCCESS;
     } catch (const Error &error) {
         return error.status;
@@ -181,6 +198,11 @@ infiniStatus_t SettingsPlan::row_status(const SampleParams &params) const noexce
 
 infiniStatus_t status_of(RowFault fault) {
     return fault == kRowOutOfMemory ? INFINI_STATUS_INTERNAL_ERROR : kBadParam;
+}
+
+infiniStatus_t status_after(infiniStatus_t checked, int32_t outcome) {
+    return checked != INFINI_STATUS_SUCCESS || outcome >= 0 ? checked
+                                                            : status_of(RowFault(outcome));
 }
 
 void fail_row(int64_t row, RowFault fault) {

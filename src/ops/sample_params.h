@@ -53,6 +53,11 @@ void for_each_array(Params &params, Visit visit) {
     visit("allowed_tokens", params.allowed_tokens, params.allowed_tokens_length);
 }
 
+// Whether the settings forbid or edit anything.
+bool has_edits(const SampleParams &params);
+// Whether they look at the order of the tokens, and so need a History.
+bool needs_history(const SampleParams &params);
+
 // Checks the struct's own members, and reads none of its arrays.
 void check_members(const SampleParams &params, size_t vocabulary, InRow where);
 // Checks the arrays too.
@@ -70,12 +75,15 @@ struct SettingsPlan : SamplerPlan {
 protected:
     // Call this once `status` and `logits` are declared.
     void take_logits(const Operand &logits, const Operand &status);
+    // `source` is the operand that the batch's shape follows from.
+    void take_status(const Operand &status, const Dims &batch, const Operand &source);
 
-private:
-    bool has_status_;
+    bool fails_rows_alone = false;
 };
 
 [[noreturn]] void fail_row(int64_t row, RowFault fault);
 infiniStatus_t status_of(RowFault fault);
+// Of a row, from that of its settings, and from its token or RowFault.
+infiniStatus_t status_after(infiniStatus_t checked, int32_t outcome);
 
 } // namespace infiniop

@@ -207,6 +207,19 @@ inline void score(Call &c) {
 }
 FUZZ(Score, score);
 
+inline void sample_shard(Call &c) {
+    const size_t length = vocabulary_size(c), rows = c.few(), given = c.few();
+    const size_t start = c.in.below(100), vocabulary = start + length + c.in.below(100);
+    c.output(INFINI_DTYPE_U8, {rows, 60 + 12 * given + c.in.below(c.in.pick({40, 4000}))},
+             Tensor::kDenseRows);
+    c.input(c.in.pick({F32, INFINI_DTYPE_F16, INFINI_DTYPE_BF16}), {rows, length},
+            Tensor::kDenseRows);
+    c.input(I32, {rows, given}, c.optional(), vocabulary);
+    c.at_creation = {c.in.integer(start), c.in.integer(vocabulary)};
+    pass_params<infiniopSampleParams_t>(c, {rows}, [&] { return sample_params(c, vocabulary); });
+}
+FUZZ(SampleShard, sample_shard);
+
 inline void beam_step(Call &c) {
     const size_t vocabulary = vocabulary_size(c), width = c.few();
     const Shape batch = batch_of(c), best = batch + Shape{c.in.below(c.in.pick({8, 400}))};

@@ -214,9 +214,11 @@ def test_every_operator_has_a_case_a_fuzz_recipe_and_a_python_function():
     # These take settings with each run, and have test files of their own.
     apart = {"RandomSample", "RandomSampleBatch", "Sample", "SampleEx", "SampleBatch", "Score"}
     apart |= {"BeamStep", "VerifyDraft", "VerifyDraftEx", "Gemm", "Linspace"}
+    apart |= {"SampleShard", "MergeShards"}
     assert {case.c_name for case in CASES.values()} == declared - apart
     assert {case.function for case in CASES.values()} <= set(infiniop.__all__)
     sources = text_of("test/fuzz/*.h") + text_of("src/ops/unary.def")
     starts = r'FUZZ\(|UNARY\(|FUZZ_WITH_MESSAGES_OF\("\w+", '
     recipes = re.findall(rf"^(?:{starts})(\w+),", sources, re.MULTILINE)
-    assert sorted(recipes) == sorted(declared - {"SampleBatch"})  # which requests.h tries
+    # requests.h tries the first. The second refuses random bytes, so its tests damage real records.
+    assert sorted(recipes) == sorted(declared - {"SampleBatch", "MergeShards"})

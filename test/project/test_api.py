@@ -78,12 +78,13 @@ def python():
 
 def torch_functions():
     """From the source, since torch is optional."""
-    module = ast.parse(Path(infiniop.__file__).with_name("torch.py").read_text())
-    for function in module.body:
-        if isinstance(function, ast.FunctionDef) and not function.name.startswith("_"):
-            name = f"python torch.{function.name}"
-            yield from (f"{name}({a.arg}) at {n}" for n, a in enumerate(function.args.args))
-            yield from (f"{name}({a.arg}) by name" for a in function.args.kwonlyargs)
+    for module in "torch", "distributed":
+        source = Path(infiniop.__file__).with_name(f"{module}.py").read_text()
+        for function in ast.parse(source).body:
+            if isinstance(function, ast.FunctionDef) and not function.name.startswith("_"):
+                name = f"python {module}.{function.name}"
+                yield from (f"{name}({a.arg}) at {n}" for n, a in enumerate(function.args.args))
+                yield from (f"{name}({a.arg}) by name" for a in function.args.kwonlyargs)
 
 
 def flags(parser, command="infiniop"):

@@ -43,9 +43,9 @@ infiniStatus_t infiniopSample(infiniopOperatorDescriptor_t desc, void *workspace
  *   entropy  [...]                F32, in nats
  *   rank     [...]                an integer type that holds V: the token's place, from 1
  *   kept     [..., ceil(V / 32)]  I32, last stride 1: what the filters kept, laid out as a mask
- *   scores   [..., V]             F32, last stride 1: the logits whose softmax is `probs`, edited
- * and divided by the temperature; -inf for what was not kept state    [...]                F32: the
- * next step's `state`; NaN without Mirostat or adaptive-p
+ *   scores   [..., V]             F32, last stride 1: the logits whose softmax is `probs`
+ *   state    [...]                F32: the next `state`; NaN without Mirostat or adaptive-p
+ * The scores are edited and divided by the temperature, and are -inf for what was not kept.
  */
 infiniStatus_t infiniopCreateSampleExDescriptor(
     infiniopHandle_t handle, infiniopOperatorDescriptor_t *desc, infiniopTensorDescriptor_t tokens,

@@ -50,6 +50,11 @@ def is_tensor(value: object) -> bool:
     return tensor_type is not None and isinstance(value, tensor_type)
 
 
+def is_dtensor(value: object) -> bool:
+    module = sys.modules.get("torch.distributed.tensor")
+    return module is not None and isinstance(value, getattr(module, "DTensor", ()))
+
+
 def borrow(name: str, value: Any, use: Use = "read") -> Borrowed:
     """Lends C an array as its owner sees it, or refuses with the reason.
 

@@ -40,7 +40,7 @@ _REFUSED = 2**64 - 1  # a vocab_size that C is sure to refuse
 
 INT32S = ffi.typeof("int32_t[]")
 PARAMS = ffi.typeof("infiniopSampleParams_t *")
-_ARRAY = ffi.typeof("infiniopSampleParams_t[]")
+STRUCTS = ffi.typeof("infiniopSampleParams_t[]")
 
 
 def _defaults() -> CData:
@@ -181,7 +181,7 @@ class Params:
         self, caller: str, settings: Mapping[str, object], batch: Batch, per_row_status: bool
     ) -> None:
         self._owned: list[object] = []
-        self.structs = first = ffi.new(_ARRAY, [_DEFAULTS])
+        self.structs = first = ffi.new(STRUCTS, [_DEFAULTS])
         shared, columns = first[0], {}
         # A value of the wrong type for all rows is a fault of the program, not of one request.
         spared = (BadValueError,) if per_row_status else ()
@@ -194,7 +194,7 @@ class Params:
                     columns[key] = column
         self.has_logprobs = "logprobs" in columns or bool(shared.logprobs)
         if columns:
-            self.structs = ffi.new(_ARRAY, [shared] * math.prod(batch))
+            self.structs = ffi.new(STRUCTS, [shared] * math.prod(batch))
         spared_in_row = (*spared, BadTypeError) if per_row_status else ()
         for key, column in columns.items():
             for row, value in enumerate(column):

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from .._core.arrays import Layout, dense_copy
+from .._core.arrays import Borrowed, Layout, dense_copy, is_dtensor
 from .._core.descriptors import OperatorDescriptor, TensorDescriptor, tensor_descriptor
 from .._core.limits import reports_memory
-from .._core.native import ffi, lib
+from .._core.native import CData, ffi, lib
 from .._core.runtime import Handle, default_handles, handle_for
+from .._core.types import NumPyArray
 from .._core.workspace import workspace
 from .outputs import ONLY_TOKENS, Wanted, new_outputs, result_of, take_flags, wanted_of
 from .params import PARAMS, Params, require_known
@@ -70,20 +71,37 @@ def draw_tokens(
 @reports_memory("sample")
 def draw(logits: object, settings: dict[str, object], handle: Handle | None) -> SampleResult:
     """The general path: any outputs, and settings of any kind, for all rows or for each."""
+    if is_dtensor(logits):
+        from .._sharded.entry import sample  # on demand, since it imports torch
+
+        return sample(logits, None, settings, handle)
+    handle = handle_for("cpu", handle)
+    borrowed = borrow_logits(_LOGITS, logits)
+    params, wanted = read_settings(handle, borrowed[2], settings)
+    return result_of(run_sample(handle, borrowed, params.structs, wanted))
+
+
+def read_settings(
+    handle: Handle, logits: Layout, settings: dict[str, object]
+) -> tuple[Params, Wanted]:
+    """Takes the flags out of `settings`."""
     asked = take_flags("sample", settings)
     require_known("sample", settings)
-    handle = handle_for("cpu", handle)
-    owner, data, layout = borrow_logits(_LOGITS, logits)
     # C judges the logits' shape before there is work for each row.
-    descriptor = _descriptor(handle, layout, ONLY_TOKENS)
-    *batch, length = layout[1]
-    params = Params("sample", settings, tuple(batch), per_row_status=asked.status)
+    _descriptor(handle, logits, ONLY_TOKENS)
+    params = Params("sample", settings, tuple(logits[1][:-1]), per_row_status=asked.status)
     may_have_state = "mirostat" in settings or "adaptive_target" in settings
     has_state = may_have_state and any(p.mirostat or p.adaptive_target >= 0 for p in params.structs)
-    wanted = wanted_of(params, asked, has_state)
-    if any(wanted):
-        wanted = wanted._replace(top_count=length) if wanted.top_count > length else wanted
-        descriptor = _descriptor(handle, layout, wanted)
+    return params, wanted_of(params, asked, has_state)
+
+
+def run_sample(
+    handle: Handle, logits: Borrowed, structs: CData, wanted: Wanted
+) -> dict[str, NumPyArray]:
+    owner, data, layout = logits
+    *batch, length = layout[1]
+    wanted = wanted._replace(top_count=length) if wanted.top_count > length else wanted
+    descriptor = _descriptor(handle, layout, wanted)
     if data is None:
         owner, data, _ = dense_copy(_LOGITS, owner)
     forms = wanted.forms(tuple(batch), length)
@@ -92,16 +110,15 @@ def draw(logits: object, settings: dict[str, object], handle: Handle | None) -> 
     size = descriptor._workspace_size
     pointers = [_from_buffer(outputs[name]) if form else _NULL for name, form in forms.items()]
     refused = lib.infiniopSampleEx(
-        descriptor._pointer, workspace(size), size, *pointers,
-        data, params.structs, len(params.structs), _NULL,
-    )  # fmt: skip
+        descriptor._pointer, workspace(size), size, *pointers, data, structs, len(structs), _NULL
+    )
     if refused:
         raise failure(refused, outputs["tokens"])
-    return result_of(outputs)
+    return outputs
 
 
 def _descriptor(handle: Handle, logits: Layout, wanted: Wanted) -> OperatorDescriptor:
-    key = (draw, logits) if wanted is ONLY_TOKENS else (draw, logits, wanted)
+    key = (draw, logits, wanted) if any(wanted) else (draw, logits)
     descriptor: OperatorDescriptor | None = handle._cache.get(key)
     if descriptor is None:
         tensor = tensor_descriptor(_LOGITS, logits)

@@ -21,24 +21,34 @@ size_t EditList::bytes(int size) {
     return aligned(2 * words_for(size) * 4 + size * sizeof(int32_t) + (size + 1) * sizeof(Edit));
 }
 
-bool EditList::needs_history(const SampleParams &params) {
-    return is_on(INFINIOP_STEP_DRY, params) || params.no_repeat_ngram_size > 0 ||
-           params.bad_words_length > 0 ||
-           (is_on(INFINIOP_STEP_PENALTIES, params) && params.penalty_last_n != kNoPenaltyWindow);
-}
-
-bool EditList::is_needed(const SampleParams &params) {
-    return params.mask || params.allowed_tokens || params.bias_length > 0 ||
-           params.min_tokens > 0 || needs_history(params) ||
-           (is_on(INFINIOP_STEP_PENALTIES, params) &&
-            params.prompt_length + params.history_length > 0);
-}
-
-EditList::EditList(const SampleParams &params, History *history, int size, std::byte *memory)
+EditList::EditList(const SampleParams &params, int size, std::byte *memory)
     : params_(params), size_(size), words_(words_for(size)),
       untouched_(reinterpret_cast<uint32_t *>(memory)), edited_(untouched_ + words_),
       places_(reinterpret_cast<int32_t *>(edited_ + words_)),
-      list_(reinterpret_cast<Edit *>(places_ + size)) {
+      list_(reinterpret_cast<Edit *>(places_ + size)) {}
+
+EditList::EditList(const EditList &whole, int start, int size, std::byte *memory)
+    : EditList(whole.params_, size, memory) {
+    const size_t used = (size_ + 31) / 32, first = start / 32;
+    std::memset(untouched_, 0, 2 * words_ * 4); // and `edited_`, which follows
+    for (size_t word = 0; word < used; ++word) {
+        // The word after the last of `whole` is in its other bitmap, and none of its bits is kept.
+        uint64_t pair;
+        std::memcpy(&pair, whole.untouched_ + first + word, sizeof pair);
+        untouched_[word] = uint32_t(pair >> start % 32);
+    }
+    if (size_ % 32) untouched_[used - 1] &= bit_of(size_) - 1;
+    for (const Edit *edit = whole.list_; edit < whole.list_ + whole.count_; ++edit) {
+        const uint32_t token = edit->token - start;
+        if (token >= size_) continue;
+        edited_[token / 32] |= bit_of(token);
+        places_[token] = count_;
+        list_[count_++] = {int32_t(token), edit->count, edit->bias, edit->dry};
+    }
+}
+
+EditList::EditList(const SampleParams &params, History *history, int size, std::byte *memory)
+    : EditList(params, size, memory) {
     start_from_mask();
     if (history) forbid_repeats(*history);
     if (params.min_tokens > 0) forbid_stops();

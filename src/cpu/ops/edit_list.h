@@ -11,18 +11,17 @@ class EditList {
 public:
     // The memory that it takes for rows of up to `size` tokens, a multiple of 64 bytes.
     static size_t bytes(int size);
-    // Whether the settings forbid or edit anything.
-    static bool is_needed(const SampleParams &params);
-    // Whether they look at the order of the tokens, and so need a History.
-    static bool needs_history(const SampleParams &params);
 
     // Tokens from `size` on are padding, and their edits are dropped. It may allocate only if it
     // has a history.
     EditList(const SampleParams &params, History *history, int size, std::byte *memory);
+    // Those of `whole` for the `size` tokens from `start`, counted from there.
+    EditList(const EditList &whole, int start, int size, std::byte *memory);
 
     Edits edits() const { return {untouched_, edited_, places_, list_, count_}; }
 
 private:
+    EditList(const SampleParams &params, int size, std::byte *memory);
     void start_from_mask();
     void forbid(uint32_t token);
     void forbid_repeats(const History &history);

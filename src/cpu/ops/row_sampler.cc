@@ -4,6 +4,28 @@
 #include <optional>
 
 namespace infiniop::cpu {
+namespace {
+
+// Returns use(the row's EditList), or else a RowFault.
+template <class Use>
+int32_t with_edits(const SampleParams &params, History *history, int size, std::byte *memory,
+                   const Use &use) {
+    try {
+        std::optional<History> copied;
+        if (!history && needs_history(params)) history = &copied.emplace(params);
+        return use(EditList(params, history, size, memory));
+    } catch (const std::bad_alloc &) {
+        return kRowOutOfMemory;
+    }
+}
+
+} // namespace
+
+void sort_best_first(Candidate *tokens, int count) {
+    std::sort(tokens, tokens + count, [](const Candidate &a, const Candidate &b) {
+        return a.logit != b.logit ? a.logit > b.logit : a.token < b.token;
+    });
+}
 
 Candidate RowResult::top_at(int64_t i) const {
     return i < top_count ? top[i] : Candidate{-INFINITY, -INFINITY, -1};
@@ -17,15 +39,12 @@ int32_t RowSampler::run(const void *logits, const DrawRule &rule, History *histo
                         std::byte *scratch) const noexcept {
     const SampleParams &params = rule.params;
     const LogitRow row = {logits, dtype_, rule.vocabulary};
-    if (!EditList::is_needed(params)) return kernels_.sample(row, nullptr, rule, report, scratch);
-    try {
-        std::optional<History> copied;
-        if (!history && EditList::needs_history(params)) history = &copied.emplace(params);
-        const Edits edits = EditList(params, history, row.size, scratch + kernel_bytes_).edits();
-        return kernels_.sample(row, &edits, rule, report, scratch);
-    } catch (const std::bad_alloc &) {
-        return kRowOutOfMemory;
-    }
+    if (!has_edits(params)) return kernels_.sample(row, nullptr, rule, report, scratch);
+    return with_edits(params, history, row.size, scratch + kernel_bytes_,
+                      [&](const EditList &list) {
+                          const Edits edits = list.edits();
+                          return kernels_.sample(row, &edits, rule, report, scratch);
+                      });
 }
 
 void RowSampler::clear(const RowOutputs &outputs, int from) const {
@@ -54,10 +73,7 @@ RowResult RowSampler::sample(const void *logits, const SampleParams &params, His
 
     const int32_t token = run(logits, rule_of(params, size), history, report, scratch);
     if (token < 0) return fail(outputs, RowFault(token));
-    std::sort(report.top, report.top + report.top_count,
-              [](const Candidate &a, const Candidate &b) {
-                  return a.logit != b.logit ? a.logit > b.logit : a.token < b.token;
-              });
+    sort_best_first(report.top, report.top_count);
     return {token, rank, report.state, report.top, report.top_count};
 }
 
@@ -70,7 +86,8 @@ int32_t RowSampler::score(const void *logits, const SampleParams &params, Candid
                           int count, std::byte *scratch) const noexcept {
     const int size = size_of(params);
     for (int i = 0; i < count; ++i)
-        if (tokens[i].token >= size) tokens[i] = {0, -INFINITY, -1}; // padding
+        if (tokens[i].token >= size) // padding
+            tokens[i] = {0, params.logprobs ? -INFINITY : NAN, -1};
 
     // The raw distribution depends on no setting but the size.
     constexpr SampleParams kPlain = ParamsTraits<SampleParams>::defaults();
@@ -82,6 +99,22 @@ int32_t RowSampler::score(const void *logits, const SampleParams &params, Candid
     report.scored = tokens;
     report.scored_count = count;
     return run(logits, rule, nullptr, report, scratch);
+}
+
+SliceSampler::SliceSampler(Isa isa, infiniDtype_t dtype, int64_t length, int64_t vocabulary)
+    : kernels_(sampling_kernels(isa)),
+      own_edits_at_(kernels_.scratch_bytes(dtype, int(length), true)),
+      all_edits_at_(own_edits_at_ + EditList::bytes(int(length))),
+      bytes_(all_edits_at_ + EditList::bytes(int(vocabulary))) {}
+
+int32_t SliceSampler::summarize(LogitRow slice, int start, const SampleParams &params, int size,
+                                SliceReport &report, std::byte *scratch) const noexcept {
+    if (!has_edits(params)) return kernels_.summarize(slice, nullptr, params, report, scratch);
+    // Whether a stop token is forbidden depends on what else the whole row allows.
+    return with_edits(params, nullptr, size, scratch + all_edits_at_, [&](const EditList &all) {
+        const Edits edits = EditList(all, start, slice.size, scratch + own_edits_at_).edits();
+        return kernels_.summarize(slice, &edits, params, report, scratch);
+    });
 }
 
 } // namespace infiniop::cpu

@@ -25,6 +25,8 @@ struct RowResult {
     int top_count;
 };
 
+void sort_best_first(Candidate *tokens, int count);
+
 class RowSampler {
 public:
     RowSampler(Isa isa, infiniDtype_t dtype, int64_t vocabulary);
@@ -55,6 +57,24 @@ private:
     infiniDtype_t dtype_;
     int vocabulary_;
     size_t kernel_bytes_;
+};
+
+// The same way for a slice of up to `length` of a row's logits, which ends at its best tokens.
+class SliceSampler {
+public:
+    SliceSampler(Isa isa, infiniDtype_t dtype, int64_t length, int64_t vocabulary);
+
+    size_t scratch_bytes() const { return bytes_; }
+    double value_at(LogitRow slice, int token) const { return kernels_.value_at(slice, token); }
+
+    // The slice is not empty, and lies within the `size` tokens that `params` are about. Returns
+    // the number of best tokens, or a RowFault.
+    int32_t summarize(LogitRow slice, int start, const SampleParams &params, int size,
+                      SliceReport &report, std::byte *scratch) const noexcept;
+
+private:
+    const SamplingKernels &kernels_;
+    size_t own_edits_at_, all_edits_at_, bytes_;
 };
 
 } // namespace infiniop::cpu

@@ -21,11 +21,6 @@ T *row_of(const Operand &output, void *data, int64_t row) {
     return output ? static_cast<T *>(data) + output.offset_of_row(row) : nullptr;
 }
 
-infiniStatus_t status_after(infiniStatus_t checked, int32_t outcome) {
-    return checked != INFINI_STATUS_SUCCESS || outcome >= 0 ? checked
-                                                            : status_of(RowFault(outcome));
-}
-
 // Returns a token or a RowFault.
 int32_t sample_row(const SamplePlan &plan, const SamplePlan::Args &args, int64_t row,
                    const RowSampler &sampler, std::byte *scratch) {

@@ -53,6 +53,20 @@ struct Report {
     float state = __builtin_nanf("");
 };
 
+// What a slice of a row is to tell the other slices.
+struct SliceReport {
+    float temperature; // at which to weigh the edited logits; 0 not to
+    bool weighs_raw;
+    int depth;        // how many of the best to list
+    Candidate *given; // tokens of the slice or -1, which get their edited logits
+    int given_count;
+
+    // In a mass, the top weighs 1. It stays NaN if the top is not finite.
+    double mass = __builtin_nan(""), raw_mass = __builtin_nan("");
+    float raw_top = -__builtin_inff();
+    Candidate *best = nullptr; // the kernel points this into its scratch; they are by ascending id
+};
+
 struct SamplingKernels {
     // The scratch for one row, a multiple of 64 bytes. `draw` needs less than `sample`.
     size_t (*scratch_bytes)(infiniDtype_t dtype, int size, bool for_sample);
@@ -66,6 +80,10 @@ struct SamplingKernels {
                       std::byte *scratch);
     // Draws, by id, from max(target - draft, 0). Without a draft, `excluded` alone gets 0.
     int32_t (*draw_residual)(LogitRow target, LogitRow draft, int excluded, float uniform);
+
+    // Returns the number of best tokens, or kRowHasNan. All edits are made before any step.
+    int32_t (*summarize)(LogitRow slice, const Edits *edits, const SampleParams &params,
+                         SliceReport &report, std::byte *scratch);
 
     double (*value_at)(LogitRow row, int token);
 };

@@ -127,6 +127,49 @@ int32_t sample(LogitRow logits, const Edits *edits, const DrawRule &rule, Report
     });
 }
 
+template <class Real>
+double estimated_whole(const Row<Real> &row, float temperature) {
+    if (!(__builtin_fabs(row.top()) < kInfinity<Real>)) return kNan<double>;
+    const double unit = unit_for(row.size());
+    return row.estimate_mass({row.top(), temperature, unit}).mass / unit;
+}
+
+int32_t list_slice(const Row<float> &row, SliceReport &report, const Scratch<float> &scratch) {
+    if (!has_token(row)) return fault_of(row) == kRowHasNan ? kRowHasNan : 0;
+    if (report.temperature) report.mass = estimated_whole(row, report.temperature);
+    for (int i = 0; i < report.given_count; ++i)
+        if (Candidate &given = report.given[i]; given.token >= 0) given.logit = row.at(given.token);
+    Kept<float> kept(0, scratch.kept());
+    kept.start(row);
+    kept.keep_first(report.depth, false);
+    const Distribution<float> best = kept.distribution(true);
+    return best.list(best, report.best = scratch.candidates(), report.depth);
+}
+
+int32_t summarize_slice(LogitRow slice, const Edits *edits, const SampleParams &params,
+                        SliceReport &report, std::byte *memory) {
+    const auto body = [&](auto tag) {
+        const Scratch<float> scratch(memory, slice.size);
+        StoredRow raw(static_cast<const TypeOf<decltype(tag)> *>(slice.data), slice.size,
+                      scratch.stored_maxima());
+        if (report.weighs_raw || (!edits && report.temperature == 1))
+            raw.summarize_and_estimate();
+        else if (!edits)
+            raw.summarize();
+        if (report.weighs_raw) {
+            report.raw_top = raw.top();
+            report.raw_mass = estimated_whole<float>(raw, 1);
+        }
+        if (!edits) return list_slice(raw, report, scratch);
+        const EditStage stage = {params, true, true, true};
+        return list_slice(EditedRow(raw, *edits, stage, scratch.edited_maxima()), report, scratch);
+    };
+    switch (slice.dtype) {
+        INFINIOP_NARROW_FLOATS(INFINIOP_DISPATCH)
+    default: no_kernel_for(slice.dtype);
+    }
+}
+
 int32_t draw_residual(LogitRow target, LogitRow draft, int excluded, float uniform) {
     return for_float(target.dtype, [&](auto tag) {
         using Probs = const TypeOf<decltype(tag)> *;
@@ -143,6 +186,7 @@ double value_at(LogitRow row, int token) {
 
 } // namespace
 
-const SamplingKernels sampling_kernels = {scratch_bytes, draw, sample, draw_residual, value_at};
+const SamplingKernels sampling_kernels = {scratch_bytes,   draw,    sample, draw_residual,
+                                          summarize_slice, value_at};
 
 } // namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE

@@ -50,10 +50,10 @@ public:
     }
 
     void top_h() {
-        const Values<Real> best = kept_.leading(kLeading);
+        const Values<Real> best = kept_.leading(kLeadingTokens);
         const double mass = double(mass_of(best, kept_.weigh()));
         const double log_mass = reproducible_log(mass / kept_.unit());
-        double running[kLeading], entropy = 0;
+        double running[kLeadingTokens], entropy = 0;
         for (int i = 0; i < best.size; ++i) {
             if (const double share = double(kept_.weigh().mass(best.data[i])) / mass; share > 0)
                 entropy += share * (log_mass + depth(best.data[0], best.data[i]));
@@ -79,14 +79,11 @@ public:
     // `mu` is the surprise, in bits, past which tokens are dropped.
     void mirostat(double mu) {
         if (params_.mirostat == 2) return keep_shares_from(reproducible_exp(-mu * kLn2), 0);
-        const Values<Real> best = kept_.leading(kLeading);
+        const Values<Real> best = kept_.leading(kLeadingTokens);
         if (best.size > 1) kept_.keep_first(zipf_count(zipf_exponent(best), mu), ties_);
     }
 
 private:
-    // Top-h and Mirostat 1 look at this many of the best tokens.
-    static constexpr int kLeading = 100;
-
     double depth(Real upper, Real lower) const {
         return (double(upper) - lower) / kept_.temperature();
     }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cpu/simd/base/vec.h"
+#include "ops/sampling_rule.h"
 
 namespace infiniop::cpu::INFINIOP_ISA_NAMESPACE {
 
@@ -11,7 +12,7 @@ using Mass = __int128_t;
 
 // The mass of a row's best token. A longer row needs finer masses, for their roundings to stay
 // below 2.4e-7 in all.
-inline double unit_for(int size) { return size <= 1 << 21 ? 0x1p42 : 0x1p45; }
+inline double unit_for(int size) { return size <= kMostCoarseVocabulary ? 0x1p42 : 0x1p45; }
 
 // Some tokens, and their mass.
 struct Tally {

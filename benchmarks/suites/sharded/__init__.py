@@ -1,0 +1,109 @@
+"""`infiniop.distributed` beside an all-gather of the logits followed by `infiniop.sample`."""
+
+import itertools
+import statistics
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import infiniop
+
+from ...bench import Bench
+from ...table import Row, at_least
+from ..sampler.cases import VOCABULARY, synthetic
+from .cluster import Cluster
+from .traffic import rounds
+
+PEERS = ("torch",)
+
+_HEADLINE = "k=50 p=0.9"
+_HISTORY = list(range(0, VOCABULARY, 297))
+_MASK = np.random.default_rng(0).integers(2**31, size=VOCABULARY // 32, dtype=np.int32)
+_SETTINGS: dict[str, dict[str, Any]] = {
+    _HEADLINE: {"top_k": 50, "top_p": 0.9},
+    "greedy": {"temperature": 0},
+    "k=50 p=0.9, raw logprobs": {"top_k": 50, "top_p": 0.9, "top_logprobs": 5},
+    "k=50 p=0.9, a mask, penalties": {
+        **{"top_k": 50, "top_p": 0.9, "mask": _MASK},
+        **{"history": _HISTORY, "repetition_penalty": 1.1},
+    },
+    "p=0.9 T=0.4 (peaked)": {"top_p": 0.9, "temperature": 0.4},
+    "p=0.95 T=1.5 (flat)": {"top_p": 0.95, "temperature": 1.5},
+    "typical_p=0.9": {"typical_p": 0.9},
+    "k=50 p=0.9, probs": {"top_k": 50, "top_p": 0.9, "probs": True},
+    "score, raw": {"logprobs": "raw"},
+    "score, p=0.95": {"top_p": 0.95},
+}
+
+
+def _contenders(rank: int, size: int, batch: int, name: str) -> list[Callable[[int], Any]]:
+    """Ours and the all-gather, as functions of the step."""
+    import torch
+    import torch.distributed as dist
+
+    whole = torch.from_numpy(synthetic(count=batch)).bfloat16()
+    local = whole.chunk(size, dim=1)[rank].contiguous()
+    slices, joined = local.new_empty(size, *local.shape), torch.empty_like(whole)
+    seeds = list(range(batch)) if batch > 1 else 0
+    settings = _SETTINGS[name] | {"handle": infiniop.Handle(threads=1), "seed": seeds}
+    given = whole.argmax(-1).numpy()
+
+    def call(module: Any, logits: Any, step: int) -> Any:
+        if name.startswith("score"):
+            return module.score(logits, given, **settings)
+        return module.sample(logits, step=step, **settings).tokens
+
+    def gathered(step: int) -> Any:
+        dist.all_gather_single(slices.view(-1), local.view(-1))
+        if batch == 1:  # One row's slices are in order already.
+            return call(infiniop, slices.view(1, -1), step)
+        joined.view(batch, size, -1).copy_(slices.transpose(0, 1))
+        return call(infiniop, joined, step)
+
+    from infiniop import distributed
+
+    return [lambda step: call(distributed, local, step), gathered]
+
+
+def _measure(rank: int, size: int, batch: int, name: str, turns: int) -> Row:
+    ours, gathered = contenders = _contenders(rank, size, batch, name)
+    steps = range(8 if batch > 8 else 32)
+    for step in steps:
+        np.testing.assert_allclose(ours(step), gathered(step), rtol=0, atol=1e-5)
+    with rounds() as seen:
+        for step in steps:
+            ours(step)
+
+    times: list[list[float]] = [[], []]
+    for _, (contender, taken) in itertools.product(
+        range(turns), zip(contenders, times, strict=True)
+    ):
+        contender(0)  # which also lines the ranks up
+        start = time.perf_counter()
+        for step in steps:
+            contender(step)
+        taken.append((time.perf_counter() - start) / len(steps) * 1e6)
+    own, other = map(statistics.median, times)
+    received = round(sum(size for _, size in seen) / len(steps))
+    row: Row = {"rounds": len(seen) / len(steps), "bytes": received}
+    fewer = batch * (VOCABULARY - VOCABULARY // size) * 2 / received
+    return {**row, "fewer": fewer, "infiniop": own, "all-gather": other, "lead": other / own}
+
+
+def gloo(bench: Bench) -> Iterator[Row]:
+    """Microseconds a call, and the bytes that a rank receives. Two ranks of one thread each, over
+    loopback. V = 151,936, BF16, N(0, 3^2)."""
+    if not bench.peers:
+        return
+    with tempfile.TemporaryDirectory() as folder, Cluster(2, Path(folder)) as cluster:
+        for batch, name in bench.each(itertools.product((32, 8, 1), _SETTINGS)):
+            found = cluster.run(_measure, batch, name, 3 if bench.quick else 15)[0]
+            goal = 5 if (batch, name) == (32, _HEADLINE) else round(1 / 1.2, 3)
+            yield {"batch": batch, "setting": name, **found, **at_least(found["lead"], goal)}
+
+
+TABLES = (gloo,)
