@@ -113,16 +113,16 @@ def _traffic(rank, size, batch, settings):
         (1, {"temperature": 0}, ["gather"], 1 / 500),
         (1, {"top_p": 0.9}, ["gather"], 1.001),
         (32, {"top_p": 0.5, "temperature": 0.3}, ["gather"], 1 / 30),
-        (12, {"top_p": 0.95, "temperature": 9}, ["gather", "all-to-all", "gather"], 0.51),
-        (12, {"typical_p": 0.9, "kept": True}, ["gather", "all-to-all", "gather"], 0.6),
+        (16, {"top_p": 0.95, "temperature": 9}, ["gather", "all-to-all", "gather"], 0.51),
+        (16, {"typical_p": 0.9, "kept": True}, ["gather", "all-to-all", "gather"], 0.6),
         (4, {"top_k": [5, 5, 5, 5], "keep_ties": True}, ["gather"], 1 / 30),
-        (8, {"top_k": [5] * 7 + [0], "typical_p": 0.9}, ["gather", "gather"], 1 / 7),
+        (16, {"top_k": [5] * 15 + [0], "typical_p": 0.9}, ["gather", "gather"], 1 / 15),
     ],
     ids=str,
 )
 def test_rounds_and_bytes(cluster, batch, settings, kinds, share):
     """`share` is of the bytes that an all-gather of the logits would bring."""
-    cluster.run(_traffic, 8, {"seed": 0, "probs": True})  # after which the opening has no room
+    cluster.run(_traffic, 16, {"typical_p": 0.5, "seed": 0})  # which leaves the opening no padding
     for seen in cluster.run(_traffic, batch, settings | {"seed": list(range(batch))}):
         assert [kind for kind, _ in seen] == kinds
         assert sum(size for _, size in seen) <= share * batch * V * 2 * (1 - 1 / cluster.size)

@@ -1,7 +1,6 @@
 """`infiniop.distributed` beside an all-gather of the logits followed by `infiniop.sample`."""
 
 import itertools
-import statistics
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -40,11 +39,14 @@ _SETTINGS: dict[str, dict[str, Any]] = {
 }
 
 
-def _contenders(rank: int, size: int, batch: int, name: str) -> list[Callable[[int], Any]]:
+def _contenders(group: Any, batch: int, name: str) -> list[Callable[[int], Any]]:
     """Ours and the all-gather, as functions of the step."""
     import torch
     import torch.distributed as dist
 
+    from infiniop import distributed
+
+    rank, size = group.rank(), group.size()
     whole = torch.from_numpy(synthetic(count=batch)).bfloat16()
     local = whole.chunk(size, dim=1)[rank].contiguous()
     slices, joined = local.new_empty(size, *local.shape), torch.empty_like(whole)
@@ -52,42 +54,43 @@ def _contenders(rank: int, size: int, batch: int, name: str) -> list[Callable[[i
     settings = _SETTINGS[name] | {"handle": infiniop.Handle(threads=1), "seed": seeds}
     given = whole.argmax(-1).numpy()
 
-    def call(module: Any, logits: Any, step: int) -> Any:
+    def call(module: Any, logits: Any, step: int, *where: object) -> Any:
         if name.startswith("score"):
-            return module.score(logits, given, **settings)
-        return module.sample(logits, step=step, **settings).tokens
+            return module.score(logits, given, *where, **settings)
+        return module.sample(logits, *where, step=step, **settings).tokens
 
     def gathered(step: int) -> Any:
-        dist.all_gather_single(slices.view(-1), local.view(-1))
+        dist.all_gather_single(slices.view(-1), local.view(-1), group)
         if batch == 1:  # One row's slices are in order already.
             return call(infiniop, slices.view(1, -1), step)
         joined.view(batch, size, -1).copy_(slices.transpose(0, 1))
         return call(infiniop, joined, step)
 
-    from infiniop import distributed
-
-    return [lambda step: call(distributed, local, step), gathered]
+    return [lambda step: call(distributed, local, step, group), gathered]
 
 
 def _measure(rank: int, size: int, batch: int, name: str, turns: int) -> Row:
-    ours, gathered = contenders = _contenders(rank, size, batch, name)
-    steps = range(8 if batch > 8 else 32)
+    import torch.distributed as dist
+
+    group = dist.new_group()  # so that no case pads its messages to the size of the one before
+    ours, gathered = contenders = _contenders(group, batch, name)
+    steps = range(8 if batch > 8 else 16)
     for step in steps:
         np.testing.assert_allclose(ours(step), gathered(step), rtol=0, atol=1e-5)
     with rounds() as seen:
         for step in steps:
             ours(step)
 
-    times: list[list[float]] = [[], []]
-    for _, (contender, taken) in itertools.product(
-        range(turns), zip(contenders, times, strict=True)
-    ):
-        contender(0)  # which also lines the ranks up
-        start = time.perf_counter()
+    times = np.empty((turns, 2, len(steps)))
+    for turn, side in itertools.product(range(turns), range(2)):
+        contenders[side](0)  # which also lines the ranks up
         for step in steps:
-            contender(step)
-        taken.append((time.perf_counter() - start) / len(steps) * 1e6)
-    own, other = map(statistics.median, times)
+            start = time.perf_counter()
+            contenders[side](step)
+            times[turn, side, step] = time.perf_counter() - start
+    dist.destroy_process_group(group)
+    # The steps differ in their draws, and so in their rounds.
+    own, other = (np.median(times, axis=0).mean(axis=1) * 1e6).tolist()
     received = round(sum(size for _, size in seen) / len(steps))
     row: Row = {"rounds": len(seen) / len(steps), "bytes": received}
     fewer = batch * (VOCABULARY - VOCABULARY // size) * 2 / received
@@ -100,8 +103,8 @@ def gloo(bench: Bench) -> Iterator[Row]:
     if not bench.peers:
         return
     with tempfile.TemporaryDirectory() as folder, Cluster(2, Path(folder)) as cluster:
-        for batch, name in bench.each(itertools.product((32, 8, 1), _SETTINGS)):
-            found = cluster.run(_measure, batch, name, 3 if bench.quick else 15)[0]
+        for batch, name in bench.each(itertools.product((32, 16, 8, 1), _SETTINGS)):
+            found = cluster.run(_measure, batch, name, 5 if bench.quick else 21)[0]
             goal = 5 if (batch, name) == (32, _HEADLINE) else round(1 / 1.2, 3)
             yield {"batch": batch, "setting": name, **found, **at_least(found["lead"], goal)}
 

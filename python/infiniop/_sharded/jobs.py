@@ -5,10 +5,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import TypeAlias
 
+import ml_dtypes
 import numpy as np
+import torch
 
-from .._core.arrays import Layout, borrow, to_numpy
-from .._core.dtypes import dtype_name
+from .._core.arrays import Layout, borrow, dense_copy, is_tensor, to_numpy
 from .._core.native import CData, ffi
 from .._core.runtime import Handle, handle_for, version
 from .._core.types import NumPyArray
@@ -19,6 +20,26 @@ from .._sampling.random_sample import borrow_logits
 from .._sampling.tokens import borrow_ids
 
 Outputs: TypeAlias = dict[str, NumPyArray]
+
+_VERSION, _FLAGS = version(), sorted(FLAGS)
+_FLOATS = {
+    torch.bfloat16: (torch.int16, ml_dtypes.bfloat16),
+    torch.float16: (torch.int16, np.float16),
+    torch.float32: (torch.int32, np.float32),
+}
+
+
+def _as_array(name: str, logits: object) -> NumPyArray:
+    """With dense rows, which C can read where they lie."""
+    owner, data, _ = borrow_logits(name, logits)
+    if data is None:
+        owner = dense_copy(name, owner)[0]
+    if not is_tensor(owner) or owner.dtype not in _FLOATS:
+        return to_numpy(name, owner)
+    # This is far quicker than DLPack. torch has no NumPy form of bfloat16, so integers stand in.
+    bits, dtype = _FLOATS[owner.dtype]
+    array: NumPyArray = owner.detach().view(bits).numpy().view(dtype)
+    return array
 
 
 class Job(ABC):
@@ -32,27 +53,26 @@ class Job(ABC):
     def __init__(self, logits: object, settings: Mapping[str, object], handle: Handle | None):
         self.settings, self.handle = settings, handle_for("cpu", handle)
         self._label = f"{self.name}: logits"
-        self._local = to_numpy(self._label, borrow_logits(self._label, logits)[0])
+        self._local = _as_array(self._label, logits)
         self.batch = self._local.shape[:-1]
         self.rows = math.prod(self.batch)
 
     def _layout_to_judge(self) -> Layout:
         """The unsharded operator refuses all that we do, and an empty slice too."""
-        dtype, shape, strides = borrow(self._label, self._local, "read rows")[2]
+        dtype, shape, strides = self._local.dtype, self._local.shape, self._local.strides
         return dtype, (*self.batch, 1) if shape[-1:] == (0,) else shape, strides
 
     def _take(self, params: Params, wanted: Wanted) -> None:
         self.params, self.wanted, self.structs = params, wanted, params.structs
-        flat = self._local.reshape(self.rows, self._local.shape[-1])
-        self.logits = flat.astype(flat.dtype.newbyteorder("="), copy=False)
+        self.logits = self._local.reshape(self.rows, self._local.shape[-1])
 
     def facts(self) -> dict[str, object]:
         """What all ranks must have in common, besides the settings."""
         return {
-            "infiniop's version": version(),
+            "infiniop's version": _VERSION,
             "the function": self.name,
             "the batch of logits": self.batch,
-            "the dtype of logits": dtype_name(self._label, self.logits.dtype),
+            "the dtype of logits": self.logits.dtype.type.__name__,
         }
 
     def use_seed(self, seed: int) -> None:
@@ -94,7 +114,7 @@ class SampleJob(Job):
         self._take(*sample.read_settings(self.handle, self._layout_to_judge(), settings))
 
     def facts(self) -> dict[str, object]:
-        return super().facts() | {name: getattr(self.wanted, name) for name in sorted(FLAGS)}
+        return super().facts() | {name: getattr(self.wanted, name) for name in _FLAGS}
 
     def forms(self, rows: int, vocabulary: int) -> dict[str, Form | None]:
         return self.wanted._replace(status=True).forms((rows,), vocabulary)

@@ -13,7 +13,7 @@ from .ranks import Header, Ranks
 from .records import UNDECIDED, advise, merge_records, write_records
 
 # With fewer bytes of whole rows than this, a round costs more than the bytes that it could save.
-_WORTH_A_ROUND = 2 << 20
+_WORTH_A_ROUND = 4 << 20
 
 
 class Route(Enum):
@@ -32,14 +32,14 @@ def perform(ranks: Ranks, make_job: Callable[[], Job]) -> Outputs:
         outputs = _share(ranks, job, np.arange(job.rows))
     else:
         outputs = merge_records(job, payloads, sum(lengths))
-        if len(rows := np.flatnonzero(outputs["tokens"] == UNDECIDED)):
+        if len(rows := (outputs["tokens"] == UNDECIDED).nonzero()[0]):
             if _is_large(ranks, job, len(rows)):
                 found = _share(ranks, job, rows)
             else:
                 found = job.run_rows(_gather(ranks, job.logits[rows]), rows)
             for name, values in found.items():
                 outputs[name][rows] = values
-    if not job.wanted.status and outputs["status"].any():
+    if not job.wanted.status and np.count_nonzero(outputs["status"]):
         return job.run(_gather(ranks, job.logits))  # which raises what the unsharded call does
     return job.shaped(outputs)
 

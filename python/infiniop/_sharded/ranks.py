@@ -18,7 +18,7 @@ import torch.distributed as dist
 from .._core.types import NumPyArray
 
 # Past this, a round of its own costs a payload less than a copy into the message does.
-_MOST_ROOM = 2 << 20
+_MOST_ROOM = 8 << 20
 # Up to this, padding costs less than the round that a batch which grows again would need.
 _MOST_PADDING = 32 << 10
 

@@ -4,11 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._core.arrays import Layout, borrow, dense_copy
-from .._core.descriptors import OperatorDescriptor, TensorDescriptor, tensor_descriptor
+from .._core.descriptors import OperatorDescriptor, tensor_descriptor
 from .._core.errors import check
 from .._core.native import CData, ffi, lib
-from .._core.runtime import Handle
 from .._core.types import NumPyArray
 from .._core.workspace import workspace
 from .jobs import Job, Outputs
@@ -48,35 +46,20 @@ def merge_records(job: Job, records: NumPyArray, vocabulary: int) -> Outputs:
 def _call(
     job: Job, create: CData, run: CData, arrays: Sequence[NumPyArray | None], *parameters: int
 ) -> None:
-    owners, pointers, layouts = zip(*(_lend(job.name, array) for array in arrays), strict=True)
-    descriptor = _descriptor(job.handle, job.name, create, layouts, parameters)
+    """The arrays are a job's or new, so C can use them where they lie."""
+    layouts = [None if one is None else (one.dtype, one.shape, one.strides) for one in arrays]
+    key = create, *layouts, *parameters
+    if (descriptor := job.handle._cache.get(key)) is None:
+        tensors = [layout and tensor_descriptor(job.name, layout) for layout in layouts]
+        descriptor = OperatorDescriptor(create, job.handle, *tensors, *parameters)
+        job.handle._remember(key, descriptor, descriptor._pointer)
+    pointers = [ffi.NULL if one is None else _first_element(one) for one in arrays]
     size, structs = descriptor._workspace_size, job.structs
     check(
         run(descriptor._pointer, workspace(size), size, *pointers, structs, len(structs), ffi.NULL)
     )
-    del owners  # which had to outlive the run
 
 
-def _lend(name: str, array: NumPyArray | None) -> tuple[object, CData, Layout | None]:
-    if array is None:
-        return None, ffi.NULL, None
-    borrowed = borrow(name, array, "read rows")
-    return dense_copy(name, array) if borrowed[1] is None else borrowed
-
-
-def _descriptor(
-    handle: Handle,
-    name: str,
-    create: CData,
-    layouts: tuple[Layout | None, ...],
-    parameters: tuple[int, ...],
-) -> OperatorDescriptor:
-    key = create, layouts, parameters
-    descriptor: OperatorDescriptor | None = handle._cache.get(key)
-    if descriptor is None:
-        tensors: list[TensorDescriptor | None] = [
-            layout and tensor_descriptor(name, layout) for layout in layouts
-        ]
-        descriptor = OperatorDescriptor(create, handle, *tensors, *parameters)
-        handle._remember(key, descriptor, descriptor._pointer)
-    return descriptor
+def _first_element(array: NumPyArray) -> CData:
+    """cffi takes only dense arrays."""
+    return ffi.from_buffer(array if array.flags.c_contiguous else array[(0,) * array.ndim + (...,)])
