@@ -45,6 +45,8 @@ COMPARISONS = (
     Comparison("Sampling, random", *_SAMPLING, _has("setting", "=|filter"), ("lead from Python",)),
     Comparison("Sampling with a mask, bias and penalties", "C", "llama.cpp",
                "sample.requests", "{setting}", _has("setting", "history"), in_readme=False),
+    Comparison("Sampling from two ranks' slices", "Python", "all-gather, then infiniop",
+               "sharded.gloo", "{setting}, batch={batch}", in_readme=False),
     Comparison("SmolLM2-135M, prefill", *_MODEL, _has("phase", "prefill")),
     Comparison("SmolLM2-135M, decode", *_MODEL, _has("phase", "decode")),
     Comparison("SmolLM2-135M, 8 sequences", "Python", "llama.cpp",

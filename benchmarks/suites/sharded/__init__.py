@@ -10,6 +10,9 @@ from typing import Any
 import numpy as np
 
 import infiniop
+from infiniop._core.errors import check
+from infiniop._core.native import ffi, lib
+from infiniop._sampling.params import Params
 
 from ...bench import Bench
 from ...table import Row, at_least
@@ -109,4 +112,34 @@ def gloo(bench: Bench) -> Iterator[Row]:
             yield {"batch": batch, "setting": name, **found, **at_least(found["lead"], goal)}
 
 
-TABLES = (gloo,)
+def calculated(bench: Bench) -> Iterator[Row]:
+    """Calculated, not measured: the bytes that a rank receives for a batch of 32. V = 151,936,
+    BF16."""
+    batch, header, token_and_status = 32, 32, 12
+
+    def records(settings: dict[str, Any]) -> int:
+        advice = ffi.new("infiniopShardAdvice_t *")
+        params = Params("sample", settings, (), False)
+        check(lib.infiniopAdviseShards(advice, params.structs, 1, VOCABULARY, 0, 0))
+        return int(header + batch * advice.record_bytes)
+
+    for size in bench.each((8, 64)):
+        piece, share = 2 * -(-VOCABULARY // size), -(-batch // size)
+        from_each = {
+            "all-gather of the logits": (1, batch * piece),
+            "records, greedy": (1, records(_SETTINGS["greedy"])),
+            f"records, {_HEADLINE}": (1, records(_SETTINGS[_HEADLINE])),
+            "all-to-all, for any settings": (3, header + share * (piece + token_and_status)),
+        }
+        for route, (count, received) in from_each.items():
+            row: Row = {"ranks": size, "route": route, "rounds": count}
+            total = received * (size - 1)
+            yield {
+                **row,
+                "bytes": total,
+                "a row": total // batch,
+                "fewer": batch * piece / received,
+            }
+
+
+TABLES = gloo, calculated
