@@ -31,6 +31,8 @@ def _without_axes(name: str, value: object, expected: str) -> NumPyArray:
 
 
 def _index(name: str, value: Any) -> int:
+    if type(value) is int:
+        return value
     try:
         # By itself, index() would read through a mask, or take a tensor of one element for it.
         return index(_without_axes(name, value, "an integer") if hasattr(value, "dtype") else value)

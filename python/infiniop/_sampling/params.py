@@ -38,6 +38,8 @@ _TIES: dict[object, int] = {
 }
 _REFUSED = 2**64 - 1  # a vocab_size that C is sure to refuse
 
+_FLOATS = float, np.floating
+
 INT32S = ffi.typeof("int32_t[]")
 PARAMS = ffi.typeof("infiniopSampleParams_t *")
 STRUCTS = ffi.typeof("infiniopSampleParams_t[]")
@@ -80,7 +82,7 @@ def _choice(name: str, value: object, choices: Mapping[Any, int], others: str) -
 
 def _whole(value: object) -> object:
     """JSON has no integers of its own, so 40.0 stands for 40."""
-    if isinstance(value, float | np.floating) and abs(number := float(value)) <= 2**53:
+    if isinstance(value, _FLOATS) and abs(number := float(value)) <= 2**53:
         return int(number) if number.is_integer() else value
     return value
 

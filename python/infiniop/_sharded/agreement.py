@@ -3,6 +3,7 @@
 import hashlib
 
 from .._core.errors import Error, Status, refusal, shown
+from .._core.limits import out_of_memory
 from .._sampling.params import Params
 from .jobs import Job
 from .ranks import Header, Ranks
@@ -16,7 +17,9 @@ def digest_of(job: Job, settings_digest: int) -> int:
 
 def first_error(ranks: Ranks, error: Exception | None) -> Error:
     """That of the first rank that has one. This is a collective."""
-    if error is not None and not isinstance(error, Error):
+    if isinstance(error, MemoryError):
+        error = out_of_memory(ranks.name, error)
+    elif error is not None and not isinstance(error, Error):
         error = refusal(Status.BAD_PARAM, f"{ranks.name}: an argument raised {error!r}")
     errors: list[Error | None] = ranks.compare_notes(error)
     rank, first = next((rank, own) for rank, own in enumerate(errors) if own is not None)

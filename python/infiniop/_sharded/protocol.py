@@ -58,7 +58,7 @@ def _agree(ranks: Ranks, make_job: Callable[[], Job]) -> tuple[Job, Route, NumPy
                 header = Header(header.length, digest)
         except Exception as raised:  # The others are waiting, so this rank has to join them.
             error, header = raised, header._replace(failed=True)
-        headers, opened = ranks.open(header, payload)
+        headers = ranks.open(header, payload)
 
         found = tuple(own.length for own in headers)
         if found != lengths and min(found) >= 0:
@@ -69,7 +69,7 @@ def _agree(ranks: Ranks, make_job: Callable[[], Job]) -> tuple[Job, Route, NumPy
             assert job is not None and payload is not None
             if any(own.digest != header.digest for own in headers):
                 raise difference(ranks, job, headers)
-            return job, route, ranks.payloads(payload, opened)
+            return job, route, ranks.payloads(payload)
 
 
 def _opening(ranks: Ranks, job: Job) -> tuple[int, Route, NumPyArray]:

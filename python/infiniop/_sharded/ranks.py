@@ -17,13 +17,12 @@ import torch.distributed as dist
 
 from .._core.types import NumPyArray
 
-# Past this, a round of its own costs a payload less than a copy into the message does.
-_MOST_ROOM = 8 << 20
+# For all ranks' payloads together. Past this, a round of their own is a small part of their cost.
+_MOST_ROOM = 16 << 20
 # Up to this, padding costs less than the round that a batch which grows again would need.
 _MOST_PADDING = 32 << 10
 
 _HEADER = struct.Struct("<qQ?7x8s")
-_NOTHING = np.empty(0, np.uint8)
 
 # The older name of `all_gather_single`.
 _ALL_GATHER = (
@@ -37,13 +36,25 @@ class Header(NamedTuple):
     failed: bool = False
 
 
+class _Messages:
+    """The opening round's buffers. They are kept, since new ones would cost page faults."""
+
+    def __init__(self, room: int, ranks: int) -> None:
+        self.room = room
+        own = np.zeros(_HEADER.size + -(-room // 8) * 8, np.uint8)
+        gathered = np.empty((ranks, len(own)), np.uint8)
+        self.tensors = _bytes_of(gathered), _bytes_of(own)
+        self.header, self.payload = np.split(own, [_HEADER.size])
+        self.headers, self.payloads = np.hsplit(gathered, [_HEADER.size])
+
+
 @dataclass
 class _Settled:
     """What the ranks of a group have learnt together, and so hold alike."""
 
+    messages: _Messages
     lengths: tuple[int, ...] = ()
     seed: int = 0
-    room: int = 0
 
 
 _groups: "weakref.WeakKeyDictionary[Any, _Settled]" = weakref.WeakKeyDictionary()
@@ -56,30 +67,30 @@ class Ranks:
         self.name, self._group = name, group
         self.rank: int = group.rank()
         self.size: int = group.size()
-        self.settled = _groups.get(group) or _groups.setdefault(group, _Settled())
+        if group not in _groups:
+            _groups[group] = _Settled(_Messages(0, self.size))
+        self.settled = _groups[group]
 
-    def open(self, header: Header, payload: NumPyArray | None) -> tuple[list[Header], NumPyArray]:
-        """Returns all headers, and what `payloads` takes. It also renews the seed."""
-        room, own = self.settled.room, _NOTHING if payload is None else payload
-        message = np.empty(_HEADER.size + room, np.uint8)
-        _HEADER.pack_into(message.data, 0, *header, os.urandom(8))
-        used = own.nbytes if own.nbytes <= room else 0
-        if used:
-            message[_HEADER.size :][:used].view(own.dtype).reshape(own.shape)[...] = own
-        message[_HEADER.size + used :] = 0
-        messages = self.all_gather(message)
-        fields = list(_HEADER.iter_unpack(messages[:, : _HEADER.size].tobytes()))
+    def open(self, header: Header, payload: NumPyArray | None) -> list[Header]:
+        """Also sends the payload if there is room, and renews the seed."""
+        messages = self.settled.messages
+        _HEADER.pack_into(messages.header.data, 0, *header, os.urandom(8))
+        if payload is not None and (size := payload.nbytes) <= messages.room:
+            messages.payload[:size].view(payload.dtype).reshape(payload.shape)[...] = payload
+        getattr(dist, _ALL_GATHER)(*messages.tensors, self._group)
+        fields = list(_HEADER.iter_unpack(messages.headers.tobytes()))
         self.settled.seed = int.from_bytes(fields[0][-1])
-        return [Header(*own[:-1]) for own in fields], messages[:, _HEADER.size :]
+        return [Header(*own[:-1]) for own in fields]
 
-    def payloads(self, payload: NumPyArray, opened: NumPyArray) -> NumPyArray:
-        """All ranks' payloads, once the headers have shown that they have one shape."""
-        size, room = payload.nbytes, self.settled.room
-        if not 0 <= room - size <= _MOST_PADDING:
-            self.settled.room = -(-size // 8) * 8 if size <= _MOST_ROOM else 0
-        if size > room:
+    def payloads(self, payload: NumPyArray) -> NumPyArray:
+        """All ranks', once the headers show that they have one shape. They last until `open`."""
+        size, messages = payload.nbytes, self.settled.messages
+        room = size if size * self.size <= _MOST_ROOM else 0
+        if not 0 <= messages.room - room <= _MOST_PADDING:
+            self.settled.messages = _Messages(room, self.size)
+        if size > messages.room:
             return self.all_gather(payload)
-        return opened[:, :size].view(payload.dtype).reshape(self.size, *payload.shape)
+        return messages.payloads[:, :size].view(payload.dtype).reshape(self.size, *payload.shape)
 
     def all_gather(self, own: NumPyArray) -> NumPyArray:
         gathered = np.empty((self.size, *own.shape), own.dtype)
