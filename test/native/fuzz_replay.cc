@@ -5,9 +5,11 @@
 int main() {
     constexpr int kInputs = SANITIZED ? 1000 : 3000;
     std::vector<int> runs(fuzz::operators.size());
-    int all = 0;
+    int all = 0, inputs = 0;
     fuzz::Random random{0};
-    for (int i = 0; i < kInputs; ++i) {
+    // An operator gets only a few of the inputs, so by chance it may take more until it has run.
+    const auto misses_one = [&] { return std::count(runs.begin(), runs.end(), 0) > 0; };
+    for (; inputs < kInputs || (inputs < 4 * kInputs && misses_one()); ++inputs) {
         uint8_t input[1024];
         for (uint8_t &byte : input)
             byte = uint8_t(random());
@@ -20,6 +22,6 @@ int main() {
     for (const fuzz::Operator &op : fuzz::operators)
         fuzz::expect(runs[&op - fuzz::operators.data()] > 0, op.name,
                      "its recipe to give calls that run");
-    printf("%d of %d inputs reached a kernel\n", all, kInputs);
-    CHECK(all > kInputs / 2);
+    printf("%d of %d inputs reached a kernel\n", all, inputs);
+    CHECK(all > inputs / 2);
 }

@@ -122,7 +122,7 @@ def _traffic(rank, size, batch, settings):
 )
 def test_rounds_and_bytes(cluster, batch, settings, kinds, share):
     """`share` is of the bytes that an all-gather of the logits would bring."""
-    cluster.run(_traffic, 16, {"typical_p": 0.5, "seed": 0})  # which leaves the opening no padding
+    cluster.run(_traffic, 4, {"probs": True, "seed": 0})  # after which no padding is kept
     for seen in cluster.run(_traffic, batch, settings | {"seed": list(range(batch))}):
         assert [kind for kind, _ in seen] == kinds
         assert sum(size for _, size in seen) <= share * batch * V * 2 * (1 - 1 / cluster.size)

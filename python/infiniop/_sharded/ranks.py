@@ -17,10 +17,10 @@ import torch.distributed as dist
 
 from .._core.types import NumPyArray
 
-# For all ranks' payloads together. Past this, a round of their own is a small part of their cost.
+# Both are for all ranks together. Past this, a round of their own adds little to the payloads' cost.
 _MOST_ROOM = 16 << 20
 # Up to this, padding costs less than the round that a batch which grows again would need.
-_MOST_PADDING = 32 << 10
+_MOST_PADDING = 64 << 10
 
 _HEADER = struct.Struct("<qQ?7x8s")
 
@@ -86,7 +86,7 @@ class Ranks:
         """All ranks', once the headers show that they have one shape. They last until `open`."""
         size, messages = payload.nbytes, self.settled.messages
         room = size if size * self.size <= _MOST_ROOM else 0
-        if not 0 <= messages.room - room <= _MOST_PADDING:
+        if not 0 <= (messages.room - room) * self.size <= _MOST_PADDING:
             self.settled.messages = _Messages(room, self.size)
         if size > messages.room:
             return self.all_gather(payload)
