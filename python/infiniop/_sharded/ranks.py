@@ -17,7 +17,7 @@ import torch.distributed as dist
 
 from .._core.types import NumPyArray
 
-# Both are for all ranks together. Past this, a round of their own adds little to the payloads' cost.
+# Both are for all ranks together. Past this, one more round adds little to the payloads' cost.
 _MOST_ROOM = 16 << 20
 # Up to this, padding costs less than the round that a batch which grows again would need.
 _MOST_PADDING = 64 << 10
