@@ -46,6 +46,17 @@ uint64_t digest_of(const SampleParams &params) {
     SampleParams members = params;
     members.size = 0;
     uint64_t digest = 0;
+    // A bias comes from a hash table, whose order may differ between ranks.
+    if (params.bias_tokens && params.bias_values &&
+        params.bias_length <= INFINIOP_MAX_REQUEST_LENGTH) {
+        for (size_t i = 0; i < params.bias_length; ++i) {
+            uint32_t bits;
+            std::memcpy(&bits, params.bias_values + i, sizeof bits);
+            digest += digest_with(digest_with(0, params.bias_tokens[i]), bits);
+        }
+        members.bias_tokens = nullptr;
+        members.bias_values = nullptr;
+    }
     for_each_array(members, [&](const char *, auto &array, size_t length) {
         const bool readable = array && length <= INFINIOP_MAX_REQUEST_LENGTH;
         digest = readable ? digest_with(digest, array, 4 * length) : digest_with(digest, 0);

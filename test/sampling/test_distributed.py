@@ -168,6 +168,7 @@ class Unreadable:
 def _last_differs(rank, size, changes):
     arguments = {"local_logits": own(model_like(2, 5000), rank, size), "seed": 1, "top_k": 5}
     arguments |= {"history": [1, 2]} if rank else {"history": np.int16([1, 2]), "top_p": 1}
+    arguments["bias"] = {7: 1.0, 8: 2.0} if rank else {8: 2.0, 7: 1.0}
     infiniop.distributed.sample(**arguments)
     arguments |= changes if rank == size - 1 else {}
     function = infiniop.distributed.score if "tokens" in arguments else infiniop.distributed.sample
@@ -185,8 +186,11 @@ def test_a_fault_of_one_rank_is_the_same_error_on_all(cluster):
         ({"seed": 2}, f"sample: seed is 1 on rank 0 and 2 on {last}, expected the same"),
         ({"seed": None}, f"seed is 1 on rank 0 and not given on {last}"),
         ({"top_p": 7}, f"top_p is not given on rank 0 and 7 on {last}"),
+        ({"bias": {7: 2.0, 8: 1.0}}, "bias is {7: 1.0, 8: 2.0} on rank 0 and {7: 2.0, 8: 1.0}"),
         ({"top_k": 500}, "top_k is 5 on rank 0 and 500"),
-        ({"history": [1, 3]}, f"and [1, 3] on {last}"),
+        ({"history": [1, 3]}, f"history[1] is 2 on rank 0 and 3 on {last}"),
+        ({"history": [1, 2, 3]}, "the length of history is 2 on rank 0 and 3"),
+        ({"logprobs": [False] * 2}, "whether logprobs are returned is False on rank 0 and True"),
         ({"probs": True}, "probs is False on rank 0 and True"),
         ({"local_logits": model_like(3, 9)}, "the batch of logits is (2,) on rank 0 and (3,)"),
         ({"local_logits": np.zeros((2, 9))}, "the dtype of logits is 'bfloat16' on rank 0"),
@@ -217,9 +221,9 @@ def test_a_bad_request_gets_the_unsharded_error(cluster):
 
 def _tensors(rank, size):
     import torch
-    from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, init_device_mesh
+    from torch.distributed.tensor import DeviceMesh, DTensor, Partial, Replicate, Shard
 
-    mesh = init_device_mesh("cpu", (size,))
+    mesh = DeviceMesh("cpu", [*range(size)])
     for length in 9001, 2:  # The last slices are short, and then empty.
         whole = torch.from_numpy(model_like(2, 3, length, dtype=np.float32)).bfloat16()
         copies = DTensor.from_local(whole.requires_grad_(), mesh, [Replicate()])
@@ -233,6 +237,14 @@ def _tensors(rank, size):
     for placement in Partial(), Shard(0):
         with raises(ValueError, "BAD_PARAM", "logits is a DTensor with the placements"):
             infiniop.sample(DTensor.from_local(whole, mesh, [placement]))
+    backwards = DTensor.from_local(whole, DeviceMesh("cpu", [*range(size)][::-1]), [Replicate()])
+    with raises(ValueError, "BAD_PARAM", "expected them to ascend"):
+        infiniop.sample(backwards)
+
+    whole = torch.from_numpy(model_like(2, 600, dtype=np.float32))
+    summands = DTensor.from_local(whole, mesh, [Partial()])
+    pending = summands.redistribute(placements=[Shard(1)], async_op=True)
+    assert infiniop.sample(pending, temperature=0).tokens.tolist() == whole.argmax(1).tolist()
 
     whole = torch.from_numpy(model_like(9001, 2, dtype=np.float32))
     for local in whole.chunk(size)[rank].T, whole.chunk(size)[rank].T.numpy().astype(">f4"):
@@ -242,6 +254,21 @@ def _tensors(rank, size):
 
 def test_dtensors_and_awkward_slices(cluster):
     cluster.run(_tensors)
+
+
+def _in_and_out_of_inference_mode(rank, size):
+    import torch
+    import torch.distributed as dist
+
+    logits, group = model_like(2, 5000), dist.new_group()
+    for inferring in True, False:
+        with torch.inference_mode(inferring):
+            found = infiniop.distributed.sample(own(logits, rank, size), group, temperature=0)
+        assert found.tokens.tolist() == logits.argmax(-1).tolist()
+
+
+def test_inference_mode_leaves_no_trace(cluster):
+    cluster.run(_in_and_out_of_inference_mode)
 
 
 def _subgroup(rank, size):

@@ -29,8 +29,10 @@ typedef enum INFINI_ANY_INT {
 
 typedef struct {
     size_t record_bytes; /* enough for all the rows that records can decide */
-    size_t sure;     /* the entries of `params` that they decide but for a long tie, as top-k's */
-    size_t hopeful;  /* those that they decide if the logits are peaked, as top-p's */
+    /* Counts of the entries of `params`. Records decide a sure row, such as top-k's or one that is
+     * bound to fail, unless it has a long tie. They decide a hopeful one, such as top-p's, if its
+     * logits are peaked. */
+    size_t sure, hopeful;
     uint64_t digest; /* of the settings and their arrays, for ranks to compare */
 } infiniopShardAdvice_t;
 

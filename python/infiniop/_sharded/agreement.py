@@ -1,6 +1,7 @@
 """Whether the ranks have made the same call, and one Error for all of them if they have not."""
 
 import hashlib
+from typing import Any, TypeAlias
 
 from .._core.errors import Error, Status, refusal, shown
 from .._core.limits import out_of_memory
@@ -8,6 +9,9 @@ from .._sampling.params import Params
 from .jobs import Job
 from .ranks import Header, Ranks
 from .records import advise
+
+# A value in words, which can be sent whatever its type.
+_Spelt: TypeAlias = "str | list[_Spelt]"
 
 
 def digest_of(job: Job, settings_digest: int) -> int:
@@ -33,29 +37,43 @@ def difference(ranks: Ranks, job: Job, headers: list[Header]) -> Error:
     rank = next(rank for rank, own in enumerate(headers) if own.digest != headers[0].digest)
     notes = ranks.compare_notes(_notes_on(job))
     first, other = notes[0], notes[rank]
+    problem = f"the settings differ between rank 0 and rank {rank}"
     for name in first | other:
         (key, value), (other_key, other_value) = (
             own.get(name, (None, "not given")) for own in (first, other)
         )
         if key != other_key:
+            name, value, other_value = _narrowed(name, value, other_value)
             problem = f"{name} is {value} on rank 0 and {other_value} on rank {rank}"
             break
-    else:
-        problem = f"the settings differ between rank 0 and rank {rank}"
     return refusal(Status.BAD_PARAM, f"{ranks.name}: {problem}, expected the same on every rank")
 
 
-def _notes_on(job: Job) -> dict[str, tuple[object, str]]:
-    """For each argument, a key that does not depend on its spelling, and its value in short."""
+def _notes_on(job: Job) -> dict[str, tuple[object, _Spelt]]:
+    """For each argument, a key that does not depend on its spelling, and its value."""
 
     def key_of(settings: dict[str, object]) -> int:
         params = Params(job.name, settings, job.batch, job.wanted.status)
         return int(advise(params.structs, 1).digest)
 
-    notes: dict[str, tuple[object, str]] = {}
-    for name, value in job.facts().items():
-        notes[name] = value, shown(value)
+    notes = {name: (value, _spelt(value)) for name, value in job.facts().items()}
     for name, value in job.settings.items():
         if (key := key_of({name: value})) != key_of({}):
-            notes[name] = key, shown(value)
+            notes[name] = key, _spelt(value)
     return notes
+
+
+def _spelt(value: Any) -> _Spelt:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return list(map(_spelt, value)) if isinstance(value, list) else shown(value)
+
+
+def _narrowed(name: str, first: _Spelt, other: _Spelt) -> tuple[str, str, str]:
+    """Where two values first differ, and what each has there. Histories part at their ends."""
+    if not (isinstance(first, list) and isinstance(other, list)):
+        first, other = ("a list" if isinstance(own, list) else own for own in (first, other))
+        return name, first, other
+    for index, pair in enumerate(zip(first, other, strict=False)):
+        if pair[0] != pair[1]:
+            return _narrowed(f"{name}[{index}]", *pair)
+    return f"the length of {name}", str(len(first)), str(len(other))

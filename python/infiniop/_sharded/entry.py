@@ -7,7 +7,7 @@ import numpy as np
 import torch.distributed as dist
 
 from .._core.arrays import is_dtensor
-from .._core.errors import Status, refusal, wrong_type
+from .._core.errors import Error, Status, refusal, wrong_type
 from .._core.limits import reports_memory
 from .._core.runtime import Handle
 from .._core.types import NDArray
@@ -37,9 +37,10 @@ def score(
     return outputs["logprobs"] if outputs["logprobs"].ndim else float(outputs["logprobs"])
 
 
-def _run(name: str, logits: object, group: Any, make_job: Callable[[object], Job]) -> Outputs:
+def _run(name: str, logits: Any, group: Any, make_job: Callable[[object], Job]) -> Outputs:
     if is_dtensor(logits):
-        logits, group = _slice_and_group(name, logits, group)
+        ranks = Ranks(name, _group_of(name, logits.device_mesh, group))
+        return perform(ranks, lambda: make_job(_slice_of(ranks, logits)))
     if group is None and (group := dist.group.WORLD) is None:
         problem = "group is None, but torch.distributed.init_process_group has not been called"
         raise refusal(Status.BAD_PARAM, f"{name}: {problem}")
@@ -48,17 +49,27 @@ def _run(name: str, logits: object, group: Any, make_job: Callable[[object], Job
     return perform(Ranks(name, group), lambda: make_job(logits))
 
 
-def _slice_and_group(name: str, logits: Any, group: Any) -> tuple[object, Any]:
-    """A DTensor's placements are alike on all its ranks, so each can refuse them by itself."""
+def _group_of(name: str, mesh: Any, given: Any) -> Any:
+    if mesh.ndim != 1 or mesh.get_coordinate() is None:
+        raise _bad_dtensor(name, f"on {mesh}", "a mesh of one dimension that has this rank")
+    if given not in (None, group := mesh.get_group()):
+        raise wrong_type(f"{name}: group", given, "None or the DTensor's own")
+    return group
+
+
+def _slice_of(ranks: Ranks, logits: Any) -> object:
     from torch.distributed.tensor import Replicate, Shard
 
-    by_vocabulary = (Shard(logits.ndim - 1),)
+    mesh, by_vocabulary = logits.device_mesh, (Shard(logits.ndim - 1),)
+    if mesh.get_coordinate()[0] != ranks.rank:
+        raise _bad_dtensor(ranks.name, f"on the ranks {mesh.mesh.tolist()}", "them to ascend")
     if logits.ndim and logits.placements == (Replicate(),):
         logits = logits.redistribute(placements=by_vocabulary)  # which sends nothing
     if logits.placements != by_vocabulary:
-        problem = f"logits is a DTensor with the placements {logits.placements}"
-        rule = f"expected {by_vocabulary}; or pass its to_local() and a group"
-        raise refusal(Status.BAD_PARAM, f"{name}: {problem}, {rule}")
-    if group not in (None, own := logits.device_mesh.get_group()):
-        raise wrong_type(f"{name}: group", group, "None or the DTensor's own")
-    return logits.to_local(), own
+        found = f"with the placements {logits.placements}"
+        raise _bad_dtensor(ranks.name, found, f"{by_vocabulary}: redistribute it")
+    return logits.to_local()
+
+
+def _bad_dtensor(name: str, found: str, expected: str) -> Error:
+    return refusal(Status.BAD_PARAM, f"{name}: logits is a DTensor {found}, expected {expected}")

@@ -8,6 +8,7 @@ from typing import TypeAlias
 import ml_dtypes
 import numpy as np
 import torch
+from torch.distributed._functional_collectives import AsyncCollectiveTensor
 
 from .._core.arrays import Layout, borrow, dense_copy, is_tensor, to_numpy
 from .._core.native import CData, ffi
@@ -31,6 +32,8 @@ _FLOATS = {
 
 def _as_array(name: str, logits: object) -> NumPyArray:
     """With dense rows, which C can read where they lie."""
+    if isinstance(logits, AsyncCollectiveTensor):  # as torch's parallel layers return
+        logits = logits.wait()
     owner, data, _ = borrow_logits(name, logits)
     if data is None:
         owner = dense_copy(name, owner)[0]
@@ -114,7 +117,9 @@ class SampleJob(Job):
         self._take(*sample.read_settings(self.handle, self._layout_to_judge(), settings))
 
     def facts(self) -> dict[str, object]:
-        return super().facts() | {name: getattr(self.wanted, name) for name in _FLAGS}
+        flags = {name: getattr(self.wanted, name) for name in _FLAGS}
+        # A list asks for them even if none of its entries does.
+        return super().facts() | flags | {"whether logprobs are returned": self.wanted.logprobs}
 
     def forms(self, rows: int, vocabulary: int) -> dict[str, Form | None]:
         return self.wanted._replace(status=True).forms((rows,), vocabulary)
@@ -141,7 +146,7 @@ class ScoreJob(Job):
     def __init__(
         self, logits: object, tokens: object, settings: Mapping[str, object], handle: Handle | None
     ):
-        super().__init__(logits, settings, handle)
+        super().__init__(logits, {**settings, "top_logprobs": None}, handle)
         ids, _, layout = borrow_ids(self._TOKENS, tokens)
         params = score.read_settings(self.handle, self._layout_to_judge(), layout, settings)
         self._take(params, Wanted(logprobs=True))

@@ -17,14 +17,14 @@ import torch.distributed as dist
 
 from .._core.types import NumPyArray
 
-# Both are for all ranks together. Past this, one more round adds little to the payloads' cost.
+# Past this many bytes of all ranks' payloads, one more round adds little to their cost.
 _MOST_ROOM = 16 << 20
-# Up to this, padding costs less than the round that a batch which grows again would need.
+# This much padding from all ranks costs less than the round that a growing batch would need.
 _MOST_PADDING = 64 << 10
 
 _HEADER = struct.Struct("<qQ?7x8s")
 
-# The older name of `all_gather_single`.
+# torch has renamed it.
 _ALL_GATHER = (
     "all_gather_single" if hasattr(dist, "all_gather_single") else "all_gather_into_tensor"
 )
@@ -43,7 +43,8 @@ class _Messages:
         self.room = room
         own = np.zeros(_HEADER.size + -(-room // 8) * 8, np.uint8)
         gathered = np.empty((ranks, len(own)), np.uint8)
-        self.tensors = _bytes_of(gathered), _bytes_of(own)
+        with torch.inference_mode(False):  # or else no later call outside it could write to them
+            self.tensors = _bytes_of(gathered), _bytes_of(own)
         self.header, self.payload = np.split(own, [_HEADER.size])
         self.headers, self.payloads = np.hsplit(gathered, [_HEADER.size])
 
