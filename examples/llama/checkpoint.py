@@ -24,6 +24,12 @@ from .vocabulary import read_text
 
 _LONGEST_LIST = 1 << 20  # in a GGUF file's keys. Llama 3 has some 280,000 merges.
 
+# What transformers assumes of a config that lacks these, where that is not as for Llama.
+_FAMILY_SIZES = {
+    "mistral": {"num_key_value_heads": 8},
+    "qwen2": {"num_key_value_heads": 32},
+    "qwen3": {"num_key_value_heads": 32, "head_dim": 128},
+}
 # The parts of tensors' names that transformers spells otherwise than GGUF.
 _SAFETENSORS_NAMES = {
     "token_embd": "model.embed_tokens",
@@ -147,6 +153,7 @@ def _from_folder(model: str) -> Checkpoint:
     folder = _folder(model, ["*.json", "*.jinja"])
     keys = _json(folder / "config.json")
     family = str(keys.get("model_type"))
+    keys = _FAMILY_SIZES.get(family, {}) | keys
     known = CONFIG._replace(read=f"{CONFIG.read} {FAMILY_KEYS.get(family, '')}")
     config = generation = Settings("config.json", keys, known)
     stated = config.get("rope_scaling") or config.get("rope_parameters", {})

@@ -127,7 +127,8 @@ class Llama:
         sequence.length, sequence.blocks = 0, []
 
     def _require_room(self, sequence: Sequence, count: int) -> None:
-        if not 0 < count <= (room := self.context - sequence.length):
+        room = self.context - sequence.length
+        if not 0 < count <= room:
             raise Refusal(f"there are {count} tokens, but the context has room for 1 to {room}")
 
     def _empty_batch(self, sequences: int, tokens: int) -> Batch:

@@ -14,6 +14,7 @@ import numpy as np
 import infiniop
 
 from .model import Llama, Sequence
+from .settings import Refusal
 from .tensors import Array
 
 
@@ -27,7 +28,7 @@ class Request:
     tokens: list[int] = field(default_factory=list)  # of the answer, without a stop token
     ended: bool = False
     stopped: bool = False  # whether a stop token ended it
-    error: infiniop.Error | None = None
+    error: Refusal | infiniop.Error | None = None
     sequence: Sequence = field(default_factory=Sequence)
 
 
@@ -52,11 +53,7 @@ class Server:
             self.decode.tokens += len(running)
             self.decode.seconds += time.perf_counter() - start
         while self.waiting and len(self._running) < model.sequences:
-            request, start = self.waiting.popleft(), time.perf_counter()
-            logits = model.prefill(request.sequence, request.prompt)
-            self._running += self._sample([request], logits[np.newaxis])
-            self.prefill.tokens += len(request.prompt)
-            self.prefill.seconds += time.perf_counter() - start
+            self._admit(self.waiting.popleft())
 
     def stream(self, request: Request) -> Iterator[int]:
         """The tokens of a request that was put in `waiting`. The others advance meanwhile."""
@@ -67,6 +64,20 @@ class Server:
             else:
                 yield request.tokens[given]
                 given += 1
+
+    def _admit(self, request: Request) -> None:
+        start = time.perf_counter()
+        try:
+            if request.limit < 1:
+                raise Refusal(f"the limit is {request.limit}, expected 1 or more")
+            logits = self.model.prefill(request.sequence, request.prompt)
+        except (Refusal, infiniop.Error) as error:
+            request.ended, request.error = True, error
+            self.model.release(request.sequence)
+            return
+        self._running += self._sample([request], logits[np.newaxis])
+        self.prefill.tokens += len(request.prompt)
+        self.prefill.seconds += time.perf_counter() - start
 
     def _sample(self, requests: list[Request], logits: Array) -> list[Request]:
         """Returns the requests that go on."""

@@ -51,7 +51,7 @@ void pass(const void *send, void *recv, size_t count, infiniDtype_t dtype, infin
             "comm is for {} {}, but the current device is {} {}", own.device, own.id,
             current.device, current.id);
     require(is_dtype(dtype) && traits(dtype).block_length == 1, kBadDtype,
-            "dtype is {}, expected a type that is not quantised", int(dtype));
+            "dtype is {}, expected an infiniDtype_t that is not quantised", int(dtype));
     require(count <= size_t(INFINIOP_MAX_EXTENT / traits(dtype).bytes), kBadParam,
             "count is {}, expected at most 2^56 bytes", count);
     if (count == 0) return;

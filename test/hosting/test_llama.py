@@ -163,6 +163,18 @@ def test_a_request_that_fails_does_so_alone(tiny):
     assert list(server.stream(good)) and not good.error
 
 
+def test_a_refused_prompt_ends_alone_and_frees_its_blocks(tiny):
+    server, good = Server(open_model(tiny().path)), some_requests()[-1]
+    faults = [([3] * 80 + [9999], 5, "9999"), ([3] * 200, 5, "200"), ([], 5, "0 tokens")]
+    bad = [Request(prompt, infiniop.Sampler(), limit) for prompt, limit, _ in faults]
+    server.waiting += [*bad, idle := Request([3], infiniop.Sampler(), 0), good]
+    assert list(server.stream(good)) and not good.error
+    assert all(
+        r.ended and words in str(r.error) for r, (*_, words) in zip(bad, faults, strict=True)
+    )
+    assert idle.ended and "limit is 0" in str(idle.error)
+
+
 def test_the_command_answers_several_prompts_as_it_answers_each(tiny, capsys):
     path, options, alone = tiny().path, ("--seed", "3", "--tokens", "20"), ""
     for number, prompt in enumerate(PROMPTS[:2] * 2, 1):
