@@ -45,10 +45,25 @@ def _operator(schema: str, fake: Callable[..., Any]) -> Callable[[_Function], _F
     return register
 
 
-def _tensor(value: Any, dtype: Any = torch.int64) -> Any:
+def _tensor(value: Any, dtype: Any = None) -> Any:
+    """By default it keeps the value as it is, for the operator to judge."""
     if value is None or isinstance(value, Tensor):
         return None if value is None else value.detach()
-    return torch.tensor(value, dtype=dtype)
+    first = value
+    while isinstance(first, list | tuple) and first:
+        first = first[0]
+    return torch.tensor(value, dtype=dtype or (torch.float64 if isinstance(first, float) else None))
+
+
+def _words(name: str, value: Any) -> Any:
+    """Seeds or steps. A tensor holds one of 2^63 or more as the negative that wraps to it."""
+    if value is None:
+        raise wrong_type(name, value, "an integer or a tensor, since an operator must be pure")
+
+    def signed(word: Any) -> Any:
+        return word - 2**64 if isinstance(word, int) and 2**63 <= word < 2**64 else word
+
+    return _tensor([signed(w) for w in value] if isinstance(value, list | tuple) else signed(value))
 
 
 def _encoded(caller: str, settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -57,13 +72,13 @@ def _encoded(caller: str, settings: Mapping[str, Any]) -> dict[str, Any]:
     for name, value in settings.items():
         if (kind := _KINDS.get(name)) is None:
             raise wrong_type(f"{caller}: an argument", name, "a setting of the torch operator")
-        if value is None or value is False:
+        if value is None or (value is False and kind in _TYPES):
             continue
         if kind in _TYPES:
             value = ";".join(value) if isinstance(value, list | tuple) else value
             encoded[name] = ("all" if kind == "ties" else "raw") if value is True else value
         elif kind == "bias" and isinstance(value, Mapping):  # [n, 2]: an id and what to add
-            encoded[name] = _tensor([[k, v] for k, v in value.items()], torch.float64)
+            encoded[name] = _tensor([[float(k), v] for k, v in value.items()], torch.float64)
         elif kind == "sequences" and not isinstance(value, Tensor):  # [n, length], padded with -1
             rows = [list(row) if isinstance(row, Sequence) else [row] for row in value]
             length = max([0, *(len(row) for row in rows)])
@@ -126,9 +141,8 @@ def sample(logits: Tensor, seed: Tensor | int, step: Tensor | int, **settings: A
     """
     flags = [name for name in _FLAGS if settings.pop(name, False)]
     encoded = _encoded("sample", settings)
-    outputs = torch.ops.infiniop.sample(
-        _tensor(logits), _tensor(seed), _tensor(step), " ".join(flags), **encoded
-    )
+    words = _words("sample: seed", seed), _words("sample: step", step)
+    outputs = torch.ops.infiniop.sample(_tensor(logits), *words, " ".join(flags), **encoded)
     result = SampleResult()
     for name, output in zip(_forms(logits, flags, encoded), outputs, strict=True):
         setattr(result, name, output)
@@ -148,8 +162,10 @@ def score(
     logits: Tensor, tokens: Tensor, seed: Tensor | int = 0, step: Tensor | int = 0, **settings: Any
 ) -> Tensor:
     """``infiniop.score``, with no gradient. Only XTC's coin needs the seed and the step."""
-    tensors = _tensor(logits), _tensor(tokens), _tensor(seed), _tensor(step)
-    return torch.ops.infiniop.score(*tensors, **_encoded("score", settings))
+    words = _words("score: seed", seed), _words("score: step", step)
+    return torch.ops.infiniop.score(
+        _tensor(logits), _tensor(tokens), *words, **_encoded("score", settings)
+    )
 
 
 @_operator(
@@ -194,7 +210,8 @@ def verify_draft(
     lengths: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
     """``infiniop.verify_draft``: the tokens, and how many of the draft's were accepted."""
-    arguments = target_probs, draft_tokens, draft_probs, seed, step, lengths
+    words = _words("verify_draft: seed", seed), _words("verify_draft: step", step)
+    arguments = target_probs, draft_tokens, draft_probs, *words, lengths
     tokens, accepted = torch.ops.infiniop.verify_draft(*(_tensor(value) for value in arguments))
     return tokens, accepted
 
@@ -212,7 +229,6 @@ def _beam_step(logits: Tensor, beam_scores: Tensor, k: int) -> tuple[Tensor, ...
 
 def beam_step(logits: Tensor, beam_scores: Tensor, k: int | None = None) -> BeamCandidates:
     """``infiniop.beam_step``."""
+    beam_scores = _tensor(beam_scores, torch.float32)
     count = 2 * beam_scores.shape[-1] if k is None else k
-    return BeamCandidates(
-        *torch.ops.infiniop.beam_step(logits.detach(), _tensor(beam_scores), count)
-    )
+    return BeamCandidates(*torch.ops.infiniop.beam_step(_tensor(logits), beam_scores, count))

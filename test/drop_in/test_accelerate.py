@@ -235,6 +235,36 @@ def test_calls_share_no_state(model):
         assert list(pool.map(text, range(8))) == alone
 
 
+@pytest.mark.parametrize("shape", [(1, 3), (4, 3, 2)], ids=str)
+def test_ids_that_do_not_line_up_with_the_scores(torch, model, shape):
+    """As those of models with audio codebooks."""
+
+    def loop(model, input_ids, logits_processor, **_):
+        scores = logits_processor(torch.ones(shape, dtype=torch.long), torch.zeros(4, 10_000))
+        return torch.multinomial(torch.nn.functional.softmax(scores, dim=-1), num_samples=1)
+
+    options = {"do_sample": True, "top_k": 0, "max_new_tokens": 1, "custom_generate": loop}
+    assert len(run(model, [[1, 2, 3]], **options).unique()) == 4
+    for further in {"seed": 1}, {"presence_penalty": 1.0}:
+        with pytest.raises(infiniop.Error, match=f"{min(further)} is set, but input_ids has shape"):
+            run(model, [[1, 2, 3]], **options, **further)
+
+
+def test_a_dead_beam_stays_dead_with_further_settings(torch, model):
+    def kill_the_second(_, scores):
+        return scores.index_fill(0, torch.tensor([1]), -torch.inf)
+
+    options = {"num_beams": 3, "max_new_tokens": 4, "logits_processor": [kill_the_second]}
+    expected = run(model, [[1, 2, 3]], **options)
+    assert run(model, [[1, 2, 3]], bias={5: 0.0}, **options).tolist() == expected.tolist()
+
+
+def test_a_draw_that_is_off_is_no_obstacle_to_beams(model):
+    options = {"num_beams": 2, "do_sample": True, "max_new_tokens": 3}
+    found = run(model, [[1, 2, 3]], mirostat=0, mirostat_tau=3.0, **options)
+    assert found.tolist() == run(model, [[1, 2, 3]], **options).tolist()
+
+
 def test_a_pipeline(transformers):
     pipeline = transformers.pipeline("text-generation", causal(), tokenizer=tokenizer(WORDS))
     assert accelerate(pipeline) is pipeline
@@ -266,7 +296,7 @@ def test_copies_stay_accelerated_and_a_model_is_freed_at_once():
 @pytest.mark.parametrize("name", ["seed", "mirostat"])
 @pytest.mark.parametrize("loop", ["num_beams", "prompt_lookup_num_tokens"])
 def test_our_draw_is_refused_where_transformers_draws(model, name, loop):
-    with pytest.raises(infiniop.Error, match=f"generate: {name} is set, but with beams"):
+    with pytest.raises(infiniop.Error, match=f"generate: {name} is set, but this loop makes"):
         run(model, PROMPTS[1:], **SAMPLING, **{name: 1, loop: 2})
 
 

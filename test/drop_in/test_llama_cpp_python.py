@@ -120,7 +120,8 @@ def test_completions_follow_their_seed_until_it_is_restored(load):
 
 
 def test_further_settings(load):
-    assert tokens(infiniop.accelerate(load(), allowed_tokens=[11]), 3) == [11, 11, 11]
+    assert tokens(llama := infiniop.accelerate(load(), allowed_tokens=[11]), 3) == [11, 11, 11]
+    assert infiniop.restore(llama).sample(temp=0) != 11
     with pytest.raises(infiniop.Error, match="accelerate: presence_penalty is set, but that is"):
         infiniop.accelerate(load(), presence_penalty=1)
 

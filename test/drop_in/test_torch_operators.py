@@ -102,3 +102,17 @@ def test_opcheck(torch, ops, logits):
 def test_refusals_keep_their_messages(ops, logits, settings, message):
     with pytest.raises(infiniop.Error, match=message):
         ops.sample(logits, 1, 2, **settings)
+
+
+def test_arguments_that_are_not_tensors_keep_their_values(torch, ops, logits):
+    assert ops.beam_step(torch.zeros(2, 2), [-0.9, -0.1], 1).beams.tolist() == [1]
+    for seed, settings in [
+        (2**63 + 5, {}),
+        ([1, 2**64 - 1, 3], {"bias": {"3": 2.0}}),
+        (1, {"temperature": False}),
+    ]:
+        expected = infiniop.sample(logits, seed=seed, step=2, **settings).tokens
+        assert ops.sample(logits.numpy(), seed, 2, **settings).tokens.tolist() == expected.tolist()
+    for seed in 1.5, None:
+        with pytest.raises(infiniop.Error, match="sample: seed is"):
+            ops.sample(logits, seed, 0)

@@ -159,7 +159,7 @@ def test_logits_of_any_layout_and_an_empty_batch():
         ([ROW] * 2, [Sampler()], ValueError, "BAD_TENSOR_SHAPE", "2 rows, expected one row for"),
         (ROW, [Sampler()], ValueError, "BAD_TENSOR_SHAPE", "no batch axis"),
         ([ROW] * 2, [Sampler()] * 2, ValueError, "BAD_PARAM", "row 0 is in the batch again"),
-        ([ROW], [Sampler(seed=[1, 2])], TypeError, "BAD_PARAM", "a Sampler of one sequence"),
+        ([ROW], ["sampler"], TypeError, "BAD_PARAM", "a Sampler of one sequence"),
         ([ROW], [{}], TypeError, "BAD_PARAM", "sampler 0 is {}"),
         ([ROW], Sampler(), TypeError, "BAD_PARAM", "expected a list of Samplers"),
     ],
@@ -315,3 +315,9 @@ class TestFromC:
         with refused("BAD_PARAM", "sample_batch: row 1 of logits holds a NaN"):
             step()
         assert (self.tokens.tolist(), list(self.steps())) == ([ROW.argmax(), -1], [0, 0])
+
+
+def test_a_request_whose_settings_are_for_several_rows_fails_alone():
+    found = sample_batch([ROW, ROW], [Sampler(bad_words=[[1, 2], []]), Sampler(temperature=0)])
+    assert found.tokens.tolist() == [-1, np.argmax(ROW)] and found.errors[1] is None
+    assert "sampler 0 has settings or tokens for 2 rows" in found.errors[0].message

@@ -30,7 +30,9 @@ class _Override:
         self._host, self._method, self._settings = weakref.ref(host), method, settings
 
     def __call__(self, *args: object, **kwargs: object) -> Any:
-        host = self._host()
+        if (host := self._host()) is None:
+            problem = "host is a shallow copy of a model that is gone: accelerate the copy itself"
+            raise refusal(Status.BAD_PARAM, f"accelerate: {problem}")
         original = getattr(type(host), self._method)
         return _OVERRIDES[self._method](original, host, self._settings, *args, **kwargs)
 
@@ -69,6 +71,8 @@ def restore(host: _Host) -> _Host:
         for method in adapter.OVERRIDES:
             if isinstance(vars(part).get(method), _Override):
                 del vars(part)[method]
+    if isinstance(vars(host).get("_sampler"), llama_cpp.Chain):  # a Llama keeps its last call's
+        vars(host)["_sampler"] = None
     return host
 
 

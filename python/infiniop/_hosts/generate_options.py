@@ -164,7 +164,7 @@ def generate_options(
 
     It takes the settings of ``sample``, except ``history``, in place of those in the model's
     generation_config. With one seed for a batch, row i uses seed + i. Your own ``logits_processor``
-    list goes here, and acts first.
+    list goes here. It acts before these settings, but after transformers' repetition penalty.
 
     ``generate`` runs in its greedy mode, so there are no beams and no ``num_return_sequences``.
     ``accelerate`` has no such limits.

@@ -64,12 +64,17 @@ class Processor:
         return deferred_scores(scores, evaluate, draw, self._sequences.greedy)
 
     def _scores_for_another_draw(self, input_ids: Any, logits: Any) -> Any:
-        names = [*(self._draw or ()), *(["seed"] * (self._sequences.seed is not None))]
-        if names:
+        draw = self._draw or {}
+        is_on = {
+            "adaptive_target": np.any(np.greater_equal(draw.get("adaptive_target", -1), 0)),
+            "mirostat": np.any(draw.get("mirostat")),
+            "seed": self._sequences.seed is not None,
+        }
+        if name := next(filter(is_on.get, is_on), None):
             raise refusal(
                 Status.BAD_PARAM,
-                f"generate: {min(names)} is set, but with beams or assisted decoding the draw is "
-                "transformers' own, and follows set_seed",
+                f"generate: {name} is set, but this loop makes its own draw, which follows "
+                "set_seed, as with beams or assisted decoding",
             )
         return self._scores(input_ids, logits)
 
@@ -80,13 +85,17 @@ class Processor:
             # Prompt lookup tries its draft on equal logits, so it depends on how top-p cuts ties.
             return self._stock_scores(input_ids, logits)
         # Only XTC's coin is random here. Otherwise torch's generator is left as it is.
-        random = self._random(input_ids) if "xtc_probability" in self._settings else {"seed": 0}
+        tosses = "xtc_probability" in self._settings
+        random = self._random(input_ids, logits) if tosses else {"seed": 0}
         try:
             return _like(logits, self._sample(input_ids, logits, scores=True, **random).scores)
         except Error:
-            if self._stock is None:
+            if self._stock is not None:
+                return self._stock_scores(input_ids, logits)
+            # A beam that other processors have left no token stays dead.
+            if not (dead := logits.isneginf().all(-1, keepdim=True)).any():
                 raise
-            return self._stock_scores(input_ids, logits)
+            return self._scores(input_ids, logits.masked_fill(dead, 0)).masked_fill(dead, -np.inf)
 
     def _tokens(self, input_ids: Any, logits: Any) -> tuple[Any, Any]:
         import torch
@@ -95,7 +104,7 @@ class Processor:
         if greedy:
             draw: dict[str, Any] = {"temperature": 0.0, "seed": 0}
         else:
-            draw = {**(self._draw or {}), **self._random(input_ids)}
+            draw = {**(self._draw or {}), **self._random(input_ids, logits)}
             if self._state is not None:
                 draw["state"] = self._state
             if keeps_scores:
@@ -114,16 +123,19 @@ class Processor:
             return tokens, None
         return tokens, self._scores(input_ids, logits) if greedy else _like(logits, result.scores)
 
-    def _random(self, input_ids: Any) -> dict[str, Any]:
+    def _random(self, input_ids: Any, logits: Any) -> dict[str, Any]:
         from .deferred import new_seed
 
-        rows, length = input_ids.shape
-        seed = new_seed() if self._sequences.seed is None else self._sequences.seed
-        step = max(length - self._sequences.prompt_length, 0)
-        return {"seed": seeds_of("generate: seed", seed, rows), "step": step}
+        if (seed := self._sequences.seed) is None:
+            seed = new_seed()
+        else:
+            _require_ids("seed", input_ids, logits)
+        step = max(input_ids.shape[1] - self._sequences.prompt_length, 0)
+        return {"seed": seeds_of("generate: seed", seed, len(logits)), "step": step}
 
     def _sample(self, input_ids: Any, logits: Any, **more: Any) -> Any:
-        if not READ_HISTORY.isdisjoint(self._settings):
+        if names := READ_HISTORY.intersection(self._settings):
+            _require_ids(min(names), input_ids, logits)
             more |= self._sequences.tokens(input_ids)
         return sample(logits.cpu(), **(self._settings | more))
 
@@ -131,6 +143,14 @@ class Processor:
         for warper in self._stock or ():
             scores = warper(input_ids, scores)
         return scores
+
+
+def _require_ids(name: str, input_ids: Any, logits: Any) -> None:
+    """A model of audio has several codebooks, and its ids do not line up with its scores."""
+    if input_ids.ndim != 2 or len(input_ids) != len(logits):
+        found = f"input_ids has shape {list(input_ids.shape)}"
+        rule = f"expected a row of tokens for each of the {len(logits)} rows of scores"
+        raise refusal(Status.BAD_TENSOR_SHAPE, f"generate: {name} is set, but {found}, {rule}")
 
 
 def _is_flat(logits: Any) -> bool:

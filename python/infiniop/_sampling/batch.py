@@ -51,10 +51,13 @@ def sample_batch(
         if sampler is None:
             owners.append(None)
             continue
-        if not isinstance(sampler, Sampler) or len(requests := sampler._requests()) != 1:
+        if not isinstance(sampler, Sampler):
             raise wrong_type(f"sample_batch: sampler {row}", sampler, "a Sampler of one sequence")
-        owners.append(requests)
-        if not sampler._is_plain:
+        owners.append(requests := sampler._requests())
+        if len(requests) != 1:  # as when a request's JSON has a list in a number's place
+            problem = f"has settings or tokens for {len(requests)} rows, expected one sequence"
+            errors[row] = refusal(Status.BAD_PARAM, f"sample_batch: sampler {row} {problem}")
+        elif not sampler._is_plain:
             errors[row] = sampler._refusal
             wanted = Wanted._make(map(max, wanted, sampler._wanted))
     words = masks_of("sample_batch: masks", masks, rows.batch, errors)

@@ -184,6 +184,7 @@ class Sampler:
         """Records tokens that were chosen elsewhere, and takes a step for each. -1 is skipped.
 
         They continue its one sequence, or every row alike, unless there is a list for each row.
+        As with ``accept``, ``state`` stays as it is, since it depends on the logits.
         """
         name = "Sampler: tokens"
         batch = (length_of(name, tokens),) if is_column(tokens, "tokens") else ()
