@@ -63,11 +63,6 @@ ScorePlan::ScorePlan(Desc logprobs_desc, Desc status_desc, Desc logits_desc, Des
     logprobs.require_shape_of(tokens);
 }
 
-void ScorePlan::check_token(int64_t row, int64_t token) const {
-    require(is_token(token), kBadParam, "tokens holds {}{}, expected -1 or ids from 0 to {}", token,
-            InRow{batched ? row : -1}, vocabulary - 1);
-}
-
 } // namespace infiniop
 
 using namespace infiniop;

@@ -35,9 +35,6 @@ struct ScorePlan : SettingsPlan {
     void check(const Args &args, const CallMemory &memory) const {
         check_settings(args.params, memory);
     }
-    bool is_token(int64_t token) const { return token >= -1 && token < vocabulary; }
-    // Without a status output, a backend calls this on each token before it writes anything.
-    void check_token(int64_t row, int64_t token) const;
 
     Operand logprobs, status, logits, tokens;
     int64_t width; // the tokens of a row

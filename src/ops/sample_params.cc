@@ -196,6 +196,11 @@ infiniStatus_t SettingsPlan::row_status(const SampleParams &params) const noexce
     }
 }
 
+void SettingsPlan::check_token(const Operand &tokens, int64_t row, int64_t token) const {
+    require(is_token(token), kBadParam, "{} holds {}{}, expected -1 or ids from 0 to {}",
+            tokens.name, token, InRow{batched ? row : -1}, vocabulary - 1);
+}
+
 infiniStatus_t status_of(RowFault fault) {
     return fault == kRowOutOfMemory ? INFINI_STATUS_INTERNAL_ERROR : kBadParam;
 }

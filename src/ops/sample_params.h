@@ -53,6 +53,11 @@ void for_each_array(Params &params, Visit visit) {
     visit("allowed_tokens", params.allowed_tokens, params.allowed_tokens_length);
 }
 
+// How many of a row's logits are tokens, and not padding.
+inline int unpadded_size(const SampleParams &params, int64_t vocabulary) {
+    return int(params.vocab_size ? params.vocab_size : vocabulary);
+}
+
 // Whether the settings forbid or edit anything.
 bool has_edits(const SampleParams &params);
 // Whether they look at the order of the tokens, and so need a History.
@@ -71,6 +76,11 @@ struct SettingsPlan : SamplerPlan {
     // With a status output, this leaves each row's parameters to `row_status`.
     void check_settings(const ParamsArray<SampleParams> &params, const CallMemory &memory) const;
     infiniStatus_t row_status(const SampleParams &params) const noexcept;
+
+    // Of the tokens that are given to be scored. Without a status output, a backend calls
+    // `check_token` on each before it writes anything.
+    bool is_token(int64_t token) const { return token >= -1 && token < vocabulary; }
+    void check_token(const Operand &tokens, int64_t row, int64_t token) const;
 
 protected:
     // Call this once `status` and `logits` are declared.

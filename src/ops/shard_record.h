@@ -42,6 +42,7 @@ CountCut count_cut(infiniopSampleStep_t step, const DrawRule &rule);
 // What the first steps of a row's draw need of the slices.
 struct Outlook {
     enum Chance { kNone, kHopeful, kSure };
+    Outlook() = default;
     // `params` have been checked. `top_count` is how many top tokens are wanted.
     Outlook(const SampleParams &params, int vocabulary, int64_t top_count, bool scoring);
 

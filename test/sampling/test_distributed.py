@@ -144,13 +144,13 @@ def test_fresh_draws_are_shared_by_the_ranks_but_not_by_rows_or_calls(cluster, s
 
 
 def _with_a_nan(rank, size, place):
-    logits = model_like(8, V)
+    logits = model_like(16, V)  # enough rows for the all-to-all
     logits[5, place] = np.nan
     local, found = own(logits, rank, size), []
     for settings in USUAL, {"typical_p": 0.5}, {"probs": True}:
         for status in False, True:
             found.append(compared("sample", logits, local, seed=1, status=status, **settings))
-    return [*found, compared("score", logits, local, [0] * 8)]
+    return [*found, compared("score", logits, local, [0] * 16)]
 
 
 @pytest.mark.parametrize("place", [0, -1])

@@ -87,12 +87,17 @@ def borrow(name: str, value: Any, use: Use = "read") -> Borrowed:
     elif use == "read rows" and _has_sparse_rows(layout, dtype.itemsize):
         return _by_copy(name, array, _SPARSE_ROWS, use)
     else:
-        first = array[(0,) * array.ndim + (...,)]  # cffi takes only dense arrays
+        first = first_element(array)
     try:
         return array, _from_buffer(first), layout
     except (TypeError, ValueError):
         dtype_name(name, dtype)
         raise
+
+
+def first_element(array: NumPyArray) -> NumPyArray:
+    """Stands for an array with gaps, since cffi takes only dense ones."""
+    return array[(0,) * array.ndim + (...,)]
 
 
 def _splits_elements(array: NumPyArray) -> bool:

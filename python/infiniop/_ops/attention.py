@@ -33,13 +33,17 @@ def _plan_attention(q: Spec, *_: Spec | None) -> Planned:
     return Spec((*reversed(q.shape[:2]), *q.shape[2:]), q.dtype), ()
 
 
+def plan_scaled_attention(q: Spec, v: Spec, scale: float | None, *others: float) -> Planned:
+    if scale is None:
+        scale = max((1, *q.shape[-1:])) ** -0.5
+    return Spec((*q.shape[:-1], *v.shape[-1:]), q.dtype), (scale, *others)
+
+
 def _plan_flash_attention(
     q: Spec, k: Spec, v: Spec, _mask: Spec | None, _sinks: Spec | None, _rows: Spec | None,
     _out: Spec | None, scale: float | None, soft_cap: float,
 ) -> Planned:  # fmt: skip
-    if scale is None:
-        scale = max((1, *q.shape[-1:])) ** -0.5
-    return Spec((*q.shape[:-1], *v.shape[-1:]), q.dtype), (scale, soft_cap)
+    return plan_scaled_attention(q, v, scale, soft_cap)
 
 
 _softmax = _along_axis("softmax", "Softmax").run

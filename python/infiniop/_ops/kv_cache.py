@@ -8,6 +8,7 @@ from .._core.operator import Operator, Planned, Spec
 from .._core.runtime import Handle
 from .._core.scalars import real, unsigned
 from .._core.types import Input, Out, T
+from .attention import plan_scaled_attention
 
 __all__ = ["kv_caching", "paged_attention", "paged_attention_prefill", "paged_caching"]
 
@@ -22,10 +23,7 @@ def _plan_caching(
 
 def _plan_attention(q: Spec, _: Spec, v_cache: Spec, *rest: Any) -> Planned:
     """The last of `rest` is C's parameters, of which the scale may be None."""
-    scale, *others = rest[-1]
-    if scale is None:
-        scale = max((1, *q.shape[-1:])) ** -0.5
-    return Spec((*q.shape[:-1], *v_cache.shape[-1:]), q.dtype), (scale, *others)
+    return plan_scaled_attention(q, v_cache, *rest[-1])
 
 
 _PAGED = "out q k_cache v_cache tables lengths"

@@ -16,7 +16,7 @@ from .._core.runtime import Handle, default_handles, handle_for
 from .._core.types import NDArray, NumPyArray
 from .._core.workspace import workspace
 from .outputs import Wanted, new_outputs
-from .params import INT32S, PARAMS
+from .params import INT32S, PARAMS, STRUCTS
 from .random_sample import borrow_logits, recall_logits
 from .results import failure, spare_tokens
 
@@ -85,7 +85,7 @@ class Requests:
 
     def params(self) -> CData:
         """A struct for each request. Its arrays are sure to last only on a private copy."""
-        structs = _new("infiniopSampleParams_t[]", len(self))
+        structs = _new(STRUCTS, len(self))
         for row, pointer in enumerate(self.pointers):
             _check(lib.infiniopGetRequestParams(pointer, structs + row, ffi.sizeof(PARAMS.item)))
         return structs

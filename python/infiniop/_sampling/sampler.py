@@ -23,7 +23,7 @@ from .._core.types import ArrayLike, Integers
 from .._sample import SampleSettings
 from .columns import Batch, has_axes, is_column, length_of, split_rows
 from .outputs import FLAGS, ONLY_TOKENS, result_of, take_flags, wanted_of
-from .params import Params, require_known
+from .params import STRUCTS, Params, require_known
 from .requests import Logits, Requests, draw_one, state_of
 from .results import SampleResult
 from .settings import SETTINGS
@@ -157,7 +157,7 @@ class Sampler:
             params = Params("Sampler", settings, rows.batch, per_row_status=flags.status)
             wanted = wanted_of(params, flags)
             count = len(requests) // len(params.structs) if requests else 0
-            structs = ffi.new("infiniopSampleParams_t[]", [*params.structs] * count)
+            structs = ffi.new(STRUCTS, [*params.structs] * count)
             if "step" in overrides:  # C adds the request's own
                 for override, own in zip(structs, requests.params(), strict=True):
                     override.step = (override.step - own.step) % 2**64

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from .._core.arrays import first_element
 from .._core.descriptors import OperatorDescriptor, tensor_descriptor
 from .._core.errors import check
 from .._core.native import CData, ffi, lib
@@ -53,13 +54,14 @@ def _call(
         tensors = [layout and tensor_descriptor(job.name, layout) for layout in layouts]
         descriptor = OperatorDescriptor(create, job.handle, *tensors, *parameters)
         job.handle._remember(key, descriptor, descriptor._pointer)
-    pointers = [ffi.NULL if one is None else _first_element(one) for one in arrays]
+    pointers = map(_pointer, arrays)
     size, structs = descriptor._workspace_size, job.structs
     check(
         run(descriptor._pointer, workspace(size), size, *pointers, structs, len(structs), ffi.NULL)
     )
 
 
-def _first_element(array: NumPyArray) -> CData:
-    """cffi takes only dense arrays."""
-    return ffi.from_buffer(array if array.flags.c_contiguous else array[(0,) * array.ndim + (...,)])
+def _pointer(array: NumPyArray | None) -> CData:
+    if array is None:
+        return ffi.NULL
+    return ffi.from_buffer(array if array.flags.c_contiguous else first_element(array))

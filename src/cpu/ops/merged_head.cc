@@ -1,5 +1,6 @@
 #include "cpu/ops/merged_head.h"
 
+#include "cpu/ops/row_sampler.h"
 #include "ops/reproducible_math.h"
 
 #include <numeric>
@@ -9,10 +10,6 @@ namespace {
 
 // As a share of the mass: the sampler's own 2e-6, and the error of a slice's estimate.
 constexpr double kMargin = 1e-5;
-
-bool ranks_before(const RecordEntry &a, const RecordEntry &b) {
-    return a.logit != b.logit ? a.logit > b.logit : a.token < b.token;
-}
 
 } // namespace
 

@@ -1,5 +1,7 @@
 #include "cpu/ops/row_sampler.h"
 
+#include "cpu/layout/elements.h"
+
 #include <cmath>
 #include <optional>
 
@@ -21,14 +23,20 @@ int32_t with_edits(const SampleParams &params, History *history, int size, std::
 
 } // namespace
 
-void sort_best_first(Candidate *tokens, int count) {
-    std::sort(tokens, tokens + count, [](const Candidate &a, const Candidate &b) {
-        return a.logit != b.logit ? a.logit > b.logit : a.token < b.token;
-    });
-}
-
 Candidate RowResult::top_at(int64_t i) const {
     return i < top_count ? top[i] : Candidate{-INFINITY, -INFINITY, -1};
+}
+
+void RowResult::store_top(const Operand &tokens, void *tokens_data, const Operand &logprobs,
+                          void *logprobs_data, int64_t row) const {
+    if (tokens.empty()) return;
+    void *own_tokens = row_at(tokens, tokens_data, row);
+    auto *own_logprobs = static_cast<float *>(row_at(logprobs, logprobs_data, row));
+    for (int64_t i = 0; i < tokens.shape[-1]; ++i) {
+        const Candidate entry = top_at(i);
+        store_integer(tokens, own_tokens, i * tokens.strides[-1], entry.token);
+        own_logprobs[i * logprobs.strides[-1]] = entry.logprob;
+    }
 }
 
 RowSampler::RowSampler(Isa isa, infiniDtype_t dtype, int64_t vocabulary)
@@ -57,7 +65,7 @@ void RowSampler::clear(const RowOutputs &outputs, int from) const {
 
 RowResult RowSampler::sample(const void *logits, const SampleParams &params, History *history,
                              const RowOutputs &outputs, std::byte *scratch) const noexcept {
-    const int size = size_of(params);
+    const int size = unpadded_size(params, vocabulary_);
     int rank = -1;
     Report report;
     report.logprob = outputs.logprob;
@@ -73,7 +81,7 @@ RowResult RowSampler::sample(const void *logits, const SampleParams &params, His
 
     const int32_t token = run(logits, rule_of(params, size), history, report, scratch);
     if (token < 0) return fail(outputs, RowFault(token));
-    sort_best_first(report.top, report.top_count);
+    std::sort(report.top, report.top + report.top_count, ranks_before);
     return {token, rank, report.state, report.top, report.top_count};
 }
 
@@ -84,7 +92,7 @@ RowResult RowSampler::fail(const RowOutputs &outputs, RowFault fault) const noex
 
 int32_t RowSampler::score(const void *logits, const SampleParams &params, Candidate *tokens,
                           int count, std::byte *scratch) const noexcept {
-    const int size = size_of(params);
+    const int size = unpadded_size(params, vocabulary_);
     for (int i = 0; i < count; ++i)
         if (tokens[i].token >= size) // padding
             tokens[i] = {0, params.logprobs ? -INFINITY : NAN, -1};

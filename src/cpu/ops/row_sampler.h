@@ -1,6 +1,7 @@
 // One row's way from its settings to its outputs, for every operator that takes settings.
 #pragma once
 
+#include "core/operand.h"
 #include "cpu/ops/edit_list.h"
 
 namespace infiniop::cpu {
@@ -17,6 +18,9 @@ struct RowOutputs {
 struct RowResult {
     // The i-th of the top tokens, or else a filler.
     Candidate top_at(int64_t i) const;
+    // Fills a row of those two outputs, which are absent or like each other.
+    void store_top(const Operand &tokens, void *tokens_data, const Operand &logprobs,
+                   void *logprobs_data, int64_t row) const;
 
     int32_t outcome; // a token or a RowFault
     int rank;
@@ -25,7 +29,10 @@ struct RowResult {
     int top_count;
 };
 
-void sort_best_first(Candidate *tokens, int count);
+// The order of the ranks, for anything that has a logit and a token.
+inline constexpr auto ranks_before = [](const auto &a, const auto &b) {
+    return a.logit != b.logit ? a.logit > b.logit : a.token < b.token;
+};
 
 class RowSampler {
 public:
@@ -45,9 +52,6 @@ public:
                   std::byte *scratch) const noexcept;
 
 private:
-    int size_of(const SampleParams &params) const {
-        return params.vocab_size ? int(params.vocab_size) : vocabulary_;
-    }
     // Writes what stands for "none", except in the probs and scores of the tokens before `from`.
     void clear(const RowOutputs &outputs, int from) const;
     int32_t run(const void *logits, const DrawRule &rule, History *history, Report &report,

@@ -45,14 +45,7 @@ int32_t sample_row(const SamplePlan &plan, const SamplePlan::Args &args, int64_t
     store(plan.status, args.status, status_after(status, result.outcome));
     store(plan.rank, args.rank, result.rank);
     if (plan.state) *element_of<float>(plan.state, args.state, row) = result.state;
-    if (plan.top_count == 0) return result.outcome;
-    void *top_tokens = row_at(plan.top_tokens, args.top_tokens, row);
-    float *top_logprobs = row_of<float>(plan.top_logprobs, args.top_logprobs, row);
-    for (int64_t i = 0; i < plan.top_count; ++i) {
-        const Candidate top = result.top_at(i);
-        store_integer(plan.top_tokens, top_tokens, i * plan.top_tokens.strides[-1], top.token);
-        top_logprobs[i * plan.top_logprobs.strides[-1]] = top.logprob;
-    }
+    result.store_top(plan.top_tokens, args.top_tokens, plan.top_logprobs, args.top_logprobs, row);
     return result.outcome;
 }
 
@@ -155,7 +148,7 @@ Kernel<ScorePlan> CpuBackend::prepare(const ScorePlan &plan) const {
 
     const auto run = [=, &plan](const ScorePlan::Args &args, Launch launch) {
         for (int64_t i = 0; i < plan.tokens.count && !plan.status; ++i)
-            plan.check_token(i / plan.width, token_to_score(plan, args, i));
+            plan.check_token(plan.tokens, i / plan.width, token_to_score(plan, args, i));
 
         FirstFault failed;
         team.for_each(plan.rows, [&](int64_t row, int member) {

@@ -19,14 +19,13 @@ public:
           given_(given), tokens_(given.empty() ? nullptr : row_at(given, tokens, row)) {}
 
     const SampleParams &params() const { return params_; }
-    int size() const { return int(params_.vocab_size ? params_.vocab_size : plan_.vocabulary); }
+    int size() const { return unpadded_size(params_, plan_.vocabulary); }
     int64_t token(int64_t i) const { return load_integer(given_, tokens_, i * given_.strides[1]); }
-    bool is_token(int64_t token) const { return token >= -1 && token < plan_.vocabulary; }
     Outlook outlook(int64_t top_count) const { return {params_, size(), top_count, bool(given_)}; }
 
     infiniStatus_t status() const {
         for (int64_t i = 0; i < plan_.given_count; ++i)
-            if (!is_token(token(i))) return kBadParam;
+            if (!plan_.is_token(token(i))) return kBadParam;
         return plan_.row_status(asked_);
     }
 
@@ -63,13 +62,14 @@ void write_record(const SampleShardPlan &plan, const SampleShardPlan::Args &args
     // The merge meets the same bad setting, or sees that no record could decide the row.
     const bool valid = request.status() == INFINI_STATUS_SUCCESS;
     const int size = valid ? int(std::clamp<int64_t>(request.size() - start, 0, length)) : 0;
-    if (size > 0 && request.outlook(0).chance != Outlook::kNone) {
+    const Outlook outlook = size > 0 ? request.outlook(0) : Outlook();
+    if (outlook.chance != Outlook::kNone) {
         for (int64_t i = 0; i < plan.given_count; ++i) {
             const uint64_t own = uint64_t(request.token(i)) - start;
             given[i] = {-INFINITY, 0, own < uint64_t(size) ? int32_t(own) : -1};
         }
         SliceReport report = {
-            request.outlook(0).temperature, request.params().logprobs == INFINIOP_LOGPROBS_RAW,
+            outlook.temperature, request.params().logprobs == INFINIOP_LOGPROBS_RAW,
             int(std::min<int64_t>(plan.depth, size)), given, int(plan.given_count)};
         const LogitRow slice = {row_at(plan.logits, args.logits, row), plan.logits.dtype, size};
         header.count =
@@ -109,9 +109,7 @@ void check_records(const MergeShardsPlan &plan, const MergeShardsPlan::Args &arg
             start += header.length;
         }
         for (int64_t i = 0; i < plan.given_count && !plan.status; ++i)
-            require(request.is_token(request.token(i)), kBadParam,
-                    "given holds {} in row {}, expected -1 or ids from 0 to {}", request.token(i),
-                    row, plan.vocabulary - 1);
+            plan.check_token(plan.given, row, request.token(i));
     }
 }
 
@@ -140,8 +138,9 @@ int32_t merge_row(const MergeShardsPlan &plan, const MergeShardsPlan::Args &args
     float logprob = NAN;
     Report report;
     int32_t outcome = status == INFINI_STATUS_SUCCESS ? MergedHead::kUndecided : kRowHasNoCandidate;
-    if (status == INFINI_STATUS_SUCCESS &&
-        request.outlook(plan.top_count).chance != Outlook::kNone) {
+    const Outlook outlook =
+        status == INFINI_STATUS_SUCCESS ? request.outlook(plan.top_count) : Outlook();
+    if (outlook.chance != Outlook::kNone) {
         DrawRule rule = rule_of(params, request.size());
         if (plan.given) rule.uniform = 0; // which takes the best token, without a search
         for (int64_t i = 0; i < plan.given_count; ++i)
@@ -152,8 +151,8 @@ int32_t merge_row(const MergeShardsPlan &plan, const MergeShardsPlan::Args &args
         if (plan.logprobs || plan.top_count) report.kind = infiniopLogprobs_t(params.logprobs);
         if (report.kind)
             report.top_count = int(std::min<int64_t>(plan.top_count, params.top_logprobs));
-        MergedHead head(plan, record_at(plan, args.records, 0, row), request.outlook(0).temperature,
-                        kernels, layout, scratch);
+        MergedHead head(plan, record_at(plan, args.records, 0, row), outlook.temperature, kernels,
+                        layout, scratch);
         outcome = head.fault() ? head.fault() : head.sample(rule, report);
     }
 
@@ -174,13 +173,8 @@ int32_t merge_row(const MergeShardsPlan &plan, const MergeShardsPlan::Args &args
         store(plan.logprobs, args.logprobs, row * plan.given_count + i,
               drawn && params.logprobs ? given[i].logprob : NAN);
     const RowResult result = {outcome, 0, 0, report.top, drawn ? report.top_count : 0};
-    sort_best_first(report.top, result.top_count);
-    for (int64_t i = 0; i < plan.top_count; ++i) {
-        const int64_t index = row * plan.top_count + i;
-        store_integer(plan.top_tokens, args.top_tokens, plan.top_tokens.offset_of(index),
-                      result.top_at(i).token);
-        store(plan.top_logprobs, args.top_logprobs, index, result.top_at(i).logprob);
-    }
+    std::sort(report.top, report.top + result.top_count, ranks_before);
+    result.store_top(plan.top_tokens, args.top_tokens, plan.top_logprobs, args.top_logprobs, row);
     return drawn || undecided ? 0 : outcome;
 }
 
